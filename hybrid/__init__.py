@@ -1,0 +1,1 @@
+"""Normalized standing waves of nonlinear Schrödinger equations."""

@@ -1,0 +1,6 @@
+"""The array type that crosses package borders."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+type Array = NDArray[np.float64]

@@ -1,0 +1,101 @@
+"""Quadrature on R^N around the origin: a rule in the radius times a rule on the sphere. All weights are positive."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy import integrate, special
+
+from hybrid.arrays import Array
+from hybrid.parallel import Ranks
+
+# SciPy's orders 13, 25 and 27 have negative weights, which an optimiser would exploit.
+_LEBEDEV_ORDERS = (3, 5, 7, 9, 11, 15, 17, 19, 21, 23, 29, 31, *range(35, 132, 6))
+
+
+@dataclass(frozen=True)
+class Rule:
+    points: Array  # (n, dim)
+    weights: Array  # (n,)
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def share(self, ranks: Ranks) -> "Rule":
+        """This rank's part of the nodes."""
+        return Rule(self.points[ranks.rank :: ranks.size], self.weights[ranks.rank :: ranks.size])
+
+    def placed(self, center: Array, length: float = 1.0) -> "Rule":
+        """The same rule for x = center + length · y."""
+        return Rule(center + length * self.points, self.weights * length ** self.points.shape[1])
+
+
+def sphere_area(dim: int) -> float:
+    return 2 * math.pi ** (dim / 2) / math.gamma(dim / 2)
+
+
+def one_direction(dim: int) -> Rule:
+    """The sphere rule for radial integrands: the first axis carries the whole area."""
+    return Rule(np.eye(1, dim), np.array([sphere_area(dim)]))
+
+
+@cache
+def sphere(dim: int, degree: int) -> Rule:
+    """A rule on the unit sphere for dim ≤ 3, exact for polynomials up to `degree` (at most 131 in 3D)."""
+    if dim == 1:
+        return Rule(np.array([[1.0], [-1.0]]), np.ones(2))
+    if dim == 2:
+        count = 2 * (degree // 2 + 1)
+        angles = 2 * np.pi * np.arange(count) / count
+        return Rule(np.stack([np.cos(angles), np.sin(angles)], axis=1), np.full(count, 2 * np.pi / count))
+    points, weights = integrate.lebedev_rule(next(order for order in _LEBEDEV_ORDERS if order >= degree))
+    return Rule(points.T, weights)
+
+
+def gauss_panels(edges: Array, order: int) -> tuple[Array, Array]:
+    """Nodes and weights of the Gauss rule with `order` nodes between each two neighbouring edges."""
+    nodes, weights = special.roots_legendre(order)
+    half = np.diff(edges)[:, None] / 2
+    return (edges[:-1, None] + half * (1 + nodes)).ravel(), (half * weights).ravel()
+
+
+def graded_edges(core: float, reach: float, panels: int, levels: int = 0) -> Array:
+    """Panel edges on [0, reach]: even inside `core`, geometric outside it.
+
+    The first panel is quartered `levels` times, for integrands with a power of r at the origin.
+    """
+    edges = core * np.sinh(np.linspace(0, np.arcsinh(reach / core), panels + 1))
+    return np.concatenate([[0.0], edges[1] * 0.25 ** np.arange(levels, 0, -1), edges[1:]])
+
+
+def graded_gauss(core: float, reach: float, count: int) -> tuple[Array, Array]:
+    """One Gauss rule on [0, reach] in the variable arsinh(r / core): few nodes, for smooth integrands."""
+    nodes, weights = gauss_panels(np.array([0.0, np.arcsinh(reach / core)]), count)
+    return core * np.sinh(nodes), core * np.cosh(nodes) * weights
+
+
+def shells(radii: Array, radial_weights: Array, directions: Rule) -> Rule:
+    """The product of a rule in r, without the factor r^(N−1), and a rule on the sphere."""
+    dim = directions.points.shape[1]
+    points = radii[:, None, None] * directions.points
+    weights = (radial_weights * radii ** (dim - 1))[:, None] * directions.weights
+    return Rule(points.reshape(-1, dim), weights.ravel())
+
+
+def sobol_lines(dim: int, core: float, reach: float, lines: int, count: int, rng: np.random.Generator) -> Rule:
+    """An unbiased importance-sampled rule on the ball of radius `reach`, from `lines` scrambled Sobol points.
+
+    Each Sobol point gives a line through the origin and the offset of 2 · `count` nodes along it, which have
+    the density 1 / √(core² + r²). The radial part of an integrand then adds almost no variance.
+    """
+    from scipy.stats import qmc  # slow to import
+
+    uniform = qmc.Sobol(dim + 1, bits=52, rng=rng).random(lines)
+    normal = special.ndtri(uniform[:, 1:])
+    directions = normal / np.linalg.norm(normal, axis=1, keepdims=True)
+    step = np.arcsinh(reach / core) / count
+    stretched = step * (np.arange(-count, count) + uniform[:, :1])
+    radii = core * np.sinh(stretched)
+    weights = sphere_area(dim) / (2 * lines) * np.abs(radii) ** (dim - 1) * core * np.cosh(stretched) * step
+    return Rule((radii[:, :, None] * directions[:, None, :]).reshape(-1, dim), weights.ravel())
