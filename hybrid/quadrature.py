@@ -83,7 +83,9 @@ def shells(radii: Array, radial_weights: Array, directions: Rule) -> Rule:
     return Rule(points.reshape(-1, dim), weights.ravel())
 
 
-def sobol_lines(dim: int, core: float, reach: float, lines: int, count: int, rng: np.random.Generator) -> Rule:
+def sobol_lines(
+    dim: int, core: float, reach: float, lines: int, count: int, rng: np.random.Generator
+) -> Rule:
     """An unbiased importance-sampled rule on the ball of radius `reach`, from `lines` scrambled Sobol points.
 
     Each Sobol point gives a line through the origin and the offset of 2 · `count` nodes along it, which have

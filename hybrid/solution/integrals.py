@@ -19,7 +19,9 @@ def signed_power(values: Array, exponent: float) -> Array:
 
 def source(problem: Problem, multiplier: float, potential: Array, values: Array) -> Array:
     """The equation's terms of order zero: the strong residual is this minus Δ_p u."""
-    return (potential - multiplier) * signed_power(values, problem.p - 1) - signed_power(values, problem.q - 1)
+    return (potential - multiplier) * signed_power(values, problem.p - 1) - signed_power(
+        values, problem.q - 1
+    )
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,9 @@ class Integrals:
     @property
     def pohozaev(self) -> float:
         """The derivative of J along mass-preserving dilations, which vanishes at a solution."""
-        return self.kinetic - self.virial / self.problem.p - self.problem.k / self.problem.q * self.interaction
+        return (
+            self.kinetic - self.virial / self.problem.p - self.problem.k / self.problem.q * self.interaction
+        )
 
     def defects(self, multiplier: float) -> dict[str, float]:
         """Relative defects of the identities that a solution with this multiplier satisfies."""

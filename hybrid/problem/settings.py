@@ -1,0 +1,50 @@
+"""How a problem is to be solved: the keywords of `solve`, and the [solver] table of a problem file."""
+
+import numbers
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+from hybrid.errors import InputError
+from hybrid.problem.problem import finite_number
+from hybrid.problem.spelling import unknown_name
+
+Method = Literal["ritz", "shooting"]
+Accuracy = Literal["low", "default", "high"]
+Symmetry = Literal["auto", "radial", "none"]
+WantedState = Literal["auto", "minimizer", "mountain-pass"]
+
+_CHOICES = {"method": Method, "accuracy": Accuracy, "symmetry": Symmetry, "state": WantedState}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    method: Method = "ritz"
+    accuracy: Accuracy = "default"
+    seed: int = 0
+    symmetry: Symmetry = "auto"
+    center: tuple[float, ...] | None = None  # where to start
+    state: WantedState = "auto"
+    device: str = "cpu"
+    mesh: str | None = None  # the user's own gmsh file
+
+    def __post_init__(self) -> None:
+        for name, choices in _CHOICES.items():
+            if getattr(self, name) not in get_args(choices):
+                raise InputError(unknown_name(name, getattr(self, name), get_args(choices)))
+        if isinstance(self.seed, bool) or not isinstance(self.seed, numbers.Integral) or self.seed < 0:
+            raise InputError(f"seed must be a whole number, 0 or more, not {self.seed!r}.")
+        vars(self).update(
+            seed=int(self.seed), device=str(self.device), mesh=self.mesh and os.fspath(self.mesh)
+        )
+        if self.center is not None:
+            if isinstance(self.center, str) or not isinstance(self.center, Iterable):
+                raise InputError(f"center must be a list of coordinates, not {self.center!r}.")
+            vars(self)["center"] = tuple(finite_number("A coordinate of center", x) for x in self.center)
+
+    @classmethod
+    def from_keywords(cls, **keywords: Any) -> "Settings":
+        for name in keywords.keys() - cls.__dataclass_fields__.keys():
+            raise InputError(unknown_name("solver setting", name, cls.__dataclass_fields__))
+        return cls(**keywords)
