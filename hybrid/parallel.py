@@ -1,18 +1,24 @@
 """The processes that share one computation. A serial run never loads MPI through this module."""
 
 import os
+import socket
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from hybrid.arrays import Array
-from hybrid.errors import HybridError
+from hybrid.errors import HybridError, InputError
 
-_LAUNCHER_VARIABLES = ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK")
+_LAUNCHER_RANKS = ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK")
+_LAUNCHER_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
 
 
 @dataclass(frozen=True)
@@ -63,14 +69,78 @@ class Ranks:
             if failure is not None:
                 raise failure
 
+    @contextmanager
+    def sharing_cores(self) -> Iterator[None]:
+        """Hold BLAS and torch to this rank's share of its machine, unless OMP_NUM_THREADS is set."""
+        host, cores = socket.gethostname(), _usable_cores()
+        rivals = sum(place == host and bool(used & cores) for place, used in self.gather((host, cores)))
+        if self.size == 1 or "OMP_NUM_THREADS" in os.environ:
+            yield
+            return
+        share = max(1, len(cores) // rivals)
+        torch = sys.modules.get("torch")
+        before = torch.get_num_threads() if torch else None
+        with threadpool_limits(share):
+            try:
+                if torch:
+                    torch.set_num_threads(share)
+                yield
+            finally:
+                if torch:
+                    torch.set_num_threads(before)
+
+    def abort(self, status: int) -> None:
+        """End the whole job, since the other ranks may be waiting for this one."""
+        if self.size > 1:
+            sys.stdout.flush()
+            sys.stderr.flush()
+            time.sleep(0.2)  # the launcher drops what it has not yet forwarded
+            self.communicator.Abort(status)
+
 
 ALONE = Ranks()
 
 
 def world() -> Ranks:
     """All processes of this MPI job, or this process alone outside one."""
-    if "mpi4py.MPI" in sys.modules or any(name in os.environ for name in _LAUNCHER_VARIABLES):
+    ranks, launched = ALONE, _launched_processes()
+    under_launcher = launched > 1 or any(name in os.environ for name in _LAUNCHER_RANKS)
+    if "mpi4py.MPI" in sys.modules or (under_launcher and find_spec("mpi4py")):
         from mpi4py import MPI
 
-        return Ranks(MPI.COMM_WORLD)
-    return ALONE
+        ranks = Ranks(MPI.COMM_WORLD)
+    if ranks.size > 1:
+        _abort_on_uncaught_exceptions()
+    elif launched > 1:
+        raise InputError(
+            f"The launcher started {launched} processes that are not connected: each would do all the work. "
+            "Install mpi4py and use the mpirun of its MPI library (./run mpirun …, or srun --mpi=pmi2). "
+            "In Python, comm=MPI.COMM_SELF asks for separate jobs."
+        )
+    return ranks
+
+
+def _launched_processes() -> int:
+    """At least how many processes the launcher started."""
+    counts = {name: int(text) for name in _LAUNCHER_SIZES if (text := os.getenv(name, "")).isdigit()}
+    counts |= {name: int(text) + 1 for name in _LAUNCHER_RANKS if (text := os.getenv(name, "")).isdigit()}
+    if "SLURM_PTY_PORT" in os.environ:  # an interactive shell, whose commands run once
+        counts.pop("SLURM_STEP_NUM_TASKS", None)
+    return max(counts.values(), default=1)
+
+
+def _usable_cores() -> set[int]:
+    return os.sched_getaffinity(0) if sys.platform == "linux" else set(range(os.cpu_count() or 1))
+
+
+@cache
+def _abort_on_uncaught_exceptions() -> None:
+    from mpi4py import MPI
+
+    report = sys.excepthook
+
+    def report_and_abort(*exception: Any) -> None:
+        report(*exception)
+        Ranks(MPI.COMM_WORLD).abort(getattr(exception[1], "exit_status", 1))
+
+    sys.excepthook = report_and_abort

@@ -87,6 +87,11 @@ class Problem:
         dropped = dict.fromkeys(("mass", "multiplier")) if changes.keys() & {"mass", "multiplier"} else {}
         return Problem(**(vars(self) | dropped | changes))
 
+    def description(self) -> dict[str, Any]:
+        """The keys of a problem file, as plain values. A callable potential has no text, and gives None."""
+        text = self.potential.text if isinstance(self.potential, Formula) else None
+        return vars(self) | {"potential": text, "parameters": dict(self.parameters)}
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _from_keywords, (vars(self) | {"parameters": dict(self.parameters)},)
 

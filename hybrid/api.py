@@ -1,0 +1,167 @@
+"""`solve` and `verify`: check what spans problem and settings, then hand over to the method."""
+
+import dataclasses
+import importlib.util
+import os
+import pkgutil
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from hybrid.errors import InputError
+from hybrid.parallel import Ranks, world
+from hybrid.problem import Problem, Settings
+from hybrid.problem.settings import Accuracy, Method, Symmetry, WantedState
+from hybrid.solution import Solution
+
+if TYPE_CHECKING:
+    from hybrid.bridge import Verification
+
+type Location = str | os.PathLike[str]
+
+
+class Solver(NamedTuple):
+    function: str  # imported on first use
+    uses_device: bool = False
+    uses_mesh: bool = False
+
+
+SOLVERS: dict[Method, Solver] = {
+    "ritz": Solver("hybrid.ritz:solve", uses_device=True),
+    "shooting": Solver("hybrid.classical:shoot"),
+}
+
+
+def solve(
+    problem: Problem,
+    *,
+    method: Method = Settings.method,
+    accuracy: Accuracy = Settings.accuracy,
+    seed: int = Settings.seed,
+    symmetry: Symmetry = Settings.symmetry,
+    center: Sequence[float] | None = None,
+    state: WantedState = Settings.state,
+    device: str = Settings.device,
+    mesh: Location | None = None,
+    start: Solution | Location | None = None,
+    comm: Any = None,
+    **unknown: Any,
+) -> Solution:
+    """The positive solution of `problem`. Raises `InputError`, `NoSolution` or `NotConverged` unless solved.
+
+    `start` is an earlier solution, or its folder. Under MPI every rank of `comm` (by default, of the job)
+    makes the same call and gets the whole solution.
+    """
+    from hybrid.problem.existence import require_possible
+
+    if not isinstance(problem, Problem):
+        raise InputError(f"solve needs a hybrid.Problem, not {problem!r}. hybrid.read_problem reads a file.")
+    ranks = _ranks(comm)
+    settings = Settings.from_keywords(
+        method=method,
+        accuracy=accuracy,
+        seed=seed,
+        symmetry=symmetry,
+        center=center,
+        state=state,
+        device=device,
+        mesh=mesh,
+        **unknown,
+    )
+    with ranks.jointly():
+        _require_consistent(problem, settings)
+        first_guess = _first_guess(problem, start)
+    _require_one_question(problem, settings, ranks)
+    require_possible(problem, settings)
+    solver = pkgutil.resolve_name(SOLVERS[settings.method].function)
+    with ranks.sharing_cores():
+        began = time.perf_counter()
+        solution = solver(problem, settings, first_guess, ranks)
+    # The first rank's clock stands for all, so that every rank holds the same result.
+    seconds, history = ranks.on_first(lambda: (time.perf_counter() - began, solution.history))
+    return dataclasses.replace(solution, problem=problem, settings=settings, seconds=seconds, history=history)
+
+
+def verify(
+    solution: Solution, *, accuracy: Accuracy = "default", mesh: Location | None = None, comm: Any = None
+) -> "Verification":
+    """Judge a solution or a candidate by finite elements: residual bounds, error estimate and spectrum."""
+    if not isinstance(solution, Solution):
+        raise InputError(
+            f"verify needs a solution, not {solution!r}. "
+            "hybrid.load reads one from a folder, and hybrid.candidate makes one of a function."
+        )
+    settings = Settings.from_keywords(accuracy=accuracy, mesh=mesh)
+    require_verifiable(settings.mesh)
+    ranks = _ranks(comm)
+    from hybrid import bridge
+
+    with ranks.sharing_cores():
+        return bridge.verify(solution, accuracy=settings.accuracy, mesh=settings.mesh, ranks=ranks)
+
+
+def require_verifiable(mesh: str | None) -> None:
+    """Refuse now what would stop a verification later, without loading DOLFINx."""
+    needed = {"dolfinx": "fenics-dolfinx", "slepc4py": "slepc4py", "gmsh": "python-gmsh"}
+    missing = [package for module, package in needed.items() if importlib.util.find_spec(module) is None]
+    if missing:
+        raise InputError(
+            "Verification needs DOLFINx, SLEPc and gmsh. Use the environment of environment.yml, "
+            f"or install what is missing: conda install -c conda-forge {' '.join(missing)}"
+        )
+    _require_mesh_file(mesh)
+
+
+def _ranks(comm: Any) -> Ranks:
+    if comm is not None and not hasattr(comm, "allgather"):
+        raise InputError(f"comm must be an mpi4py communicator, not {comm!r}.")
+    return world() if comm is None else Ranks(comm)
+
+
+def _require_mesh_file(mesh: str | None) -> None:
+    if mesh is not None and not Path(mesh).is_file():
+        raise InputError(f"The mesh {mesh} is not a file. Give the path of a gmsh .msh file.")
+
+
+def _require_consistent(problem: Problem, settings: Settings) -> None:
+    solver = SOLVERS[settings.method]
+    if settings.center is not None and len(settings.center) != problem.dim:
+        raise InputError(
+            f"center has {len(settings.center)} coordinate(s), but the problem has dim = {problem.dim}. "
+            "Give one for each dimension."
+        )
+    if settings.mesh is not None and not solver.uses_mesh:
+        raise InputError(
+            f"The method {settings.method} uses no mesh. Leave the mesh out, or verify the solution on it."
+        )
+    if settings.device != "cpu" and not solver.uses_device:
+        raise InputError(
+            f"The method {settings.method} runs on the CPU, not on {settings.device!r}. Leave the device out."
+        )
+    _require_mesh_file(settings.mesh)
+
+
+def _require_one_question(problem: Problem, settings: Settings, ranks: Ranks) -> None:
+    """Ranks that sum each other's integrals of different problems would solve none of them."""
+    mine = (problem.description(), dataclasses.replace(settings, device="cpu"))
+    if any(other != mine for other in ranks.gather(mine)):
+        raise InputError(
+            "The MPI ranks were given different problems or settings, but they share one solve. "
+            "To solve one problem on each rank, pass comm=MPI.COMM_SELF."
+        )
+
+
+def _first_guess(problem: Problem, start: Solution | Location | None) -> Solution | None:
+    if isinstance(start, str | os.PathLike):
+        from hybrid.storage import load
+
+        start = load(start)
+    if start is not None and not isinstance(start, Solution):
+        raise InputError(f"start must be a solution or the folder of one, not {start!r}.")
+    if start is not None and start.problem.dim != problem.dim:
+        raise InputError(
+            f"The start has dim = {start.problem.dim}, but the problem has dim = {problem.dim}. "
+            "Start from a solution of the same dimension, or from none."
+        )
+    return start
