@@ -1,0 +1,62 @@
+"""Where a formula has its features, read from its tree: sampling would miss a narrow or distant one."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from hybrid.arrays import Array
+from hybrid.problem.descent import descend
+from hybrid.problem.expression import FUNCTIONS, Node, evaluate
+from hybrid.problem.potential import Formula, Potential
+
+_SWITCHES = ("Lt", "LtE", "Gt", "GtE", "min", "max")
+
+
+def landmarks(potential: Potential, starts: Array) -> Array:
+    """The points near `starts` where a function's argument, a power's base or a denominator is least.
+
+    A callable has no tree, and so no landmarks.
+    """
+    groups = _groups(potential.tree) if isinstance(potential, Formula) else []
+    if not groups:
+        return np.empty((0, potential.dim))
+
+    def size(rows: np.ndarray, points: Array) -> Array:
+        sizes, owners = np.empty(points.shape[:2]), rows // len(starts)
+        for owner in np.unique(owners):
+            own = owners == owner
+            sizes[own] = sum(evaluate(mark, points[own]) ** 2 for mark in groups[owner])
+        return sizes
+
+    repeated = np.tile(starts, (len(groups), 1))
+    return descend(size, repeated, np.linalg.norm(repeated, axis=1))
+
+
+def _groups(tree: Node) -> list[tuple[Node, ...]]:
+    """Sets of sub-expressions to make small together. A product has its feature where all its factors do."""
+    singles = [(mark,) for node in tree.walk() for mark in _marks(node)]
+    products = [tuple(_outer_marks(node)) for node in tree.walk() if node.operation in ("Mult", "Div")]
+    return [group for group in dict.fromkeys(singles + products) if group]
+
+
+def _marks(node: Node) -> list[Node]:
+    marks: tuple[Node, ...] = ()
+    if node.operation in _SWITCHES:
+        marks = (*node.arguments, Node("Sub", node.arguments))
+    elif node.operation in FUNCTIONS or node.operation == "Pow":
+        marks = node.arguments
+    elif node.operation == "Div":
+        marks = node.arguments[1:]
+    return [
+        mark
+        for mark in marks
+        if mark.arguments and any(leaf.operation in ("coordinate", "r") for leaf in mark.walk())
+    ]
+
+
+def _outer_marks(node: Node) -> Iterator[Node]:
+    marks = _marks(node)[:1]
+    yield from marks
+    for argument in node.arguments:
+        if argument not in marks:
+            yield from _outer_marks(argument)
