@@ -1,0 +1,1 @@
+"""Finite elements with DOLFINx: meshes, form compilation and linear algebra."""

@@ -1,0 +1,124 @@
+"""Krylov solvers for symmetric systems, with no factorisation. Vectors are those of `assembly`."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from petsc4py import PETSc
+
+from hybrid.arrays import Array
+from hybrid.fem.assembly import as_vec, destroying, times
+from hybrid.parallel import Ranks
+
+MAX_ITERATIONS = 1000
+
+_PREFIX = "hybrid_"
+# Sparse coarse grids: the defaults are meant for the plane and low degrees.
+_BOOMERAMG = {"coarsen_type": "HMIS", "interp_type": "ext+i", "P_max": 4, "strong_threshold": 0.5}
+
+
+@dataclass(frozen=True)
+class Solved:
+    vector: Array
+    converged: bool
+    iterations: int
+
+
+@contextmanager
+def preconditioner(matrix: PETSc.Mat, kind: Literal["amg", "jacobi"] = "amg") -> Iterator[PETSc.PC]:
+    """An approximate inverse of a positive definite matrix, for any number of solves."""
+    with destroying(PETSc.PC().create(matrix.comm)) as inverse:
+        inverse.setOperators(matrix)
+        inverse.setType("hypre" if kind == "amg" else "jacobi")
+        inverse.setOptionsPrefix(_PREFIX)
+        options = PETSc.Options(f"{_PREFIX}pc_hypre_boomeramg_")  # petsc4py has no setters for these
+        for name, value in _BOOMERAMG.items():
+            options[name] = value
+        inverse.setFromOptions()
+        for name in _BOOMERAMG:
+            del options[name]
+        inverse.setUp()
+        yield inverse
+
+
+def solve(
+    matrix: PETSc.Mat, inverse: PETSc.PC, rhs: Array, tolerance: float, method: Literal["cg", "minres"] = "cg"
+) -> Solved:
+    """CG for a positive definite matrix, MINRES for an indefinite one; `inverse` may be another matrix's.
+
+    The tolerance is relative, in the norm that the preconditioner defines, so the grading does not affect it.
+    """
+    solution = np.zeros_like(rhs)
+    with (
+        destroying(PETSc.KSP().create(matrix.comm)) as krylov,
+        destroying(PETSc.PC().createPython(_Borrowed(inverse), matrix.comm)) as borrowed,
+        as_vec(rhs, matrix) as given,
+        as_vec(solution, matrix) as unknown,
+    ):
+        krylov.setPC(borrowed)
+        krylov.setOperators(matrix)
+        krylov.setType(method)
+        if method == "cg":
+            krylov.setNormType(PETSc.KSP.NormType.NATURAL)
+        krylov.setTolerances(rtol=tolerance, atol=1e-300, divtol=1e300, max_it=MAX_ITERATIONS)
+        krylov.solve(given, unknown)
+        return Solved(solution, krylov.getConvergedReason() > 0, krylov.getIterationNumber())
+
+
+class Bordered:
+    """A x + Bᵀ μ = b, B x = g, for a symmetric A and a few dense rows B of the shape (k, own dofs).
+
+    MINRES runs on the null space of B, onto which the preconditioner's Schur complement projects. So A may be
+    singular on modes that B excludes, as L₊ is on translations, and a solve costs the same for any k.
+    """
+
+    def __init__(self, matrix: PETSc.Mat, inverse: PETSc.PC, border: Array) -> None:
+        self._matrix, self._inverse, self._border = matrix, inverse, border
+        self._ranks = Ranks(matrix.comm.tompi4py())
+        lifted = np.zeros_like(border)
+        for row, result in zip(border, lifted, strict=True):
+            with as_vec(row, matrix) as given, as_vec(result, matrix) as unknown:
+                inverse.apply(given, unknown)
+        self._schur_inverse = np.linalg.inv(self._ranks.sum(border @ lifted.T))
+        self._lift = self._schur_inverse @ lifted  # B liftᵀ is the identity
+
+    def solve(self, rhs: Array, values: Array, tolerance: float) -> tuple[Solved, Array]:
+        """x and μ, for b = `rhs` and g = `values`."""
+        matrix, total = self._matrix, self._ranks.sum
+        particular = values @ self._lift
+        rest = rhs - times(matrix, particular)
+        rest -= total(self._lift @ rest) @ self._border
+        shell = PETSc.Mat().createPython(matrix.getSizes(), _Product(self._projected), matrix.comm)
+        with destroying(shell):
+            free = solve(shell, self._inverse, rest, tolerance, "minres")
+        solution = particular + free.vector - total(self._border @ free.vector) @ self._lift
+        multipliers = total(self._lift @ (rhs - times(matrix, solution)))
+        return Solved(solution, free.converged, free.iterations), multipliers
+
+    def _projected(self, vector: Array) -> Array:
+        """A on the null space of B, and on the rest the matrix that the preconditioner inverts."""
+        excluded = self._ranks.sum(self._border @ vector)
+        product = times(self._matrix, vector - excluded @ self._lift)
+        return (
+            product + (self._schur_inverse @ excluded - self._ranks.sum(self._lift @ product)) @ self._border
+        )
+
+
+@dataclass
+class _Product:
+    apply: Callable[[Array], Array]
+
+    def mult(self, _matrix: PETSc.Mat, given: PETSc.Vec, result: PETSc.Vec) -> None:
+        result.array[:] = self.apply(given.array_r)
+
+
+@dataclass
+class _Borrowed:
+    """Lends a preconditioner to a solver, which would otherwise rebuild it for its own matrix."""
+
+    inverse: PETSc.PC
+
+    def apply(self, _self: PETSc.PC, given: PETSc.Vec, result: PETSc.Vec) -> None:
+        self.inverse.apply(given, result)
