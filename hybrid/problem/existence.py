@@ -1,0 +1,35 @@
+"""Quick refusals of problems that cannot have a positive solution, whatever the method."""
+
+import math
+
+from hybrid.errors import InputError, NoSolution
+from hybrid.problem.landscape import survey
+from hybrid.problem.problem import Problem
+from hybrid.problem.settings import Settings
+
+
+def require_possible(problem: Problem, settings: Settings) -> None:
+    if settings.center is not None and len(settings.center) != problem.dim:
+        raise InputError(
+            f"center has {len(settings.center)} coordinates, but dim is {problem.dim}. Give one per axis."
+        )
+    landscape = survey(problem.potential)
+    if settings.symmetry == "radial" and landscape.radial_center is None:
+        raise InputError('The potential is not radial about any point. Use symmetry "auto" or "none".')
+    if landscape.limit == -math.inf:
+        raise NoSolution(
+            "The potential falls without bound at infinity, so no positive state decays there. "
+            "Check its sign: a trap is +r^2."
+        )
+    if problem.multiplier is not None and problem.multiplier >= landscape.limit:
+        raise NoSolution(
+            f"A positive state decays exponentially only if λ is below the potential's lower limit at infinity, "
+            f"{landscape.limit:.10g}, and λ = {problem.multiplier:.10g} is not. Give a smaller multiplier."
+        )
+    if landscape.constant and settings.state != "auto":
+        only = {"subcritical": "minimizer", "supercritical": "mountain-pass"}.get(problem.regime, "critical")
+        if settings.state != only and (only != "critical" or problem.mass is None):
+            raise NoSolution(
+                f"With a constant potential and the mass-{problem.regime} q = {problem.q:g}, every solution is a "
+                f'{only} state, and none is a {settings.state}. Use the state "auto".'
+            )

@@ -1,0 +1,243 @@
+"""A solution of a given mass from any solver for a given multiplier, by a search over λ."""
+
+import dataclasses
+import logging
+import math
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+from scipy import special
+
+from hybrid.errors import NoSolution, NotConverged, SolveError
+from hybrid.problem import Problem, Settings
+from hybrid.problem.landscape import survey
+from hybrid.problem.sampling import sampled, star
+from hybrid.solution.mass_curve import LEFT, RIGHT, MassCurve, Sample, crossing
+from hybrid.solution.solution import Solution
+
+type SolveAt = Callable[[float, Solution | None], Solution]
+
+_MAX_SOLVES = 60
+_TOLERANCES = {"low": 1e-8, "default": 1e-12, "high": 1e-13}
+_NOISE = 1e-6  # the largest mismatch in the mass that is put down to the inner solver's noise
+_SENSES = {"minimizer": -1, "mountain-pass": 1}
+
+_log = logging.getLogger(__name__)
+
+
+def wanted_state(problem: Problem, settings: Settings) -> Literal["minimizer", "mountain-pass"]:
+    """The state to look for at a given mass. Under "auto", `at_mass` takes the other if only that exists."""
+    if settings.state != "auto":
+        return settings.state
+    landscape = survey(problem.potential)
+    if problem.regime == "subcritical" or landscape.limit == math.inf:
+        return "minimizer"
+    if problem.regime == "critical" and np.any(_site_values(problem) < landscape.limit):
+        return "minimizer"
+    return "mountain-pass"
+
+
+def at_mass(
+    problem: Problem, settings: Settings, solve_at: SolveAt, start: Solution | None = None
+) -> Solution:
+    """The wanted state of `problem`, which gives a mass.
+
+    `solve_at(multiplier, near)` returns a solution with its `mass_slope`, or raises SolveError.
+    """
+    assert problem.mass is not None
+    landscape = survey(problem.potential)
+    curve = MassCurve(problem.mass, landscape.limit)
+    curve.add(_first_solution(problem, curve, solve_at, start))
+    if landscape.constant and problem.regime == "critical":
+        raise NoSolution(
+            f"At the mass-critical q = {problem.q:g} with a constant potential, every solution has the mass "
+            f"{curve.samples[0].solution.mass:.10g}, whatever its multiplier. Give a multiplier instead of a mass."
+        )
+    search = _Search(problem, curve, solve_at, _TOLERANCES[settings.accuracy])
+    state = wanted_state(problem, settings)
+    found = search.find(_SENSES[state])
+    if found is None and settings.state == "auto":
+        found = search.find(-_SENSES[state])
+    if found is None:
+        raise search.refusal(state, either=settings.state == "auto")
+    return _corrected(problem, found)
+
+
+@dataclasses.dataclass
+class _Search:
+    problem: Problem
+    curve: MassCurve
+    solve_at: SolveAt
+    tolerance: float
+    solves: int = 0
+    failure: SolveError | None = None
+
+    def find(self, sense: int) -> Sample | None:
+        """A sample with the wanted mass and sign of dm/dλ, or None once the whole curve is explored."""
+        curve, stalls, previous = self.curve, 0, math.inf
+        # A narrow state has the slope of the potential-free problem, so the other slope lies to the right.
+        home = LEFT if sense == (1 if self.problem.regime == "supercritical" else -1) else RIGHT
+        while self.solves < _MAX_SOLVES:
+            suitable = [sample for sample in curve.samples if sense * sample.rate > -1e-9]
+            best = min(suitable, key=lambda sample: abs(sample.excess), default=None)
+            mismatch = abs(best.excess) if best else math.inf
+            stalls, previous = stalls + 1 if mismatch > previous / 2 else 0, mismatch
+            if best and (mismatch <= self.tolerance or (stalls and mismatch <= _noise(best.solution))):
+                return best
+
+            open_sides = [
+                side
+                for side in (home, -home)
+                if not (curve.blocked(side) or curve.leads_nowhere(side, sense))
+            ]
+            promising = [side for side in open_sides if curve.approaches(side, sense)]
+            if bracket := curve.bracket(sense):
+                self._require_continuous(*bracket)
+                self._solve_inside(crossing(*bracket, cautious=stalls % 3 == 2))
+            elif not promising and (fold := curve.fold_ahead()) is not None:
+                self._solve_inside(fold)
+            elif open_sides:
+                side = (promising or open_sides)[0]
+                curve.record(side, self._solve(curve.step_out(side, sense)))
+            else:
+                return None
+        raise self._lost(f"did not settle in {_MAX_SOLVES} solves")
+
+    def refusal(self, state: str, either: bool) -> SolveError:
+        curve, sense = self.curve, _SENSES[state]
+        for side in (LEFT, RIGHT):
+            known = curve.leads_nowhere(side, sense) and (not either or curve.leads_nowhere(side, -sense))
+            if not known:
+                return self._lost(
+                    f"could not follow the branch past λ = {curve.outermost(side).multiplier:.7g}"
+                )
+        if len({sample.excess > 0 for sample in curve.samples}) == 2:
+            other = next(name for name in _SENSES if name != state)
+            return NoSolution(
+                f"The mass {curve.mass:.10g} has no {state} state, only a {other}. Ask for that state."
+            )
+
+        places = {sample.excess: f"at a fold, λ = {sample.multiplier:.5g}" for sample in curve.samples}
+        closest = min(places, key=abs)
+        ends = {LEFT: "as λ → −∞", RIGHT: f"where the branch ends at λ = V(∞) = {curve.limit:.7g}"}
+        for side, place in ends.items():
+            final = curve.final_excess(side)
+            if final is not None and abs(final) <= abs(closest) + 1e-9:
+                closest, places[final] = final, place
+            elif closest == curve.outermost(side).excess:
+                return NoSolution(
+                    f"The mass {curve.mass:.10g} has no {state} state: towards it, the branch has the "
+                    "other slope dm/dλ. Ask for the other state."
+                )
+        extreme, remedy = ("largest", "smaller") if closest < 0 else ("smallest", "larger")
+        return NoSolution(
+            f"No solution has the mass {curve.mass:.10g}. The {extreme} mass that has one is "
+            f"{curve.mass * math.exp(closest):.9g}, {places[closest]}. Give a {remedy} mass, or a multiplier."
+        )
+
+    def _solve(self, multiplier: float) -> bool:
+        self.solves += 1
+        if any(sample.multiplier == multiplier for sample in self.curve.samples):
+            return False
+        try:
+            solution = self.solve_at(multiplier, self.curve.nearest(multiplier))
+        except SolveError as error:
+            _log.info("λ = %.10g: not solved", multiplier)
+            self.failure = error
+            return False
+        _log.info("λ = %.10g: mass %.10g", multiplier, solution.mass)
+        self.curve.add(solution)
+        return True
+
+    def _solve_inside(self, multiplier: float) -> None:
+        known = self.curve.nearest(multiplier).multiplier
+        if multiplier == known:  # λ has no digits left; `find` sees the stall
+            self.solves += 1
+        elif not (self._solve(multiplier) or self._solve((multiplier + known) / 2)):
+            raise self._lost(f"failed at λ = {multiplier:.7g}")
+
+    def _require_continuous(self, a: Sample, b: Sample) -> None:
+        width, rise = b.multiplier - a.multiplier, abs(b.excess - a.excess)
+        if width < 1e-3 * b.gap and rise > 100 * width * max(abs(a.slope), abs(b.slope)) + 4 * _noise(
+            a.solution
+        ):
+            raise self._lost(
+                f"found that the mass jumps from {a.solution.mass:.7g} to {b.solution.mass:.7g} "
+                f"at λ = {a.multiplier:.7g}"
+            )
+
+    def _lost(self, what: str) -> NotConverged:
+        masses = [sample.solution.mass for sample in self.curve.samples]
+        cause = f" The last failure: {self.failure}" if self.failure else ""
+        return NotConverged(
+            f"The search for the mass {self.curve.mass:.10g} {what}. It found solutions with masses from "
+            f"{min(masses):.9g} to {max(masses):.9g}. Give such a mass, or a multiplier.{cause}"
+        )
+
+
+def _noise(solution: Solution) -> float:
+    return max(_NOISE, (solution.energy_stderr or 0.0) / solution.kinetic)
+
+
+def _corrected(problem: Problem, sample: Sample) -> Solution:
+    """The last trace of mismatch, removed to first order with dJ/dm = λ m^(p−1)."""
+    solution = sample.solution
+    assert problem.mass is not None
+    linear = abs(sample.excess) < 1e-3 * abs(sample.rate)  # not so at a fold
+    return dataclasses.replace(
+        solution,
+        problem=problem,
+        mass=problem.mass,
+        energy=solution.energy
+        + solution.multiplier * (problem.mass**problem.p - solution.mass**problem.p) / problem.p,
+        multiplier=solution.multiplier - (sample.excess / sample.slope if linear else 0.0),
+        diagnostics={**solution.diagnostics, "mass_defect": abs(sample.excess)},
+    )
+
+
+def _first_solution(
+    problem: Problem, curve: MassCurve, solve_at: SolveAt, start: Solution | None
+) -> Solution:
+    top, gap = _top_and_gap(problem)
+    attempts = [(top - gap * factor, start) for factor in (1, 5, 50)]
+    if start is not None and start.multiplier < curve.limit:
+        multiplier = start.multiplier
+        if start.mass_slope and start.problem.replace(mass=problem.mass) == problem:
+            known = curve.sample_of(start)
+            multiplier -= known.gap * math.expm1(np.clip(known.excess / known.rate, -0.7, 0.7))
+        attempts.insert(0, (multiplier, start))
+    for multiplier, near in attempts[:-1]:
+        try:
+            return solve_at(multiplier, near)
+        except SolveError:
+            _log.info("λ = %.10g: not solved", multiplier)
+    return solve_at(attempts[-1][0], None)
+
+
+def _top_and_gap(problem: Problem) -> tuple[float, float]:
+    """Roughly the top of λ's range, and a distance below it at which V and the nonlinearity both matter."""
+    landscape = survey(problem.potential)
+    if landscape.constant:
+        return landscape.limit, max(1.0, 1e-3 * abs(landscape.limit))
+    # Rayleigh quotients of exp(−|x − site| / width), whose kinetic part is width^(−p).
+    radii, weights = special.roots_genlaguerre(12, problem.dim - 1)
+    widths = 2.0 ** np.arange(-40.0, 40.0, 0.5)
+    offsets = (widths[:, None] * radii / problem.p)[..., None, None] * star(problem.dim, 2)
+    with np.errstate(all="ignore"):
+        means = np.array(
+            [sampled(problem.potential, site + offsets).mean(axis=2) for site in landscape.sites[:3]]
+        )
+        quotients = np.nan_to_num(means @ weights / weights.sum() + widths**-problem.p, nan=np.inf).min(
+            axis=0
+        )
+    best = int(np.argmin(quotients))
+    kinetic = float(widths[best] ** -problem.p)
+    if quotients[best] < landscape.limit - 0.1 * kinetic:
+        return float(quotients[best]), 1.5 * kinetic
+    depths = np.abs(_site_values(problem) - landscape.limit)
+    return landscape.limit, float(depths[depths < 1e6].max(initial=0.0)) or 1.0
+
+
+def _site_values(problem: Problem) -> np.ndarray:
+    return sampled(problem.potential, survey(problem.potential).sites)
