@@ -1,0 +1,100 @@
+"""Single shooting: bisection on u(0) between shots that cross zero and shots that do not."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from hybrid.classical.equation import RadialEquation, Trajectory
+from hybrid.solution.integrals import signed_power
+
+
+@dataclass(frozen=True)
+class _Shot:
+    crossed: bool
+    path: list[tuple[float, float, float, float]]  # r, u, flux, and the log of the unit of u
+
+    def trajectory(self, p: float) -> Trajectory:
+        radii, u, flux, unit = np.array(self.path).T
+        return Trajectory(radii, unit + np.log(u), flux / signed_power(u, p - 1))
+
+
+class Shooter:
+    """Classical Runge–Kutta steps on the equation's grid, which already resolves V.
+
+    An adaptive integrator would step over a narrow shell, and would call V once per stage.
+    """
+
+    def __init__(self, equation: RadialEquation) -> None:
+        self.equation = equation
+        self.radii, self.barrier = equation.grid
+        self.steps = np.column_stack([self.radii[:-1], np.diff(self.radii), self.barrier]).tolist()
+
+    def separatrix(self, one_hump: bool) -> Trajectory | None:
+        """The boundary between the two kinds of shot, as far out as shots from both sides agree.
+
+        With `one_hump`, a shot that rises again after falling counts as one that never crosses.
+        """
+        problem = self.equation.problem
+        power = problem.q - problem.p
+        at_core = self.barrier[np.searchsorted(self.radii, 1e-2 * self.equation.length), 0]
+        height = math.log(at_core if at_core > 0 else self.equation.length**-problem.p) / power
+        shot, stride = self._shoot(height, one_hump), 0.25 / max(power, 0.1)
+        for _ in range(24):
+            other_height = height + (-stride if shot.crossed else stride)
+            other = self._shoot(other_height, one_hump)
+            if other.crossed != shot.crossed:
+                break
+            height, shot, stride = other_height, other, 1.4 * stride
+            if power * height > problem.p * math.log(0.1 / self.radii[0]):
+                return None
+        else:
+            return None
+        sides = {shot.crossed: (height, shot), other.crossed: (other_height, other)}
+        for _ in range(44):
+            middle = (sides[True][0] + sides[False][0]) / 2
+            shot = self._shoot(middle, one_hump)
+            sides[shot.crossed] = (middle, shot)
+        over, under = (sides[crossed][1].trajectory(problem.p) for crossed in (True, False))
+        apart = np.abs(over.w - np.interp(over.radii, under.radii, under.w)) > 1e-2
+        shared = np.cumsum(apart | (over.radii > under.radii[-1])) == 0
+        return Trajectory(over.radii[shared], over.w[shared], over.y[shared]) if shared.sum() > 2 else None
+
+    def linear_shot_crosses(self, shift: float = 0.0) -> bool:
+        """Whether λ + `shift` is above the lowest eigenvalue of −Δ_p + V, by Sturm's comparison."""
+        return self._shoot(-math.inf, one_hump=False, shift=shift).crossed
+
+    def _shoot(self, height: float, one_hump: bool, shift: float = 0.0) -> _Shot:
+        """From u(0) = e^height, in u and its flux, where a zero of u is no singularity."""
+        problem = self.equation.problem
+        p, power, friction = problem.p, problem.q - problem.p, problem.dim - 1
+        root, strength = 1 / (p - 1), math.exp(power * height)
+
+        def slopes(r: float, barrier: float, u: float, flux: float) -> tuple[float, float]:
+            force = (barrier - shift - strength * u**power) * u ** (p - 1) if u > 0 else 0.0
+            return flux**root if flux > 0 else -((-flux) ** root), force - friction * flux / r
+
+        core = min(self.equation.length, (strength + 1e-300) ** (-1 / p))
+        first = int(np.searchsorted(self.radii, 1e-4 * core))
+        r, _, barrier, *_ = self.steps[first]
+        u, flux, fallen = 1.0, (barrier - shift - strength) * r / problem.dim, False
+        path = [(r, u, flux, height)]
+        for r, h, left, middle, right in self.steps[first:]:
+            try:
+                a1, b1 = slopes(r, left, u, flux)
+                a2, b2 = slopes(r + h / 2, middle, u + h / 2 * a1, flux + h / 2 * b1)
+                a3, b3 = slopes(r + h / 2, middle, u + h / 2 * a2, flux + h / 2 * b2)
+                a4, b4 = slopes(r + h, right, u + h * a3, flux + h * b3)
+            except OverflowError:
+                break
+            u, flux = u + h / 6 * (a1 + 2 * (a2 + a3) + a4), flux + h / 6 * (b1 + 2 * (b2 + b3) + b4)
+            if not u > 0:
+                return _Shot(True, path)
+            if u > 1e8:
+                height += math.log(u)
+                u, flux, strength = 1.0, flux / u ** (p - 1), math.exp(min(power * height, 700))
+            path.append((r + h, u, flux, height))
+            if one_hump and fallen and flux > 0:
+                break
+            fallen = fallen or (flux < 0 and r > 1e-2 * core)
+        return _Shot(False, path)

@@ -1,0 +1,123 @@
+"""The radial equation in w = log u and y = |u′|^(p−2) u′ / u^(p−1), which neither overflow nor underflow:
+
+w′ = |y|^(p′−2) y,    y′ = V − λ − e^((q−p) w) − (N−1) y / r − (p−1) |y|^p′,    y(0) = 0.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hybrid.arrays import Array
+from hybrid.errors import NotConverged
+from hybrid.problem import Problem
+from hybrid.problem.landscape import survey
+from hybrid.problem.potential import require_finite
+from hybrid.problem.resolution import resolving_edges
+from hybrid.problem.sampling import along_radius
+from hybrid.solution.integrals import signed_power
+
+_MAX_STEPS = 30_000
+
+
+@dataclass(frozen=True)
+class Trajectory:
+    """A rough solution at increasing radii. It may stop well before u has decayed."""
+
+    radii: Array
+    w: Array
+    y: Array
+
+
+@dataclass(frozen=True, eq=False)
+class RadialEquation:
+    problem: Problem
+    center: Array
+    multiplier: float
+
+    def potential(self, radii: Array) -> Array:
+        values = along_radius(self.problem.potential, self.center, radii)
+        require_finite(values.ravel(), self.center + radii.reshape(-1, 1) * np.eye(1, len(self.center)))
+        return values
+
+    def slopes(self, radii: Array, barrier: Array, w: Array, y: Array) -> tuple[Array, Array]:
+        """w′ and y′, where `barrier` is V − λ."""
+        p, q, dim = self.problem.p, self.problem.q, self.problem.dim
+        w_slope = signed_power(y, 1 / (p - 1))
+        return w_slope, barrier - np.exp((q - p) * w) - ((dim - 1) / radii + (p - 1) * w_slope) * y
+
+    def jacobian(self, radii: Array, w: Array, y: Array) -> tuple[Array, Array, Array]:
+        """∂w′/∂y, ∂y′/∂w and ∂y′/∂y."""
+        p, q, dim = self.problem.p, self.problem.q, self.problem.dim
+        return (
+            (np.abs(y) + 1e-250) ** ((2 - p) / (p - 1)) / (p - 1),
+            (p - q) * np.exp((q - p) * w),
+            (1 - dim) / radii - p * signed_power(y, 1 / (p - 1)),
+        )
+
+    @property
+    def smallest_radius(self) -> float:
+        """Below this, the rounding of the centre's coordinates hides the radius from V."""
+        return 0.0 if survey(self.problem.potential).constant else 1e-12 * float(np.abs(self.center).min())
+
+    @cached_property
+    def last_well(self) -> float:
+        """The radius beyond which V > λ."""
+        radii, barrier = self._table
+        return float(radii[barrier <= 0].max(initial=0.0))
+
+    @cached_property
+    def length(self) -> float:
+        """The radius over which V − λ alone changes u by a factor e."""
+        radii, barrier = self._table
+        return float(np.interp(1.0, self._phase(radii, barrier), radii))
+
+    @cached_property
+    def grid(self) -> tuple[Array, Array]:
+        """Radii on which Runge–Kutta steps follow any solution until it has decayed, and V − λ between them."""
+        problem = self.problem
+        radii, barrier = self._table
+        phase = self._phase(radii, barrier)
+        # For q near p the nonlinearity fades slowly, and the state is many decay lengths wide.
+        depth = 70 + 3 * problem.dim + 25 * math.sqrt(problem.dim / (problem.q - problem.p))
+        past = np.interp(self.last_well, radii, phase)
+        end = radii[min(np.searchsorted(phase, past + depth), len(radii) - 1)]
+        start = max(1e-14 * self.length, self.smallest_radius)
+        coarse = np.geomspace(start, end, int(2 * math.log(end / start)) + 2)
+        edges = resolving_edges(problem.potential, self.center, coarse)
+        fine = np.interp(np.arange(0, len(edges) - 0.99, 0.125), np.arange(len(edges)), edges)
+        phase = self._phase(fine, self._barrier(fine))
+        fine = fine[: np.searchsorted(phase, np.interp(self.last_well, fine, phase) + depth) + 1]
+        stride = 0.2 * math.sqrt(problem.p / problem.q)
+        counts = np.ceil(np.minimum(np.diff(phase[: len(fine)]), past + depth) / stride).clip(min=1)
+        steps = np.append(0.0, np.cumsum(counts))
+        if steps[-1] > _MAX_STEPS:
+            raise NotConverged(
+                f"The potential dips below λ = {self.multiplier:.7g} as far out as r = {self.last_well:.4g}, which "
+                'is too many decay lengths for shooting. Use the method "ritz".'
+            )
+        grid = np.interp(np.arange(steps[-1] + 1), steps, fine)
+        # Each step samples V just inside its ends, so that a jump at an edge counts on the right side.
+        return grid, self._barrier(grid[:-1, None] + np.diff(grid)[:, None] * np.array([1e-6, 0.5, 1 - 1e-6]))
+
+    @cached_property
+    def _table(self) -> tuple[Array, Array]:
+        marks = np.linalg.norm(survey(self.problem.potential).landmarks - self.center, axis=1)
+        offsets = np.geomspace(1e-12, 0.1, 23)
+        radii = np.union1d(
+            np.geomspace(1e-100, 1e100, 4001), np.outer(marks, 1 + np.append(offsets, -offsets))
+        )
+        radii = radii[radii > self.smallest_radius]
+        barrier = self._barrier(radii)
+        return radii[~np.isnan(barrier)], barrier[~np.isnan(barrier)]
+
+    def _barrier(self, radii: Array) -> Array:
+        return np.clip(
+            along_radius(self.problem.potential, self.center, radii) - self.multiplier, -1e150, 1e150
+        )
+
+    def _phase(self, radii: Array, barrier: Array) -> Array:
+        """∫ (|V − λ| / (p−1))^(1/p) dr: the decay, or the turning, of a small solution."""
+        rate = (np.abs(np.nan_to_num(barrier)) / (self.problem.p - 1)) ** (1 / self.problem.p)
+        return np.append(0.0, np.cumsum(np.diff(radii) * np.minimum(rate[1:], rate[:-1])))

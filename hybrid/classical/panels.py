@@ -1,0 +1,116 @@
+"""From a rough trajectory to a matched solution, on panels that are refined until it is resolved."""
+
+import math
+
+import numpy as np
+from scipy import optimize
+
+from hybrid.arrays import Array
+from hybrid.classical.equation import RadialEquation, Trajectory
+from hybrid.classical.matching import Matched, Matching, stage_radii
+from hybrid.classical.profile import ShootingProfile
+from hybrid.errors import NotConverged
+from hybrid.problem.resolution import resolving_edges
+
+_TOLERANCE = 1e-13
+_DEPTH = 38.0  # the panels end where u, weighted by the volume, has fallen by e^38
+_MAX_PANELS = 4000
+_MAX_ROUNDS = 16
+
+
+def polished(equation: RadialEquation, rough: Trajectory) -> Matched:
+    """The solution near `rough`. Raises NotConverged if Newton's method finds none."""
+    for _ in range(3):
+        matched = _on_first_panels(equation, _with_tail(equation, rough))
+        rough = trajectory_of(matched.profile)
+        if _drop(equation, rough.radii, rough.w)[-1] > _DEPTH - 8:
+            break
+    else:
+        raise NotConverged("The matched shots do not decay.")
+    for _ in range(_MAX_ROUNDS):
+        edges = _refined(equation, matched)
+        if not len(matched.profile.edges) < len(edges) < _MAX_PANELS:
+            break
+        matched = Matching(equation, edges, *matched.profile.at_radii(stage_radii(edges))).solve()
+    return matched
+
+
+def trajectory_of(profile: ShootingProfile) -> Trajectory:
+    radii = stage_radii(profile.edges)[:, 1:-1].ravel()
+    return Trajectory(radii, *profile.at_radii(radii))
+
+
+def turning_points(profile: ShootingProfile) -> Array:
+    """The radii r > 0 at which u′ changes sign."""
+    path = trajectory_of(profile)
+
+    def y_at(radius: float) -> float:
+        return float(profile.at_radii(np.array([radius]))[1][0])
+
+    changes = np.flatnonzero(np.sign(path.y[:-1]) * np.sign(path.y[1:]) < 0)
+    return np.array([optimize.brentq(y_at, *path.radii[i : i + 2], xtol=1e-300, disp=False) for i in changes])
+
+
+def _drop(equation: RadialEquation, radii: Array, w: Array) -> Array:
+    """How far u has fallen from its highest so far, in the L^p or the L² norm of a shell."""
+    level = w + equation.problem.dim / min(equation.problem.p, 2) * np.log(radii)
+    return np.maximum.accumulate(level) - level
+
+
+def _with_tail(equation: RadialEquation, rough: Trajectory) -> Trajectory:
+    """`rough` up to where it can be trusted, and from there on with y′ ≈ 0."""
+    p, q, dim = equation.problem.p, equation.problem.q, equation.problem.dim
+    trusted = np.flatnonzero(rough.w > rough.w.max() - 14 - 3 * dim)[-1] + 1
+    path = np.column_stack([rough.radii, rough.w, rough.y])[:trusted].tolist()
+    radius, w, y = path[-1]
+    grid, barrier = equation.grid
+    first = int(np.searchsorted(grid[1:], radius, side="right"))
+    for next_radius, height in zip(grid[first + 1 :].tolist(), barrier[first:, 1].tolist(), strict=True):
+        net = max(height - math.exp(min((q - p) * w, 700)), 1e-2 * abs(height))
+        y = -(((net + (dim - 1) * abs(y) / next_radius) / (p - 1)) ** (1 - 1 / p))
+        radius, w = next_radius, w - (next_radius - radius) * abs(y) ** (1 / (p - 1))
+        path.append([radius, w, y])
+    radii, ws, ys = np.array(path).T
+    # A well further out decides whether u stays positive, however small u is there.
+    clear = np.interp(equation.last_well, radii, ws) - ws > 6
+    done = (_drop(equation, radii, ws) > _DEPTH) & (radii > equation.last_well) & clear
+    end = np.argmax(done) + 1 if done.any() else len(radii)
+    return Trajectory(radii[:end], ws[:end], ys[:end])
+
+
+def _on_first_panels(equation: RadialEquation, guess: Trajectory) -> Matched:
+    problem = equation.problem
+    change = np.append(0.0, np.cumsum(np.abs(np.diff(guess.w)))) * max(1.0, problem.q - problem.p)
+    inner = min(np.interp(0.5, change, guess.radii), equation.length) * (0.2 if problem.p == 2 else 1e-3)
+    weight = np.exp((problem.q - problem.p) * (guess.w[1:] - guess.w.max()))
+    progress = np.append(0.0, np.cumsum(np.abs(np.diff(guess.w)) * (0.25 + weight * (problem.q - problem.p))))
+    progress += np.arcsinh(guess.radii / inner) / 0.7
+    count = min(int(progress[-1]) + 2, _MAX_PANELS)
+    edges = np.interp(
+        np.linspace(0, progress[-1], count), np.append(0.0, progress), np.append(0.0, guess.radii)
+    )
+    edges = resolving_edges(problem.potential, equation.center, edges)
+    edges = edges[(edges == 0) | (edges > equation.smallest_radius)]
+    radii = stage_radii(edges)
+    w = np.interp(radii, guess.radii, guess.w)
+    y = np.interp(radii, np.append(0.0, guess.radii), np.append(0.0, guess.y))
+    return Matching(equation, edges, w, y).solve()
+
+
+def _refined(equation: RadialEquation, matched: Matched) -> Array:
+    """Unresolved panels are halved. For p ≠ 2, u is not smooth where u′ = 0, so panels shrink towards there."""
+    edges = matched.profile.edges
+    unresolved = matched.errors > _TOLERANCE
+    added = [(edges[1:] + edges[:-1])[unresolved] / 2]
+    ladder = 0.5 ** np.arange(1, 9)
+    if unresolved[0]:
+        added.append(edges[1] * ladder)
+    if equation.problem.p != 2 and unresolved.any():
+        for radius in turning_points(matched.profile):
+            panel = np.searchsorted(edges, radius) - 1
+            if unresolved[panel]:
+                added += [radius + (edges[panel + side] - radius) * ladder for side in (0, 1)]
+    new = np.unique(np.concatenate(added))
+    above = np.searchsorted(edges, new)
+    room = np.minimum(edges[above] - new, new - edges[above - 1])
+    return np.union1d(edges, new[room > 1e-13 * new + equation.smallest_radius])

@@ -1,0 +1,167 @@
+"""Radial shooting, at a given multiplier or a given mass."""
+
+import logging
+import math
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from hybrid.arrays import Array
+from hybrid.classical.bisection import Shooter
+from hybrid.classical.equation import RadialEquation, Trajectory
+from hybrid.classical.measures import checked_solution
+from hybrid.classical.panels import polished, trajectory_of
+from hybrid.classical.profile import ShootingProfile
+from hybrid.errors import InputError, NoSolution, NotConverged
+from hybrid.parallel import ALONE, Ranks
+from hybrid.problem import Problem, Settings
+from hybrid.problem.existence import require_possible
+from hybrid.problem.landscape import survey
+from hybrid.problem.sampling import along_radius
+from hybrid.solution import Solution
+from hybrid.solution.mass_curve import headroom, nonlinearity
+from hybrid.solution.search import at_mass
+
+_log = logging.getLogger(__name__)
+
+
+def shoot(
+    problem: Problem, settings: Settings, start: Solution | None = None, ranks: Ranks = ALONE
+) -> Solution:
+    """The positive solution that is radial about the potential's centre."""
+
+    def solve() -> dict[str, object]:
+        with np.errstate(all="ignore"):
+            solution = _shoot(problem, settings, start)
+        # A callable potential cannot be sent to the other ranks, which have their own.
+        return vars(solution) | {"problem": None}
+
+    return Solution(**ranks.on_first(solve) | {"problem": problem})  # type: ignore[arg-type]
+
+
+def _shoot(problem: Problem, settings: Settings, start: Solution | None) -> Solution:
+    center = survey(problem.potential).radial_center
+    if center is None:
+        raise InputError('Shooting needs a potential that is radial about some point. Use the method "ritz".')
+    if settings.symmetry == "none":
+        raise InputError('Shooting finds radial states only. Use the method "ritz", or the symmetry "auto".')
+    require_possible(problem, settings)
+    _require_mild_singularity(problem, center)
+    solver = _Solver(
+        problem, settings, center if settings.center is None else _free_center(problem, settings, center)
+    )
+    if problem.multiplier is None:
+        _log.info("Shooting, with a search over λ for the mass %.10g", problem.mass)
+        return at_mass(problem, settings, solver.at_multiplier, start)
+    _log.info("Shooting at λ = %.10g", problem.multiplier)
+    solution = solver.at_multiplier(problem.multiplier, start)
+    if settings.state not in ("auto", solution.state):
+        raise NoSolution(
+            f"The radial solution at λ = {problem.multiplier:.10g} is a {solution.state} state, not a "
+            f'{settings.state}. Use the state "auto", or another multiplier.'
+        )
+    return solution
+
+
+def _free_center(problem: Problem, settings: Settings, center: Array) -> Array:
+    return np.array(settings.center) if survey(problem.potential).constant else center
+
+
+def _require_mild_singularity(problem: Problem, center: Array) -> None:
+    order = min(problem.p, problem.dim)
+    radii = max(1e-60, 1e-13 * np.abs(center).min()) * np.array([1.0, 1e3])
+    inner, outer = np.abs(along_radius(problem.potential, center, radii)) * radii**order
+    if inner > 0.9 * outer > 0:
+        raise InputError(
+            f"The potential grows like 1/r^{order:g} or faster at its centre, so u has no finite, positive value "
+            "there to shoot from. Soften it, as in 1/(r^2 + 0.01)."
+        )
+
+
+@dataclass(frozen=True)
+class _Solver:
+    problem: Problem
+    settings: Settings
+    center: Array
+
+    def at_multiplier(self, multiplier: float, near: Solution | None) -> Solution:
+        if near is not None and self._can_start_from(near):
+            with suppress(NotConverged):
+                return self._continued(near, multiplier, attempts=5)
+        equation = RadialEquation(self.problem, self.center, multiplier)
+        shooter = Shooter(equation)
+        # Within this margin the coarse shots cannot tell on which side of the linear eigenvalue λ lies.
+        margin = 1e-2 * equation.length**-self.problem.p
+        if equation.last_well > 0 and shooter.linear_shot_crosses(-margin):
+            raise _above_the_spectrum(multiplier)
+        try:
+            return self._from_scratch(shooter)
+        except NotConverged as error:
+            for drop in (3 * margin, 100 * margin, 1000 * margin):
+                with suppress(NotConverged):
+                    lower = self._from_scratch(
+                        Shooter(RadialEquation(self.problem, self.center, multiplier - drop))
+                    )
+                    return self._continued(lower, multiplier, attempts=30)
+            if equation.last_well > 0 and shooter.linear_shot_crosses(margin):
+                raise _above_the_spectrum(multiplier) from None
+            raise error
+
+    def _can_start_from(self, near: Solution) -> bool:
+        same = (near.problem.dim, near.problem.p, near.problem.q) == (
+            self.problem.dim,
+            self.problem.p,
+            self.problem.q,
+        )
+        return same and isinstance(near.profile, ShootingProfile)
+
+    def _from_scratch(self, shooter: Shooter) -> Solution:
+        for one_hump in (True, False):
+            rough = shooter.separatrix(one_hump)
+            try:
+                matched = rough and polished(shooter.equation, rough)
+            except (NotConverged, np.linalg.LinAlgError):
+                continue
+            if matched:
+                return checked_solution(shooter.equation, matched, self.settings)
+        raise NotConverged(
+            f"Shooting found no positive radial solution at λ = {shooter.equation.multiplier:.10g}. "
+            'Try a lower multiplier, or the method "ritz".'
+        )
+
+    def _continued(self, near: Solution, multiplier: float, attempts: int) -> Solution:
+        """Steps along the branch of `near`, so as not to land on another where there are several."""
+        stride = math.inf if survey(self.problem.potential).constant else 1.2
+        for _ in range(attempts):
+            room = headroom(near)
+            lowest, highest = (near.multiplier - room * math.expm1(sign * stride) for sign in (1, -1))
+            target = multiplier if stride == math.inf else min(max(multiplier, lowest), highest)
+            growth = max(1 + (near.multiplier - target) / room, 1e-300)
+            equation = RadialEquation(self.problem, self.center, target)
+            try:
+                near = checked_solution(equation, polished(equation, _rescaled(near, growth)), self.settings)
+            except (NotConverged, np.linalg.LinAlgError):
+                stride = min(abs(math.log(growth)), 3.0) / 3
+                continue
+            if target == multiplier:
+                return near
+            stride = min(1.5 * stride, 1.2)
+        raise NotConverged(f"The branch could not be followed past λ = {near.multiplier:.10g}.")
+
+
+def _rescaled(near: Solution, growth: float) -> Trajectory:
+    """`near`, with u^(q−p) multiplied by `growth`. A free state narrows with it; a linear one does not."""
+    assert isinstance(near.profile, ShootingProfile)
+    p, q, path = near.problem.p, near.problem.q, trajectory_of(near.profile)
+    dilation = growth ** (min(1.0, nonlinearity(near)) / p)
+    return Trajectory(
+        path.radii / dilation, path.w + math.log(growth) / (q - p), path.y * dilation ** (p - 1)
+    )
+
+
+def _above_the_spectrum(multiplier: float) -> NoSolution:
+    return NoSolution(
+        f"A positive solution needs λ below the lowest eigenvalue of −Δ_p + V, and λ = {multiplier:.10g} is not. "
+        "Give a smaller multiplier, or a mass."
+    )
