@@ -56,7 +56,7 @@ def ball(dim: int, radius: float, size: CellSize) -> Simplices:
         mesh = model_simplices(dim)
     corners = mesh.vertices[mesh.cells]
     central = diameters(corners[(np.linalg.norm(corners, axis=2) == 0).any(axis=1)]).max()
-    assert central < 3 * size(central), f"gmsh ignored the grading: the central cells measure {central:.3g}"
+    assert central < 3 * size(size(0)), f"gmsh ignored the grading: the central cells measure {central:.3g}"
     return mesh
 
 

@@ -87,6 +87,19 @@ class Domain:
     def diameters(self) -> Array:
         return diameters(self.corners)
 
+    @cached_property
+    def inner_radius(self) -> float:
+        """The distance from the origin to the nearest plane of a boundary facet, on a convex mesh."""
+        facet_dim = self.mesh_dim - 1
+        self.mesh.topology.create_connectivity(facet_dim, self.mesh_dim)
+        facets = meshing.exterior_facet_indices(self.mesh.topology)
+        vertices = meshing.entities_to_geometry(self.mesh, facet_dim, facets).reshape(-1, self.mesh_dim)
+        corners = self.mesh.geometry.x[vertices, : self.mesh_dim]
+        corners = corners[np.any(corners != 0, axis=(1, 2))]  # the origin of a radial domain is no boundary
+        # The plane through a facet's corners is n·y = 1, at the distance 1/|n|.
+        normals = np.linalg.solve(corners, np.ones(self.mesh_dim))
+        return 1 / max(self.ranks.gather(float(np.linalg.norm(normals, axis=1).max(initial=0))))
+
     def constant(self, value: float) -> fem.Constant:
         """A number that enters a form without becoming part of its compiled code."""
         return fem.Constant(self.mesh, float(value))

@@ -21,10 +21,11 @@ class Nodes:
         self._scheme = "Xiao-Gimbutas" if domain.mesh_dim > 1 and degree <= 15 else "Gauss-Jacobi"
         kind = basix.quadrature.string_to_type(self._scheme)
         reference, weights = basix.make_quadrature(domain.mesh.basix_cell(), degree, kind)
-        self._reference = np.asarray(reference)
+        self.reference = np.asarray(reference)
+        self._reference_weights = np.asarray(weights)
         self._determinants = np.linalg.det(domain.jacobians)
         self._spaces: dict[tuple[int, ...], fem.FunctionSpace] = {}
-        self.points: Array = domain.corners[:, :1] + self._reference @ domain.jacobians.transpose(0, 2, 1)
+        self.points: Array = domain.corners[:, :1] + self.reference @ domain.jacobians.transpose(0, 2, 1)
         self.weights: Array = np.abs(self._determinants)[:, None] * weights * domain.weight_at(self.points)
 
     @cached_property
@@ -36,6 +37,15 @@ class Nodes:
     def integral(self, values: Array) -> float:
         """Over all ranks, in mesh units."""
         return float(self.domain.ranks.sum(np.array(np.vdot(self.weights, values))))
+
+    def cell_integrals(self, values: Array) -> Array:
+        return np.einsum("cn,cn->c", self.weights, values)
+
+    def fitted(self, values: Array, degree: int, reference: Array) -> Array:
+        """Each cell's nearest polynomial to scalar data, at other points of the reference cell."""
+        kind, cell = basix.PolynomialType.legendre, self.domain.mesh.basix_cell()
+        here, there = (basix.tabulate_polynomials(kind, cell, degree, x) for x in (self.reference, reference))
+        return (values * self._reference_weights) @ here.T @ there
 
     def coefficient(self, values: Array) -> fem.Function:
         """Scalar, vector or matrix data as a coefficient of forms over `dx`."""
@@ -54,7 +64,7 @@ class Nodes:
     def sample(self, function: fem.Function) -> tuple[Array, Array]:
         """Values and gradients of a Lagrange function."""
         space = function.function_space
-        table = space.element.basix_element.tabulate(1, self._reference)[..., 0]
+        table = space.element.basix_element.tabulate(1, self.reference)[..., 0]
         local = function.x.array[space.dofmap.list]
         slopes = np.tensordot(local, table[1:].T, 1)
         return local @ table[0].T, slopes @ np.linalg.inv(self.domain.jacobians)
@@ -70,6 +80,6 @@ class Nodes:
         if len(local):
             space.element.Tt_apply(local.reshape(-1), domain.mesh.topology.get_cell_permutation_info(), 1)
         local /= self._determinants[:, None]  # the Piola map
-        table = space.element.basix_element.tabulate(1, self._reference)
+        table = space.element.basix_element.tabulate(1, self.reference)
         values = np.tensordot(local, table[0], (1, 1)) @ domain.jacobians.transpose(0, 2, 1)
         return values, local @ np.einsum("ando->dnao", table[1:]).trace(axis1=2, axis2=3)

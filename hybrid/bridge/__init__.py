@@ -1,0 +1,6 @@
+"""A solution's profile, sampled on a mesh and judged by finite elements."""
+
+from hybrid.bridge.fields import Fields
+from hybrid.bridge.verification import Verification, verify
+
+__all__ = ["Fields", "Verification", "verify"]

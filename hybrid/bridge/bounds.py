@@ -1,0 +1,134 @@
+"""Refine the mesh until the bounds are close and their integrals are settled."""
+
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+
+from hybrid.arrays import Array
+from hybrid.bridge.enclosure import Enclosure
+from hybrid.bridge.ends import has_strong_form
+from hybrid.bridge.kinks import mismatch
+from hybrid.bridge.plan import Plan, first_domain
+from hybrid.bridge.state import State
+from hybrid.errors import NotConverged
+from hybrid.fem.domain import Domain
+from hybrid.parallel import Ranks
+
+log = logging.getLogger(__name__)
+
+_SETTLED = 0.02  # two rules agree on an integral
+_UNUSABLE = 0.3
+_MARKED_SHARE = 0.7  # of the gap between the bounds
+_CHILDREN = {1: 2, 2: 6, 3: 16}  # new cells per marked cell, its neighbours' included
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """In the state's units, widened by the difference between the two rules and by rounding."""
+
+    enclosure: Enclosure
+    lower: float
+    upper: float
+    strong: float | None
+    notes: tuple[str, ...] = ()
+
+
+class _Kinked(Exception):
+    """The strong form misses a part of the residual."""
+
+
+def enclose(state: State, plan: Plan, ranks: Ranks) -> Bounds:
+    domain = first_domain(state, plan, ranks)
+    with ranks.jointly():
+        strong = has_strong_form(state)
+    reason = "its p-Laplacian is not a function in L^p′"
+    if strong:
+        try:
+            return _refine(state, plan, domain, strong=True)
+        except _Kinked:
+            log.info("The function has kinks: starting again with the weak form")
+            reason = "it has kinks, where its p-Laplacian is not a function"
+    found = _refine(state, plan, domain, strong=False)
+    note = f"The profile has no strong bound, because {reason}. The other bounds use the weak form."
+    return Bounds(found.enclosure, found.lower, found.upper, None, (note, *found.notes))
+
+
+def _refine(state: State, plan: Plan, domain: Domain, strong: bool) -> Bounds:
+    for meshes_left in reversed(range(plan.max_meshes)):
+        enclosure = Enclosure(state, plan, domain, strong)
+        first, unit = enclosure.first, state.residual_unit
+        log.info(
+            "Residual on %d cells: %.3g to %.3g", domain.cell_count, first.lower * unit, first.upper * unit
+        )
+        room = (plan.max_cells - domain.cell_count) // _CHILDREN[domain.mesh_dim] if meshes_left else 0
+        last = room < domain.cell_count / 100
+        needs = [first.gaps]
+        # The check is the dearer rule, so a large mesh that must be refined anyway goes without it.
+        if last or domain.mesh_dim == 1 or _close(enclosure, first.lower, min(first.upper, first.strong)):
+            bounds, needs = _checked(enclosure, last)
+            if last or not needs:
+                return bounds
+        marked = np.any([_largest(need, room // len(needs), domain.ranks) for need in needs], axis=0)
+        del enclosure, first  # their memory is wanted for the next mesh
+        domain = domain.refined(marked)
+    raise AssertionError("the last mesh returns")
+
+
+def _close(enclosure: Enclosure, lower: float, upper: float) -> bool:
+    return upper <= (1 + enclosure.plan.slack) * lower + 4 * enclosure.rounding
+
+
+def _checked(enclosure: Enclosure, last: bool) -> tuple[Bounds, list[Array]]:
+    """The bounds, and for each thing that they still lack, how much each cell is to blame."""
+    state, first, check = enclosure.state, enclosure.first, enclosure.check
+    margin = enclosure.rounding
+    if enclosure.strong:
+        missed = mismatch(enclosure)
+        if missed.persists and missed.check > enclosure.plan.slack / 10 * check.lower + 1e3 * margin:
+            raise _Kinked
+        if missed.allowance > 1e3 * margin:  # the weak form itself has far more rounding than the strong
+            margin += missed.allowance
+    doubt = abs(check.upper - first.upper)
+    lower = max(check.lower - abs(check.lower - first.lower) - margin, 0.0)
+    upper, strong = check.upper + doubt + margin, None
+    needs, notes = [], []
+
+    def disagreement(power: float, first_values: Array, check_values: Array) -> Array:
+        coarse = first.nodes.cell_integrals(np.abs(first_values) ** power)
+        return np.abs(check.nodes.cell_integrals(np.abs(check_values) ** power) - coarse)
+
+    if first.terms.strong is not None and check.terms.strong is not None:
+        if abs(check.strong - first.strong) <= _SETTLED * check.strong + enclosure.rounding / state.length:
+            strong = check.strong + abs(check.strong - first.strong) + margin
+            upper = min(upper, strong)
+        else:
+            needs.append(disagreement(state.conjugate, first.terms.strong, check.terms.strong))
+            notes.append(
+                "There is no strong bound: its integral does not settle, so the residual may be singular."
+            )
+    mass = check.nodes.integral(np.abs(check.terms.values) ** state.p) ** (1 / state.p) * state.mass_unit
+    unseen = abs(mass / state.solution.mass - 1) > _SETTLED / 2
+    if unseen:
+        needs.append(disagreement(state.p, first.terms.values, check.terms.values))
+    if not _close(enclosure, lower, upper):
+        needs.append(check.gaps + np.abs(check.gaps - first.gaps))
+        notes.append(
+            f"Refinement stopped at its limit, with {enclosure.domain.cell_count} cells. The bounds hold, "
+            f"but lie further apart than the goal of a factor {1 + enclosure.plan.slack:.3g}."
+        )
+    elif lower < 100 * enclosure.rounding:
+        notes.append("The residual is near the rounding error, which the bounds include.")
+    if last and (unseen or not doubt <= _UNUSABLE * check.upper + margin or not lower <= upper):
+        raise NotConverged(
+            f"The residual's integrals do not settle on {enclosure.domain.cell_count} cells: the function or "
+            "the potential has features finer than the mesh. Try the accuracy high."
+        )
+    return Bounds(enclosure, lower, upper, strong, tuple(notes)), needs
+
+
+def _largest(shares: Array, limit: int, ranks: Ranks) -> np.ndarray:
+    """Marks the fewest cells, and at most `limit`, that hold most of the sum over all ranks."""
+    falling = np.sort(np.concatenate(ranks.gather(shares.clip(min=0))))[::-1]
+    count = min(int(np.searchsorted(np.cumsum(falling), _MARKED_SHARE * falling.sum())), limit)
+    return shares >= falling[count]

@@ -1,0 +1,91 @@
+"""Both bounds on one mesh, with their integrals checked on a rule of higher degree."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hybrid.arrays import Array
+from hybrid.bridge.ends import tail
+from hybrid.bridge.lower import Trial, riesz
+from hybrid.bridge.plan import Plan
+from hybrid.bridge.space import Space
+from hybrid.bridge.state import State, Terms, modulus
+from hybrid.bridge.upper import balancing_flux, cell_bounds, fitted_flux
+from hybrid.fem.domain import Domain
+from hybrid.fem.nodes import Nodes
+
+_ROUNDING = 2e-15  # of the residual's terms
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What one quadrature rule makes of the bounds, in the state's units."""
+
+    nodes: Nodes
+    terms: Terms
+    lower: float
+    upper: float
+    strong: float  # ‖ϱ‖; infinite in the weak form
+    gaps: Array  # each cell's share of upper − lower
+
+
+class Enclosure:
+    """The test function and the flux are found once, and can then be read on either rule."""
+
+    def __init__(self, state: State, plan: Plan, domain: Domain, strong: bool) -> None:
+        self.state, self.plan, self.domain, self.strong = state, plan, domain, strong
+        self.nodes = Nodes(domain, plan.rules[0])
+        self.space = Space(self.nodes, plan.degree)
+        self.terms = state.on(self.nodes, strong)
+        self._tail = tail(state, domain, strong)
+        flux, source = self.terms.residual
+        self.riesz = riesz(state, self.space, flux, source, plan.slack / 5)
+        # In the weak form σ is of the size of the state's own flux, and only a small difference counts.
+        smallness = min(1, self.riesz.size / self._norm(self.nodes, modulus(flux), otherwise=np.inf))
+        tolerance = max(1e-2 * plan.slack * (1 if strong else smallness), 1e-16)
+        wanted = flux - self.riesz.flux, source - self.riesz.source
+        self._flux = fitted_flux(self.nodes, plan.degree, *wanted, tolerance)
+
+    @cached_property
+    def first(self) -> Reading:
+        return self._read(self.nodes, self.terms)
+
+    @cached_property
+    def check(self) -> Reading:
+        nodes = Nodes(self.domain, self.plan.rules[1])
+        return self._read(nodes, self.state.on(nodes, self.strong))
+
+    @cached_property
+    def rounding(self) -> float:
+        """The size below which a residual cannot be told from zero."""
+        terms = modulus(self.terms.flux) + np.abs(self.terms.source)
+        return _ROUNDING * self._norm(self.nodes, terms) / max(1, self.state.length)
+
+    def _read(self, nodes: Nodes, terms: Terms) -> Reading:
+        state, ranks, power = self.state, self.domain.ranks, self.state.conjugate
+        flux, source = terms.residual
+        trial = Trial.of(state, nodes, self.riesz.function)
+        lower = nodes.integral(trial.paired(flux, source))
+
+        field, divergence = nodes.sample_flux(self._flux)
+        defect = source - divergence - self.nodes.fitted(self.riesz.source, self.plan.degree, nodes.reference)
+        correction, shift = nodes.sample_flux(balancing_flux(self.nodes, nodes.cell_integrals(defect)))
+        flux, source = flux - field - correction, source - divergence - shift
+        cells = cell_bounds(state, nodes, flux, source, defect - shift)
+        upper = float(ranks.sum(cells.sum()) + self._tail) ** (1 / power)
+
+        # Young's inequality, cell by cell: it is an equality only where v and σ are both the best.
+        gaps = cells / power + nodes.cell_integrals(
+            abs(lower) ** power * trial.density / state.p
+            - abs(lower) ** (power - 1) * trial.paired(flux, source)
+        )
+        strong = np.inf
+        if terms.strong is not None:
+            strong = (nodes.integral(np.abs(terms.strong / state.length) ** power) + self._tail) ** (
+                1 / power
+            )
+        return Reading(nodes, terms, lower, upper, strong, gaps)
+
+    def _norm(self, nodes: Nodes, values: Array, otherwise: float = 0.0) -> float:
+        return nodes.integral(values**self.state.conjugate) ** (1 / self.state.conjugate) or otherwise

@@ -1,0 +1,138 @@
+"""The error estimate: one Newton step e, which is w − u to first order."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from dolfinx import fem
+
+from hybrid.arrays import Array
+from hybrid.bridge.enclosure import Enclosure
+from hybrid.bridge.linearised import Linearised, density_weight
+from hybrid.bridge.state import Terms
+from hybrid.fem import krylov
+from hybrid.fem.nodes import Nodes
+from hybrid.solution.integrals import signed_power
+
+_TOLERANCE = 1e-5
+_TOO_FAR = 0.2  # a relative step beyond which the linearisation says nothing
+_FLAT = 1e-4  # of the largest stiffness: a direction in which the state may move freely
+
+
+@dataclass(frozen=True)
+class Estimate:
+    relative_l2: float | None
+    values: Array | None  # e at the nodes
+    notes: tuple[str, ...] = ()
+
+
+class _NoEstimate(Exception):
+    """Carries the reason."""
+
+
+def estimate_error(enclosure: Enclosure) -> Estimate:
+    nodes, values = enclosure.nodes, enclosure.terms.values
+    try:
+        error = _newton_step(enclosure)
+        # The norm of the nonlinear term also sees a narrow spike.
+        l2, lq = (
+            (nodes.integral(np.abs(error) ** s) / nodes.integral(np.abs(values) ** s)) ** (1 / s)
+            for s in (2, enclosure.state.solution.problem.q)
+        )
+        if not (l2 < _TOO_FAR and lq < 2 * _TOO_FAR):
+            raise _NoEstimate("the function is too far from a solution for the linearised equation to hold")
+    except _NoEstimate as reason:
+        return Estimate(None, None, (f"There is no error estimate: {reason}.",))
+    return Estimate(l2, error)
+
+
+def _newton_step(enclosure: Enclosure) -> Array:
+    """e = x + t·∇w, with x orthogonal to ∇w.
+
+    A translation costs no energy or very little, far less than the mesh's error in L₊∇w. So that product is
+    never formed on the mesh: it is −∇V |w|^(p−2) w, from differentiating the equation.
+    """
+    state, space, terms = enclosure.state, enclosure.space, enclosure.terms
+    multiplier, mass_gap = _constraint(enclosure)
+    flux, source = terms.residual
+    momentum = signed_power(terms.values, state.p - 1)
+    residual = space.load(flux, source + (state.multiplier - multiplier) * momentum)
+    slopes = np.moveaxis(terms.gradients, -1, 0)[: 0 if state.radial else None]
+    weight = density_weight(state, terms.values)
+    rows = [weight * slope for slope in slopes] + [momentum] * len(mass_gap)
+    border = np.reshape([space.load(None, row) for row in rows], (len(rows), len(residual)))
+
+    linearised = Linearised(state, space, terms, multiplier)
+    with (
+        linearised.operator() as matrix,
+        linearised.positive() as positive,
+        krylov.preconditioner(positive) as amg,
+    ):
+        system = krylov.Bordered(matrix, amg, border)
+
+        def solve(load: Array, values: Array) -> Array:
+            solved, _ = system.solve(load, values, _TOLERANCE)
+            if not solved.converged:
+                raise _NoEstimate("the linearised equation is singular or far from that of a solution")
+            return solved.vector
+
+        step, shift = solve(residual, np.append(np.zeros(len(slopes)), mass_gap)), np.zeros(len(slopes))
+        if not (state.radial or state.landscape.constant):
+            pulls = _pulls(enclosure)
+            responses = np.array([solve(pull, np.zeros(len(rows))) for pull in pulls])
+            shift = _shift(enclosure, pulls, responses, step)
+            step = step - shift @ responses
+    return enclosure.nodes.sample(space.function(step))[0] + np.tensordot(shift, slopes, 1)
+
+
+def _constraint(enclosure: Enclosure) -> tuple[float, list[float]]:
+    """The λ to linearise at, which a candidate may have wrong, and Ψ′(w)e if the mass is given."""
+    state, nodes, terms = enclosure.state, enclosure.check.nodes, enclosure.check.terms
+    problem, p = state.solution.problem, state.p
+    if problem.mass is None:
+        assert problem.multiplier is not None
+        return problem.multiplier * state.length**p, []
+    norm = nodes.integral(np.abs(terms.values) ** p)
+    flux, source = terms.residual
+    tested = nodes.integral(np.sum(flux * terms.gradients, axis=-1) + source * terms.values)
+    # The solution's own mass comes from a rule on all of R^N, which is more accurate than the mesh's.
+    return state.multiplier + tested / norm, [norm * (1 - problem.mass / state.solution.mass)]
+
+
+def _varying_force(enclosure: Enclosure, nodes: Nodes, terms: Terms) -> tuple[Array, Array]:
+    """V less its mean, which keeps quadrature errors in proportion, and the same times |w|^(p−2) w."""
+    density = np.abs(terms.values) ** enclosure.state.p
+    varying = terms.potential - nodes.integral(terms.potential * density) / nodes.integral(density)
+    return varying, varying * signed_power(terms.values, enclosure.state.p - 1)
+
+
+def _pulls(enclosure: Enclosure) -> Array:
+    """L₊∂ᵢw for each axis, with the derivative moved off V, which may jump."""
+    state, terms = enclosure.state, enclosure.terms
+    varying, force = _varying_force(enclosure, enclosure.nodes, terms)
+    rate = (state.p - 1) * varying * density_weight(state, terms.values) * (terms.values != 0)
+    axes = np.eye(len(state.center))
+    return np.array(
+        [enclosure.space.load(force[..., None] * axis, rate * (terms.gradients @ axis)) for axis in axes]
+    )
+
+
+def _shift(enclosure: Enclosure, pulls: Array, responses: Array, step: Array) -> Array:
+    """t, from the equation tested with ∇w: its Schur complement is the stiffness of the state in the potential."""
+    state, check, ranks = enclosure.state, enclosure.check, enclosure.domain.ranks
+    space: fem.FunctionSpace = enclosure.space.functions
+    places = space.tabulate_dof_coordinates()[: len(step), : len(state.center)]
+    with ranks.jointly():
+        modes = (
+            state.solution.profile.sample(enclosure.domain.physical(places))[1] * state.length / state.height
+        )
+    stiffness = ranks.sum(pulls @ (modes - responses.T))
+    force = _varying_force(enclosure, check.nodes, check.terms)[1]
+    unbalanced = ranks.sum(
+        np.einsum("cn,cni->i", check.nodes.weights * force, check.terms.gradients) - pulls @ step
+    )
+    values, axes = np.linalg.eigh((stiffness + stiffness.T) / 2)
+    largest = np.abs(values).max()
+    if largest == 0:  # V is constant wherever the state is
+        return np.zeros(len(values))
+    # A force along a flat direction still shows, as a long way to go.
+    return axes @ (unbalanced @ axes / np.where(np.abs(values) > _FLAT * largest, values, _FLAT * largest))

@@ -1,0 +1,65 @@
+"""The first mesh, the degrees and the goal of a verification."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hybrid.bridge.state import State
+from hybrid.fem.ball import marched_edges
+from hybrid.fem.domain import Domain
+from hybrid.parallel import Ranks
+from hybrid.problem.resolution import resolving_edges
+from hybrid.problem.settings import Accuracy
+
+
+@dataclass(frozen=True)
+class Plan:
+    degree: int  # of the Lagrange and the Raviart–Thomas space
+    rules: tuple[int, int]  # the quadrature degrees for assembly, and for the check
+    growth: float  # of the cell size with the radius
+    tail: float  # the share of the residual's terms that may lie outside the mesh
+    slack: float  # refinement stops at upper/lower = 1 + slack
+    max_cells: int
+    max_meshes: int
+
+
+_BY_MESH_DIM = {
+    1: Plan(5, (19, 31), growth=0.1, tail=1e-15, slack=0.02, max_cells=4000, max_meshes=16),
+    2: Plan(4, (12, 17), growth=0.25, tail=1e-11, slack=0.1, max_cells=30_000, max_meshes=8),
+    3: Plan(3, (8, 11), growth=0.3, tail=1e-8, slack=0.4, max_cells=30_000, max_meshes=4),
+}
+_EFFORT = {"low": 1 / 3, "default": 1.0, "high": 3.0}
+_RANGE = 8.0  # in the user's units, of the norm's own Green function exp(−r)
+_FAR_GROWTH = 0.6  # where only that function is left
+_MAX_RADIUS = 1e6  # in widths: gmsh's tolerances allow no steeper grading
+
+
+def plan_for(state: State, accuracy: Accuracy) -> Plan:
+    plan, effort = _BY_MESH_DIM[1 if state.radial else len(state.center)], _EFFORT[accuracy]
+    # For p ≠ 2 the best test function has kinks, so the bounds close more slowly.
+    slack = plan.slack / effort * (1 if state.p == 2 else 3)
+    growth = plan.growth / effort**0.25
+    return Plan(
+        plan.degree, plan.rules, growth, plan.tail, slack, int(plan.max_cells * effort), plan.max_meshes
+    )
+
+
+def first_domain(state: State, plan: Plan, ranks: Ranks) -> Domain:
+    length, extent = state.length, state.extent
+    core, bulk = extent.core / length, extent.reach(state.p, 1e-6) / length
+    reach = min(extent.reach(state.p, plan.tail**state.conjugate) / length, 1e4 * bulk)
+    radius = reach + _RANGE / length
+
+    def size(r: float) -> float:
+        # An interval is cheap, so it keeps its fine grading for as long as the state is above rounding.
+        fine_until = reach if state.radial or len(state.center) == 1 else bulk
+        return max(plan.growth * (core + r), min(_FAR_GROWTH * r, r - fine_until))
+
+    if not state.radial:
+        return Domain.ball(min(radius, _MAX_RADIUS), size, state.center, length, ranks)
+    edges = marched_edges(radius, size)
+    if state.p != 2:  # the peak is then a power of r
+        edges = np.union1d(edges, edges[1] * 0.5 ** np.arange(1, 8))
+    near = edges[: np.searchsorted(edges, reach) + 1]
+    resolved = resolving_edges(state.solution.problem.potential, state.center, near * length) / length
+    return Domain.ray(np.append(resolved, edges[len(near) :]), state.center, length, ranks)

@@ -1,0 +1,137 @@
+"""A solution in its own units, and the terms of its residual at any points.
+
+With x = center + length · y and u = height · w, the residual is R(φ) = ∫ F·∇φ + fφ dy. The norm of W^{1,p} in the
+user's units becomes the L^p norm of (∇φ, length · φ), and its dual the L^p′ norm of (F, f / length).
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from hybrid.arrays import Array
+from hybrid.errors import InputError
+from hybrid.fem.nodes import Nodes
+from hybrid.problem.landscape import Landscape, survey
+from hybrid.problem.potential import require_finite
+from hybrid.solution import Extent, Solution
+from hybrid.solution.concentric import concentric
+from hybrid.solution.integrals import signed_power
+
+_CHUNK = 16384  # points per call of the profile, whose intermediate arrays should stay in the cache
+_UNDERFLOW = 1e-100  # of the peak: below it a profile counts as zero, and its derivatives are not trusted
+_WALL = 1e12  # stands for a V that overflows where the profile is zero
+
+
+def modulus(vectors: Array) -> Array:
+    return np.sqrt(np.einsum("...i,...i", vectors, vectors))
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The state at some points, in its own units. On a radial domain, vectors have one component."""
+
+    values: Array  # w
+    gradients: Array
+    potential: Array  # V
+    flux: Array  # |∇w|^(p−2) ∇w
+    source: Array  # the terms of order zero
+    strong: Array | None  # ϱ = source − div flux; None in the weak form
+
+    @property
+    def residual(self) -> tuple[Array, Array]:
+        """F and f. The strong form is the more accurate, because its large terms cancel point by point."""
+        return (self.flux, self.source) if self.strong is None else (np.zeros_like(self.flux), self.strong)
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    solution: Solution
+    extent: Extent
+    landscape: Landscape
+
+    @classmethod
+    def of(cls, solution: Solution) -> Self:
+        return cls(solution, Extent.of(solution.profile), survey(solution.problem.potential))
+
+    @property
+    def p(self) -> float:
+        return self.solution.problem.p
+
+    @property
+    def conjugate(self) -> float:
+        return self.p / (self.p - 1)
+
+    @property
+    def center(self) -> Array:
+        return self.solution.profile.center
+
+    @property
+    def length(self) -> float:
+        return self.solution.mass / self.solution.kinetic ** (1 / self.p)
+
+    @property
+    def height(self) -> float:
+        return self.solution.peak
+
+    @property
+    def multiplier(self) -> float:
+        return self.solution.multiplier * self.length**self.p
+
+    @property
+    def coupling(self) -> float:
+        """The coefficient of |w|^(q−2) w."""
+        return self.height ** (self.solution.problem.q - self.p) * self.length**self.p
+
+    @property
+    def mass_unit(self) -> float:
+        return self.height * self.length ** (len(self.center) / self.p)
+
+    @property
+    def residual_unit(self) -> float:
+        """A dual norm in the user's units, over the same in the state's."""
+        return (self.mass_unit / self.length) ** (self.p - 1)
+
+    @cached_property
+    def radial(self) -> bool:
+        return concentric(self.solution.profile, self.landscape, self.length)
+
+    def on(self, nodes: Nodes, strong: bool) -> Terms:
+        """The terms at this rank's own nodes; a failure on one rank raises on all."""
+        with nodes.domain.ranks.jointly():
+            return self.at(nodes.points, strong)
+
+    def at(self, points: Array, strong: bool) -> Terms:
+        """The terms at mesh points (…, N), or at radii (…, 1)."""
+        shape, components = points.shape[:-1], points.shape[-1]
+        flat = points.reshape(-1, components)
+        table = np.zeros((3 + components, len(flat)))
+        for first in range(0, len(flat), _CHUNK):
+            self._tabulate(flat[first : first + _CHUNK], strong, table[:, first : first + _CHUNK])
+        values, potential, laplacian = (row.reshape(shape) for row in table[:3])
+        gradients = table[3:].T.reshape(points.shape)
+        flux = gradients * np.maximum(modulus(gradients), 1e-150)[..., None] ** (self.p - 2)
+        source = (potential - self.multiplier) * signed_power(values, self.p - 1)
+        source -= self.coupling * signed_power(values, self.solution.problem.q - 1)
+        return Terms(values, gradients, potential, flux, source, source - laplacian if strong else None)
+
+    def _tabulate(self, points: Array, strong: bool, table: Array) -> None:
+        """Fill the rows w, V, Δ_p w and ∇w."""
+        profile, components, p = self.solution.profile, points.shape[1], self.p
+        physical = self.center + self.length * points @ np.eye(components, len(self.center))
+        values, gradients = profile.sample(physical)
+        alive = ~(np.abs(values) < _UNDERFLOW * self.height)
+        potential = self.solution.problem.potential.unchecked(physical) * self.length**p
+        require_finite(potential[alive], physical[alive])
+        table[0, alive] = values[alive] / self.height
+        table[1] = np.where(alive, potential, np.nan_to_num(potential, nan=_WALL).clip(-_WALL, _WALL))
+        table[3:, alive] = gradients[alive, :components].T * (self.length / self.height)
+        if strong and alive.any():
+            laplacian = profile.p_laplacian(physical[alive], p)
+            assert laplacian is not None
+            table[2, alive] = laplacian * (self.length**p / self.height ** (p - 1))
+        for point in physical[~np.isfinite(table).all(axis=0)][:1]:
+            raise InputError(
+                f"The function or a derivative of it is not finite at {point}. Define it on all of space."
+            )

@@ -1,0 +1,14 @@
+"""When one radius tells everything about a profile in a potential."""
+
+import numpy as np
+
+from hybrid.problem.landscape import Landscape
+from hybrid.solution.profile import Profile
+
+
+def concentric(profile: Profile, landscape: Landscape, length: float) -> bool:
+    """Whether the profile, of about this length, and V are both radial about the same point, to rounding."""
+    middle = profile.center if landscape.constant else landscape.radial_center
+    if not profile.radial or middle is None:
+        return False
+    return bool(np.linalg.norm(middle - profile.center) <= 1e-12 * (length + np.linalg.norm(middle)))

@@ -1,0 +1,94 @@
+"""A user's torch function as a profile, with derivatives by autograd."""
+
+import copy
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import NoReturn
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hybrid.arrays import Array
+from hybrid.errors import InputError
+from hybrid.problem.potential import TorchFunction, call_on_points
+from hybrid.solution.profile import Profile
+
+_CHUNK = 4096  # points in one autograd graph
+
+
+def in_double_precision(function: TorchFunction) -> TorchFunction:
+    """A module's own float64 copy on the CPU, which further training does not change."""
+    if not callable(function):
+        raise InputError(f"A candidate must be a torch function or module, not {function!r}.")
+    if isinstance(function, torch.nn.Module):
+        return copy.deepcopy(function).to("cpu", torch.float64).eval().requires_grad_(False)
+    return function
+
+
+@dataclass(eq=False)
+class FunctionProfile(Profile):
+    kind = "candidate"
+
+    function: TorchFunction
+    center: Array
+    radial: bool = False
+    support: float = math.inf  # further from the centre it has underflowed, and may give ∞/∞
+
+    def values(self, points: Array) -> Array:
+        with torch.no_grad():
+            return self._map(points, lambda x: self._call(x)[:, None], 1)[:, 0]
+
+    def sample(self, points: Array) -> tuple[Array, Array]:
+        def jet(x: Tensor) -> Tensor:
+            values = self._call(x.requires_grad_())
+            return torch.column_stack([values, _derivative(values, x).nan_to_num(nan=0.0)])
+
+        with torch.enable_grad():
+            table = self._map(points, jet, 1 + len(self.center))
+        return table[:, 0], table[:, 1:]
+
+    def p_laplacian(self, points: Array, p: float) -> Array:
+        def divergence(x: Tensor) -> Tensor:
+            gradient = _derivative(self._call(x.requires_grad_()), x, again=True)
+            hessian = torch.stack([_derivative(column, x) for column in gradient.T], dim=1)
+            # Scaled first, because in a tail the gradient's square underflows long before the gradient.
+            largest = gradient.detach().abs().amax(dim=1, keepdim=True).clamp(min=1e-300)
+            scaled = gradient.detach() / largest
+            slope = torch.linalg.vector_norm(scaled, dim=1, keepdim=True).clamp(min=1)
+            along = torch.einsum("ni,nij,nj->n", scaled / slope, hessian, scaled / slope)
+            bending = torch.einsum("nii->n", hessian) + (p - 2) * along
+            return ((largest * slope) ** (p - 2) * bending[:, None]).nan_to_num(nan=0.0)
+
+        with torch.enable_grad():
+            return self._map(points, divergence, 1)[:, 0]
+
+    def to_arrays(self) -> NoReturn:
+        raise InputError(
+            "A candidate is a Python function, which cannot be saved. Save it with torch instead."
+        )
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> NoReturn:
+        raise InputError("A candidate is a Python function, which cannot be loaded.")
+
+    def _call(self, points: Tensor) -> Tensor:
+        return call_on_points(self.function, points, "A candidate")
+
+    def _map(self, points: Array, work: Callable[[Tensor], Tensor], columns: int) -> Array:
+        table = np.zeros((len(points), columns))
+        inside = np.flatnonzero(~(np.linalg.norm(points - self.center, axis=1) > self.support))
+        for first in range(0, len(inside), _CHUNK):
+            rows = inside[first : first + _CHUNK]
+            table[rows] = work(torch.tensor(points[rows], dtype=torch.float64, device="cpu")).detach().numpy()
+        return table
+
+
+def _derivative(values: Tensor, points: Tensor, again: bool = False) -> Tensor:
+    """Callers read NaN as zero: autograd gives it at single points, such as the centre of √(x·x)."""
+    if not values.requires_grad:
+        return torch.zeros_like(points)
+    return torch.autograd.grad(
+        values.sum(), points, retain_graph=True, create_graph=again, materialize_grads=True
+    )[0]

@@ -1,0 +1,98 @@
+"""Where a function that we know nothing about is concentrated, and whether it is radial there."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hybrid.arrays import Array
+from hybrid.errors import InputError
+from hybrid.problem.landscape import Landscape
+from hybrid.problem.sampling import star
+from hybrid.quadrature import Rule, gauss_panels, graded_edges, shells, sobol_lines, sphere
+from hybrid.solution.function import FunctionProfile
+from hybrid.solution.profile import Extent
+
+_FARTHEST = 1e12
+_NO_DECAY = (
+    "The candidate does not decay at infinity, or too slowly to have a mass. "
+    "Multiply it by a decaying factor such as exp(−√(1 + r²))."
+)
+
+
+def located(profile: FunctionProfile, p: float, landscape: Landscape, hint: Array | None) -> FunctionProfile:
+    """The profile with the barycentre of |u|^p as its centre, and with its symmetry and support."""
+    profile = replace(profile, center=_summit(profile, landscape.landmarks if hint is None else hint[None]))
+    for _ in range(12):
+        extent = decaying_extent(profile, p)
+        rule = _survey_rule(extent, p)
+        values = np.nan_to_num(profile.values(profile.center + rule.points)) / extent.heights.max()
+        density = rule.weights * np.abs(values) ** p
+        shift = density @ rule.points / density.sum()
+        profile = replace(profile, center=profile.center + shift)
+        blur = extent.core + np.linalg.norm(profile.center)
+        if np.linalg.norm(shift) < 1e-15 * blur:
+            break
+    profile = replace(profile, support=extent.radius_below(1e-150))
+    for middle in (landscape.radial_center, profile.center):
+        if middle is not None and np.linalg.norm(middle - profile.center) < 1e-6 * extent.core:
+            on_axis = np.linalg.norm(rule.points, axis=1)[:, None] * np.eye(1, extent.dim)
+            difference = profile.values(middle + rule.points) - profile.values(middle + on_axis)
+            if np.abs(difference).max() <= 2e-14 * extent.heights.max() * blur / extent.core:
+                return replace(profile, center=middle, radial=True)
+    return profile
+
+
+def decaying_extent(profile: FunctionProfile, p: float) -> Extent:
+    with np.errstate(over="ignore"):
+        extent = Extent.of(profile)
+    if not extent.reach(p, 1e-6) < min(_FARTHEST * extent.core, extent.radii[-1]):
+        raise InputError(_NO_DECAY)
+    return extent
+
+
+def _summit(profile: FunctionProfile, hints: Array) -> Array:
+    """A point near the largest |u|, found by looking around the best one so far at all distances."""
+    dim = len(profile.center)
+    axes = star(dim)
+    points = _first_sighting(profile, hints, axes)
+    steps = (np.geomspace(1e-12, 1e4, 100)[:, None, None] * axes).reshape(-1, dim)
+    height = 0.0
+    for _ in range(200):
+        heights = np.nan_to_num(np.abs(profile.values(points)), nan=0.0, posinf=np.inf)
+        best, last, height = points[np.argmax(heights)], height, heights.max()
+        if height == np.inf:
+            raise InputError(
+                f"The candidate is infinite at {best}. It must be bounded and decay at infinity."
+            )
+        if height <= 1.0001 * last:
+            return best
+        points = best + np.vstack([np.zeros(dim), steps])
+    raise InputError(_NO_DECAY)
+
+
+def _first_sighting(profile: FunctionProfile, hints: Array, axes: Array) -> Array:
+    """Points at some of which u has not underflowed, from ever denser clouds."""
+    rng = np.random.default_rng(0)
+    on_axes = (np.geomspace(1e-3, 1e4, 1000)[:, None, None] * axes).reshape(-1, axes.shape[1])
+    for count in (2**14, 2**17, 2**21):
+        directions = rng.normal(size=(count // len(axes) * 6, axes.shape[1]))
+        radii = np.geomspace(1e-1, 3e3, len(directions)) / np.linalg.norm(directions, axis=1)
+        cloud = radii[:, None] * directions
+        cloud[::2] = cloud[::2].round()  # where people put things
+        points = np.vstack([hints, hints[0] + on_axes, hints[0] + cloud])
+        seen = np.abs(profile.values(points)) > 0
+        if seen.any():
+            return points[seen]
+    raise InputError(
+        "The candidate is zero or NaN wherever it was tried. If it lies far away, give its center."
+    )
+
+
+def _survey_rule(extent: Extent, p: float) -> Rule:
+    reach = min(extent.reach(p, 1e-16), _FARTHEST * extent.core)
+    if extent.dim > 3:
+        return sobol_lines(extent.dim, extent.core, reach, 512, 32, np.random.default_rng(0))
+    directions = sphere(extent.dim, 29 if extent.dim == 3 else 255)
+    return shells(
+        *gauss_panels(graded_edges(extent.core, reach, 16 if extent.dim > 1 else 512), 6), directions
+    )
