@@ -121,6 +121,10 @@ def parse(text: str, dim: int, parameters: Mapping[str, float]) -> Node:
         raise InputError(f"The potential {text!r} cannot be read: {cause}.") from None
 
 
+def names_in(text: str) -> set[str]:
+    return {token for kind, token in _tokens(text) if kind == "name"}
+
+
 def evaluate(node: Node, points: Any, xp: ModuleType = np) -> Any:
     """The tree's value at points (..., dim), which are NumPy arrays or, with `xp=torch`, tensors."""
     match node.operation:
@@ -139,13 +143,18 @@ def _too_deep() -> InputError:
     )
 
 
-def _python_source(text: str) -> tuple[str, list[str]]:
-    """The text with Python's power operator, and with numbered names, so that `lambda` can be a parameter."""
+def _tokens(text: str) -> list[tuple[str | None, str]]:
+    """Each token's kind and text, with typographic signs and superscripts spelt out."""
     plain = str.maketrans(_SUPERSCRIPTS, "0123456789-")
     text = re.sub(
         f"[{_SUPERSCRIPTS}]+", lambda run: f"^({run[0].translate(plain)})", text.translate(_TYPOGRAPHY)
     )
-    tokens = [(match.lastgroup, match[0]) for match in _TOKEN.finditer(text)]
+    return [(match.lastgroup, match[0]) for match in _TOKEN.finditer(text)]
+
+
+def _python_source(text: str) -> tuple[str, list[str]]:
+    """The text with Python's power operator, and with numbered names, so that `lambda` can be a parameter."""
+    tokens = _tokens(text)
     if not tokens:
         raise InputError('The potential is empty. Write "0" for no potential.')
     for kind, token in tokens:
@@ -159,7 +168,7 @@ def _python_source(text: str) -> tuple[str, list[str]]:
         if ends_operand and (right_kind != "symbol" or (right == "(" and left_kind != "name")):
             remedy = f"{left}(…)" if left in FUNCTIONS else f"{left}*{right}"
             raise InputError(f"The potential has no operator between {left!r} and {right!r}. Write {remedy}.")
-    spellings = sorted({token for kind, token in tokens if kind == "name"})
+    spellings = sorted(names_in(text))
     numbered = {name: f"n{index}" for index, name in enumerate(spellings)} | {"^": "**"}
     words = [repr(float(token)) if kind == "number" else numbered.get(token, token) for kind, token in tokens]
     return " ".join(words), spellings

@@ -121,6 +121,7 @@ class MissingPotential(Potential):
     """Stands in a loaded problem for a callable, which cannot be saved."""
 
     dim: int
+    samples: tuple[tuple[float, ...], ...] = field(default=(), repr=False)  # rows (x₁, …, x_N, V(x))
 
     def unchecked(self, points: Array) -> NoReturn:
         self._refuse()

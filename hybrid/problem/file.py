@@ -1,0 +1,142 @@
+"""The problem file: TOML with the keys of `Problem`, a [parameters] table and a [solver] table."""
+
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from hybrid.errors import InputError
+from hybrid.problem.expression import names_in
+from hybrid.problem.problem import Problem
+from hybrid.problem.settings import Settings
+from hybrid.problem.spelling import unknown_name
+
+MAX_BYTES = 1_000_000
+
+_EXPECTED = {"potential": "a formula in quotes", "parameters": "a table", "solver": "a table"}
+_SOLVER_KEYS = tuple(Settings.__dataclass_fields__)
+# What a line that is not TOML looks like, and the remedy.
+_SLIPS = {
+    r"[“”„‘’«»]": 'Use straight quotes ("), not typographic ones.',
+    r"=\s*\[?\s*[−–—]": "Use a plain hyphen (-) as the minus sign.",
+    r"[\u00a0\u2009\u202f\u200b\ufeff]": "It has a no-break or invisible space: retype its spaces.",
+    r"=\s*[-+]?\d+,\d": "Write decimals with a point, as in 4.2, and lists in brackets, as in [1, 2].",
+    r"=\s*[-+]?(\.\d|\d+\.(?!\d))": "Write a digit on both sides of the decimal point, as in 0.5 or 4.0.",
+    r"^\s*(potential|method|accuracy|symmetry|state|device|mesh)\s*=\s*[^\"'\s]": "Put the value in quotes.",
+    r"=\s*[-+]?[\d.]+\s*[*/^]": "Give one number here, not a formula.",
+    r"\\": "Write paths with forward slashes.",
+}
+
+
+class _Contents(BaseModel):
+    """The shape of the file. `Problem` and `Settings` judge the values."""
+
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    dim: int | float | None = None
+    p: float | None = None
+    q: float | None = None
+    mass: float | None = None
+    multiplier: float | None = None
+    potential: str | float | None = None
+    parameters: dict[str, float] = {}
+    solver: dict[str, Any] = {}
+
+
+def read_problem(path: str | os.PathLike[str], **changes: Any) -> tuple[Problem, dict[str, Any]]:
+    """The file's problem, with `changes` to its keys, and its [solver] table as keywords for `solve`."""
+    file = Path(path)
+    keys = _validated(_parsed(file), file)
+    solver = keys.pop("solver", {})
+    if isinstance(solver.get("mesh"), str):
+        solver["mesh"] = str(file.parent / Path(solver["mesh"]).expanduser())
+    return pose(keys, changes), solver
+
+
+def pose(keys: Mapping[str, Any], changes: Mapping[str, Any]) -> Problem:
+    """The problem with `changes` laid over `keys`. A new mass removes a multiplier, and vice versa."""
+    dropped = dict.fromkeys(("mass", "multiplier")) if changes.keys() & {"mass", "multiplier"} else {}
+    known, changed = keys.get("parameters", {}), changes.get("parameters", {})
+    problem = Problem(**{**keys, **dropped, **changes, "parameters": {**known, **changed}})
+    text = problem.description()["potential"]
+    # A mistyped parameter would leave the intended one at its old value.
+    for name in changed:
+        if name not in known and text is not None and name not in names_in(text):
+            if known:
+                raise InputError(unknown_name("parameter", name, known))
+            raise InputError(f"The potential {text!r} does not use the parameter {name!r}. Leave it out.")
+    return problem
+
+
+def _parsed(file: Path) -> dict[str, Any]:
+    try:
+        with file.open("rb") as stream:
+            data = stream.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise InputError(f"{file} is too large for a problem file: the limit is {MAX_BYTES} bytes.")
+        text = data.decode("utf-8-sig")
+        return tomllib.loads(text)
+    except OSError as error:
+        raise InputError(f"The problem file {file} cannot be read: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8, not as UTF-16 or ANSI.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{file} is not valid TOML: {error}.{_advice(text, str(error))}") from None
+    except (RecursionError, ValueError):
+        raise InputError(f"{file} has a value that is nested too deeply or is too long.") from None
+
+
+def _advice(text: str, complaint: str) -> str:
+    if "\0" in text:
+        return " Save it as UTF-8, not as UTF-16."
+    if re.search("\r(?!\n)", text):
+        return " Save it with LF or CRLF line ends."
+    place = re.search(r"at line (\d+)", complaint)
+    line = text.split("\n")[int(place[1]) - 1 if place else -1].rstrip("\r")
+    remedies = [remedy for slip, remedy in _SLIPS.items() if re.search(slip, line.partition("#")[0])]
+    if complaint.startswith(("Cannot overwrite", "Cannot declare")):
+        remedies = ["Give each key and each table once."]
+    return f" The line reads {line[:120]!r}. {(remedies or ['Each line must be key = value.'])[0]}"
+
+
+def _validated(table: dict[str, Any], file: Path) -> dict[str, Any]:
+    _refuse_misplaced_keys(table, file)
+    try:
+        keys = _Contents.model_validate(table).model_dump(exclude_unset=True)
+    except ValidationError as failure:
+        error = failure.errors()[0]
+        key = str(error["loc"][0])
+        if error["type"] == "extra_forbidden":
+            meant = "multiplier" if key.lower() in ("lambda", "λ") else "dim" if key.lower() == "n" else None
+            message = unknown_name("key", key, _Contents.model_fields, f" in {file}", meant)
+            raise InputError(message) from None
+        if key == "parameters" and len(error["loc"]) > 1:
+            key = f"the parameter {error['loc'][1]}"
+        expected = _EXPECTED.get(key, "a number without quotes")
+        raise InputError(f"In {file}, {key} must be {expected}, not {error['input']!r}.") from None
+    for name in keys.get("solver", {}):
+        if name not in _SOLVER_KEYS:
+            raise InputError(unknown_name("key", name, _SOLVER_KEYS, f" under [solver] in {file}"))
+    return keys
+
+
+def _refuse_misplaced_keys(table: dict[str, Any], file: Path) -> None:
+    """In TOML, a key that is added at the end of a file belongs to the last table."""
+    parameters, solver = (
+        table[name] if isinstance(table.get(name), dict) else {} for name in ("parameters", "solver")
+    )
+    used = names_in(str(table.get("potential", "")))
+    strays = [name for name in parameters if name not in used]
+    for section, names in (("parameters", strays), ("solver", solver)):
+        for name in names:
+            if name in _Contents.model_fields:
+                raise InputError(
+                    f"In {file}, {name} stands under [{section}]. Move it above the first table."
+                )
+    for name in [*table, *strays]:
+        if name in _SOLVER_KEYS:
+            raise InputError(f"In {file}, {name} is a solver setting. Move it under [solver].")
