@@ -70,6 +70,26 @@ class Ranks:
                 raise failure
 
     @contextmanager
+    def failing_together(self, patience: float = 10.0) -> Iterator[None]:
+        """Let a `HybridError` out only if every rank meets one. Otherwise print it and end the job."""
+        if self.size == 1:
+            yield
+            return
+        aside = self.communicator.Dup()  # the others may be inside a collective call on the original
+        try:
+            yield
+        except HybridError as error:
+            arrival, deadline = aside.Ibarrier(), time.monotonic() + patience
+            while not arrival.Test():
+                time.sleep(0.005)
+                if time.monotonic() > deadline:
+                    print(f"Error on rank {self.rank}: {error}", file=sys.stderr)
+                    self.abort(error.exit_status)
+            aside.Free()
+            raise
+        aside.Free()
+
+    @contextmanager
     def sharing_cores(self) -> Iterator[None]:
         """Hold BLAS and torch to this rank's share of its machine, unless OMP_NUM_THREADS is set."""
         host, cores = socket.gethostname(), _usable_cores()

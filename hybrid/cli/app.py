@@ -1,0 +1,83 @@
+"""Parse the arguments, run one command on every rank, and turn what comes of it into output and a status."""
+
+import gc
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+from typing import NoReturn
+
+from cyclopts import App, CycloptsError, Parameter
+
+from hybrid import __version__
+from hybrid.cli import export, plot, solve, verify
+from hybrid.cli.output import Outcome, progress_shown, stdout_reserved
+from hybrid.errors import HybridError, InputError
+from hybrid.parallel import ALONE, Ranks, world
+
+# Every rank calls the function, which returns an Outcome. Its module imports nothing heavy at the top.
+COMMANDS = (solve.solve, verify.verify, plot.plot, export.export)
+
+_INTERRUPTED = 130
+
+app = App(
+    name="hybrid",
+    help="Standing waves of nonlinear Schrödinger equations at a prescribed mass.",
+    help_epilogue="Exit status: 0 solved, 2 bad input, 3 no solution or not converged.",
+    help_format="rich",
+    version=__version__,
+    default_parameter=Parameter(negative=(), show_default=False),
+)
+for position, function in enumerate(COMMANDS):
+    app.command(function, sort_key=position)
+
+
+def main() -> NoReturn:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    status = run(sys.argv[1:])
+    sys.stdout.flush()
+    os.dup2(2, 1)  # C libraries also print as they shut down
+    gc.freeze()  # or the interpreter searches all of torch for garbage before it exits
+    sys.exit(status)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """The exit status of `hybrid ARGUMENTS`."""
+    ranks = ALONE
+    try:
+        ranks = world()
+        with ranks.failing_together():
+            outcome = _dispatch(arguments, ranks)
+        if outcome and ranks.rank == 0:
+            outcome.show()
+        if outcome and outcome.failure:
+            raise outcome.failure
+    except HybridError as error:
+        if ranks.rank == 0:
+            print(f"Error: {error}", file=sys.stderr, flush=True)
+        return error.exit_status
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        ranks.abort(_INTERRUPTED)
+        return _INTERRUPTED
+    except Exception:
+        traceback.print_exc()
+        ranks.abort(1)
+        return 1
+    return 0
+
+
+def _dispatch(arguments: Sequence[str], ranks: Ranks) -> Outcome | None:
+    if not arguments:
+        raise InputError("No command is given. `hybrid --help` lists them.")
+    try:
+        command, bound, _ = app.parse_args(list(arguments), print_error=False, exit_on_error=False)
+    except CycloptsError as error:
+        subcommand = " ".join(["hybrid", *(error.command_chain or ())])
+        raise InputError(f"{str(error).strip()} See `{subcommand} --help`.") from None
+    if command in (app.help_print, app.version_print):
+        if ranks.rank == 0:
+            command(*bound.args, **bound.kwargs)
+        return None
+    with stdout_reserved(), progress_shown(ranks), ranks.sharing_cores():
+        return command(*bound.args, **bound.kwargs)

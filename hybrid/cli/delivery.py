@@ -1,0 +1,52 @@
+"""Commands that make files from a saved solution: one rank does the work, and replaces nothing unasked."""
+
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from hybrid.cli.output import Outcome, Section
+from hybrid.errors import InputError
+from hybrid.parallel import world
+from hybrid.solution import Solution
+
+
+def deliver(
+    folder: Path,
+    make: Callable[[Solution], Mapping[str, bytes]],
+    *,
+    into: Path | None,
+    overwrite: bool,
+    as_json: bool,
+) -> Outcome:
+    """Write the files that `make` returns by name, into another folder or as the solution's attachments."""
+    from hybrid import storage
+
+    def work() -> list[str]:
+        solution = storage.load(folder)
+        files = make(solution)
+        if into:
+            _write(into, files, overwrite)
+        elif files:
+            storage.attach(solution, folder, files)
+        return [str((into or folder) / name) for name in files]
+
+    written = world().on_first(work)
+    return Outcome({"files": written}, [Section("Written", sentences=written)] if written else [], as_json)
+
+
+def _write(folder: Path, files: Mapping[str, bytes], overwrite: bool) -> None:
+    try:
+        for name, data in files.items():
+            file = folder / name
+            if not overwrite and os.path.lexists(file) and file.read_bytes() != data:
+                raise InputError(f"{file} exists. Choose another --out, or replace it with --overwrite.")
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, data in files.items():
+            partial = folder / f".{name}.{os.getpid()}.partial"
+            try:
+                partial.write_bytes(data)
+                partial.replace(folder / name)
+            finally:
+                partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}. Choose another --out.") from error

@@ -1,0 +1,103 @@
+"""The options that commands share: the problem, the solver's settings, and how they override a file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Group, Parameter, Token
+
+from hybrid.errors import InputError
+from hybrid.problem import Problem, Settings
+from hybrid.problem.settings import Accuracy, Method, Symmetry, WantedState
+
+
+def number(text: str, subject: str = "The value") -> int | float:
+    plain = text.strip().replace("−", "-").replace("–", "-")
+    try:
+        return int(plain) if plain.removeprefix("-").isdigit() else float(plain)
+    except ValueError:
+        hint = "Write decimals with a point, as in 4.2." if "," in text else "Write it as in 4, 0.5 or 1e-3."
+        raise InputError(f"{subject} is {text!r}, which is not a number. {hint}") from None
+
+
+def _converted(_: type, tokens: Sequence[Token]) -> int | float:
+    return number(tokens[0].value)
+
+
+# cyclopts' own conversion would round `--dim 2.5`; the range of a value is for its user to check.
+Number = Annotated[float | None, Parameter(converter=_converted)]
+Text = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
+JsonFlag = Annotated[bool, Parameter(name="--json", help="Print one JSON object instead of the summary.")]
+
+
+@Parameter(name="*", group=Group("Problem", sort_key=1))
+@dataclass(frozen=True, kw_only=True)
+class ProblemOptions:
+    dim: Number = None
+    "The dimension N; 3 unless given."
+    p: Number = None
+    "The exponent of the p-Laplacian; 2 unless given."
+    q: Number = None
+    "The exponent of the nonlinearity, between p and the Sobolev exponent. The cubic equation has 4."
+    mass: Number = None
+    "The norm ‖u‖_p, not its p-th power."
+    multiplier: Number = None
+    "λ, in place of the mass."
+    potential: Text = None
+    'A formula in r, x y z or x1 … xN, such as "-exp(-r^2)"; 0 unless given.'
+    param: tuple[str, ...] = ()
+    "NAME=VALUE for a parameter of the potential. Repeat it for each."
+
+    def changes(self) -> dict[str, Any]:
+        parameters = {}
+        for assignment in self.param:
+            name, equals, value = (part.strip() for part in assignment.partition("="))
+            if not equals or "=" in value:
+                raise InputError(f"--param takes one NAME=VALUE, as in --param depth=2, not {assignment!r}.")
+            parameters[name] = number(value, f"The parameter {name}")
+        return _given(vars(self) | {"param": None, "parameters": parameters})
+
+
+@Parameter(name="*", group=Group("Solver", sort_key=2))
+@dataclass(frozen=True, kw_only=True)
+class SolverOptions:
+    method: Method | None = None
+    "How to solve; ritz, the neural solver, unless given."
+    accuracy: Accuracy | None = None
+    "How far to refine."
+    seed: Number = None
+    "Of the network's first weights and of Monte-Carlo nodes; 0 unless given."
+    symmetry: Symmetry | None = None
+    "Whether to look among radial functions only."
+    center: Text = None
+    "Where to start, as x,y,z."
+    state: WantedState | None = None
+    "Which solution, where one mass has two."
+    device: str | None = None
+    "The torch device, such as cuda; cpu unless given."
+    mesh: Path | None = None
+    "Your own gmsh file, for the finite elements."
+
+    def changes(self) -> dict[str, Any]:
+        changes = _given(vars(self))
+        if self.center is not None:
+            coordinates = self.center.strip("()[] ").split(",")
+            changes["center"] = [number(text, "A coordinate of --center") for text in coordinates]
+        return changes
+
+
+NO_PROBLEM_OPTIONS = ProblemOptions()
+NO_SOLVER_OPTIONS = SolverOptions()
+
+
+def posed(file: Path | None, problem: ProblemOptions, solver: SolverOptions) -> tuple[Problem, Settings]:
+    """What the file asks, with the options laid over it."""
+    from hybrid.problem.file import pose, read_problem  # pydantic is slow to import
+
+    asked, keywords = read_problem(file, **problem.changes()) if file else (pose({}, problem.changes()), {})
+    return asked, Settings.from_keywords(**keywords | solver.changes())
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}

@@ -1,0 +1,97 @@
+"""What goes where: progress to standard error, and one summary or one JSON object to standard output."""
+
+import ctypes
+import json
+import logging
+import math
+import os
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hybrid.errors import HybridError
+from hybrid.parallel import Ranks
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    rows: Sequence[tuple[str, str]] = ()
+    sentences: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a command has to say. A `failure` came after the results, and sets the exit status."""
+
+    figures: Mapping[str, Any]
+    sections: Sequence[Section]
+    as_json: bool = False
+    failure: HybridError | None = None
+
+    def show(self) -> None:
+        if self.as_json:
+            print(json_text(self.figures), end="", flush=True)
+            return
+        from rich.console import Console
+
+        console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+        width = max((len(label) for section in self.sections for label, _ in section.rows), default=0)
+        for position, section in enumerate(self.sections):
+            console.print(("\n" if position else "") + section.title, style="bold")
+            for line in [*(f"{label:{width}}  {text}" for label, text in section.rows), *section.sentences]:
+                console.print(f"  {line}")
+
+
+def json_text(figures: Mapping[str, Any]) -> str:
+    """Standard JSON: a figure that is not finite becomes null."""
+    return json.dumps(_standard(figures), indent=2, allow_nan=False) + "\n"
+
+
+def _standard(value: Any) -> Any:
+    match value:
+        case Mapping():
+            return {key: _standard(item) for key, item in value.items()}
+        case np.ndarray() | np.generic():
+            return _standard(value.tolist())
+        case tuple() | list():
+            return [_standard(item) for item in value]
+        case float() if not math.isfinite(value):
+            return None
+    return value
+
+
+@contextmanager
+def stdout_reserved() -> Iterator[None]:
+    """Send to standard error whatever is printed meanwhile, by gmsh, PETSc and the compiler too."""
+    sys.stdout.flush()
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        ctypes.CDLL(None).fflush(None)
+        os.dup2(kept, 1)
+        os.close(kept)
+
+
+@contextmanager
+def progress_shown(ranks: Ranks) -> Iterator[None]:
+    logger = logging.getLogger("hybrid")
+    handler = logging.StreamHandler(sys.stderr) if ranks.rank == 0 else logging.NullHandler()
+    level, propagate = logger.level, logger.propagate
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+        logger.propagate = propagate

@@ -1,0 +1,95 @@
+"""`hybrid solve`."""
+
+import dataclasses
+import logging
+from pathlib import Path
+
+from hybrid import api
+from hybrid.cli import summary
+from hybrid.cli.options import (
+    NO_PROBLEM_OPTIONS,
+    NO_SOLVER_OPTIONS,
+    JsonFlag,
+    ProblemOptions,
+    SolverOptions,
+    posed,
+)
+from hybrid.cli.output import Outcome, Section, json_text
+from hybrid.errors import HybridError
+from hybrid.parallel import world
+from hybrid.solution import Solution
+
+_log = logging.getLogger(__name__)
+
+
+def solve(
+    file: Path | None = None,
+    /,
+    *,
+    problem: ProblemOptions = NO_PROBLEM_OPTIONS,
+    solver: SolverOptions = NO_SOLVER_OPTIONS,
+    start: Path | None = None,
+    verify: bool = False,
+    out: Path | None = None,
+    overwrite: bool = False,
+    as_json: JsonFlag = False,
+) -> Outcome:
+    """Find one solution of −Δ_p u + V u^(p−1) = λ u^(p−1) + u^(q−1), at a given mass or multiplier.
+
+    Args:
+        file: A problem file in TOML. Options override it.
+        start: The folder of an earlier solution to start from.
+        verify: Judge the solution by finite elements.
+        out: The folder for the solution, its report and its picture.
+        overwrite: Replace the result of another problem in that folder. Your own files always stay.
+    """
+    from hybrid import storage
+
+    ranks = world()
+    with ranks.jointly():
+        asked, settings = posed(file, problem, solver)
+        mesh = None
+        if verify:
+            if not api.SOLVERS[settings.method].uses_mesh:
+                mesh, settings = settings.mesh, dataclasses.replace(settings, mesh=None)
+            api.require_verifiable(mesh)
+        if out and ranks.rank == 0:
+            extras = (storage.REPORT, storage.PICTURE)
+            storage.require_room(out, asked, settings, overwrite=overwrite, attachments=extras)
+
+    solution = api.solve(asked, **vars(settings), start=start)
+    figures, sections = solution.figures(), summary.of_solution(solution)
+    failure: HybridError | None = None
+    if out:
+        try:
+            ranks.on_first(lambda: solution.save(out, overwrite=overwrite))
+        except HybridError as error:
+            return Outcome(figures, sections, as_json, error)
+    if verify:
+        try:
+            with ranks.failing_together():
+                verification = api.verify(solution, accuracy=settings.accuracy, mesh=mesh)
+            figures["verification"] = verification.figures()
+            sections.append(summary.of_verification(verification))
+        except HybridError as error:
+            kept = f" and is saved in {out}" if out else ""
+            failure = type(error)(f"The solution passed its own checks{kept}, but is not verified. {error}")
+            figures["verification"] = None
+    if out and ranks.rank == 0:
+        files = {storage.REPORT: json_text(figures).encode()}
+        storage.attach(solution, out, files)
+        drawn = [storage.PICTURE] if _attach_picture(solution, out) else []
+        sections.append(Section(f"Saved in {out}, with {' and '.join([*files, *drawn])}"))
+    return Outcome(figures, sections, as_json, failure)
+
+
+def _attach_picture(solution: Solution, out: Path) -> bool:
+    from hybrid import storage, view
+
+    _log.info("Drawing the picture")
+    try:
+        storage.attach(solution, out, {storage.PICTURE: view.picture(solution, "state")})
+    except Exception as error:  # a graphics driver's fault says nothing against the solution
+        _log.warning("The solution is saved, but its picture is not: %s", error)
+        return False
+    return True

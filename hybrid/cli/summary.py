@@ -1,0 +1,114 @@
+"""A solution and its verification in words."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from hybrid.cli.output import Section
+from hybrid.problem.potential import Formula
+from hybrid.solution import Solution
+
+if TYPE_CHECKING:
+    from hybrid.bridge import Verification
+
+_STATES = {
+    "minimizer": "minimizer (the mass falls as λ rises)",
+    "mountain-pass": "mountain pass (the mass rises with λ)",
+    "critical": "critical (the mass does not change with λ)",
+    None: "not determined",
+}
+
+
+def of_problem(solution: Solution) -> Section:
+    problem = solution.problem
+    given = f"mass {problem.mass:.12g}" if problem.mass else f"multiplier {problem.multiplier:.12g}"
+    formula = problem.potential.text if isinstance(problem.potential, Formula) else "a Python callable"
+    rows = [
+        ("equation", f"N = {problem.dim}, p = {problem.p:g}, q = {problem.q:g} (mass-{problem.regime})"),
+        ("given", given),
+        ("potential", " ".join(formula.split())),
+    ]
+    if problem.parameters:
+        rows.append(("parameters", ", ".join(f"{name} = {x:.12g}" for name, x in problem.parameters.items())))
+    return Section("Problem", rows)
+
+
+def of_solution(solution: Solution) -> list[Section]:
+    assert solution.settings is not None
+    stderr = "" if solution.energy_stderr is None else f" ± {solution.energy_stderr:.1e} (standard error)"
+    rows = [
+        ("energy", f"{solution.energy:.10g}{stderr}"),
+        ("multiplier", f"{solution.multiplier:.10g}"),
+        ("mass", f"{solution.mass:.10g}"),
+        ("peak", f"{solution.peak:.7g}"),
+        ("center", _center(solution)),
+        ("state", _STATES[solution.state]),
+    ]
+    shape = "radial" if solution.profile.radial else "no symmetry assumed"
+    title = f"Solution ({solution.settings.method}, {shape}, {solution.seconds:.1f} s)"
+    checks = [
+        (name.replace("_", " "), _figure(x)) for name, x in solution.diagnostics.items() if x is not None
+    ]
+    sentences = [sentence for sentence in (_translation(solution), _other_solution(solution)) if sentence]
+    return [of_problem(solution), Section(title, rows, sentences), Section("Diagnostics", checks)]
+
+
+def of_verification(verification: "Verification") -> Section:
+    figures = {name: value for name, value in verification.figures().items() if value is not None}
+    rows = []
+    bounds = [
+        f"{words} {figures[name]:.3e}"
+        for name, words in (("residual_lower", "at least"), ("residual_upper", "at most"))
+        if name in figures
+    ]
+    if bounds:
+        rows.append(("residual", f"{', '.join(bounds)} (dual norm, on the whole space)"))
+    if "residual_strong" in figures:
+        rows.append(("strong residual", f"{figures['residual_strong']:.3e}"))
+    if "error_l2" in figures:
+        rows.append(("error", f"about {figures['error_l2']:.1e} (estimated, relative, in L²)"))
+    if "morse_index" in figures:
+        rows.append(("Morse index", f"{figures['morse_index']} (negative eigenvalues of L₊)"))
+    if "stable" in figures:
+        rows.append(("stability", _stability(figures["stable"], figures.get("growth_rate"))))
+    effort = f"{figures['dofs']:,} unknowns, {figures['ranks']} rank(s), {figures['seconds']:.1f} s"
+    return Section(f"Verification by finite elements ({effort})", rows, verification.notes)
+
+
+def _figure(value: Any) -> str:
+    return f"{value:.0f}" if float(value).is_integer() and abs(value) < 1e9 else f"{value:.3g}"
+
+
+def _center(solution: Solution) -> str:
+    """To a millionth of the state's width, so that rounding noise reads as zero."""
+    width = solution.mass / solution.kinetic ** (1 / solution.problem.p)
+    decimals = 6 - round(math.log10(width))
+    return "(" + ", ".join(f"{round(x, decimals) + 0.0:.12g}" for x in solution.center) + ")"
+
+
+def _translation(solution: Solution) -> str | None:
+    if solution.translation_saddle:
+        return "It is a translation saddle: a true solution, but moving it lowers its energy."
+    return None if solution.translation_saddle is None else "Moving it does not lower its energy."
+
+
+def _other_solution(solution: Solution) -> str | None:
+    """Above the critical exponent, a trap or a well that binds has two solutions at each small mass."""
+    from hybrid.problem.landscape import survey
+
+    problem = solution.problem
+    if problem.regime != "supercritical":
+        return None
+    mass = "" if problem.mass else f"--mass {solution.mass:.10g} "
+    if solution.state == "minimizer":
+        return f"This mass also has an unstable mountain pass: {mass}--state mountain-pass finds it."
+    if solution.state == "mountain-pass" and survey(problem.potential).limit == math.inf:
+        return f"This mass also has a local minimizer of lower energy: {mass}--state minimizer finds it."
+    return None
+
+
+def _stability(stable: bool, growth_rate: float | None) -> str:
+    if stable:
+        return "stable: no small perturbation grows"
+    if growth_rate:
+        return f"unstable: a small perturbation grows as exp({growth_rate:.5g} t)"
+    return "unstable, though no perturbation grows exponentially"

@@ -1,0 +1,40 @@
+"""`hybrid verify`."""
+
+import logging
+from pathlib import Path
+
+from hybrid import api
+from hybrid.cli import summary
+from hybrid.cli.options import JsonFlag
+from hybrid.cli.output import Outcome, json_text
+from hybrid.errors import InputError
+from hybrid.parallel import world
+from hybrid.problem.settings import Accuracy
+
+_log = logging.getLogger(__name__)
+
+
+def verify(
+    folder: Path, /, *, accuracy: Accuracy = "default", mesh: Path | None = None, as_json: JsonFlag = False
+) -> Outcome:
+    """Judge a saved solution by finite elements: residual bounds, error estimate and spectrum.
+
+    Args:
+        folder: What `hybrid solve --out` wrote. Its report is updated.
+        accuracy: How fine a mesh to use.
+        mesh: Your own gmsh file.
+    """
+    from hybrid import storage
+
+    ranks = world()
+    with ranks.jointly():
+        solution = storage.load(folder)
+    verification = api.verify(solution, accuracy=accuracy, mesh=mesh)
+    if ranks.rank == 0:
+        report = json_text(solution.figures() | {"verification": verification.figures()})
+        try:
+            storage.attach(solution, folder, {storage.REPORT: report.encode()})
+        except InputError as error:
+            _log.warning("The report is not updated. %s", error)
+    sections = [summary.of_problem(solution), summary.of_verification(verification)]
+    return Outcome(verification.figures(), sections, as_json)

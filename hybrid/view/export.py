@@ -1,0 +1,97 @@
+"""A solution sampled on a grid around the state, in the formats of other programs."""
+
+import tempfile
+from collections.abc import Iterable
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Literal, Self
+
+import numpy as np
+
+from hybrid.arrays import Array
+from hybrid.errors import InputError
+from hybrid.problem.problem import finite_number
+from hybrid.solution import Solution
+from hybrid.view.frame import Frame, axis_names, grid, potential_at
+
+Format = Literal["vtu", "xdmf", "csv", "npz"]
+
+MAX_POINTS = 10_000_000
+
+_DEFAULT_POINTS = {1: 1025, 2: 257, 3: 65}
+_CELLS = {1: "line", 2: "quad", 3: "hexahedron"}
+# A cell's corners in VTK's order; a quadrilateral has the first four, and a line the first two.
+_CORNERS = np.array([[x, y, z] for z in (0, 1) for x, y in ((0, 0), (1, 0), (1, 1), (0, 1))])
+
+
+def exported(
+    solution: Solution,
+    formats: Iterable[Format] = ("vtu",),
+    *,
+    stem: str = "solution",
+    points: float | None = None,
+    radius: float | None = None,
+) -> dict[str, bytes]:
+    """The files' contents by name. Above three dimensions, the grid spans the first three axes."""
+    samples = _Samples.of(solution, points, radius)
+    writers = {"vtu": samples.as_mesh, "xdmf": samples.as_mesh, "csv": samples.as_csv, "npz": samples.as_npz}
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in formats:
+            writers[name](Path(scratch, f"{stem}.{name}"))
+        return {file.name: file.read_bytes() for file in sorted(Path(scratch).iterdir())}
+
+
+@dataclass(frozen=True)
+class _Samples:
+    count: int  # along each axis
+    points: Array
+    gradient: Array
+    scalars: dict[str, Array]
+
+    @classmethod
+    def of(cls, solution: Solution, count: float | None, radius: float | None) -> Self:
+        axes = min(solution.problem.dim, 3)
+        count = _DEFAULT_POINTS[axes] if count is None else finite_number("points", count)
+        most = int(MAX_POINTS ** (1 / axes))
+        if not 2 <= count <= most or count != int(count):
+            raise InputError(f"points counts along one axis, and must be a whole number from 2 to {most}.")
+        frame = Frame.around(solution, 1e-3)
+        if radius is not None:
+            if finite_number("radius", radius) <= 0:
+                raise InputError(f"radius must be positive, not {radius:g}.")
+            frame = Frame(frame.center, radius)
+        points = frame.points(grid(int(count), axes))
+        values, gradient = solution.profile.sample(points)
+        potential = potential_at(solution, points)
+        scalars = {"u": values} if potential is None else {"u": values, "potential": potential}
+        return cls(int(count), points, gradient, scalars)
+
+    @property
+    def axes(self) -> int:
+        return min(self.points.shape[1], 3)
+
+    def as_mesh(self, file: Path) -> None:
+        if not (find_spec("meshio") and find_spec("h5py")):
+            raise InputError("VTU and XDMF files need meshio and h5py. Install them, or export CSV or NPZ.")
+        import meshio
+
+        numbers = np.arange(len(self.points)).reshape((self.count,) * self.axes)
+        first_corners = numbers[(slice(-1),) * self.axes].reshape(-1, 1)
+        cells = first_corners + _CORNERS[: 2**self.axes] @ self.count ** np.arange(3)
+        points, gradient = (
+            np.pad(vectors[:, :3], ((0, 0), (0, 3 - self.axes))) for vectors in (self.points, self.gradient)
+        )
+        fields = self.scalars | {"gradient": gradient}
+        meshio.Mesh(points, [(_CELLS[self.axes], cells)], point_data=fields).write(file)
+
+    def as_csv(self, file: Path) -> None:
+        header = ",".join([*axis_names(self.points.shape[1]), *self.scalars])
+        table = np.column_stack([self.points, *self.scalars.values()])
+        np.savetxt(file, table, fmt="%.17g", delimiter=",", header=header, comments="")
+
+    def as_npz(self, file: Path) -> None:
+        shape = np.full(self.axes, self.count)
+        np.savez(
+            file, allow_pickle=False, points=self.points, gradient=self.gradient, shape=shape, **self.scalars
+        )

@@ -1,0 +1,65 @@
+"""The part of space that a picture shows, and the fields on it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from hybrid.arrays import Array
+from hybrid.problem.potential import MissingPotential
+from hybrid.solution import Extent, Solution
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A cube around the state. Its own coordinates run from −1 to 1 along the first axes of space."""
+
+    center: Array
+    radius: float
+
+    @classmethod
+    def around(cls, solution: Solution, fraction: float = 0.04) -> Self:
+        """Out to where u has fallen to `fraction` of its peak."""
+        return cls(np.array(solution.profile.center), Extent.of(solution.profile).radius_below(fraction))
+
+    def points(self, local: Array) -> Array:
+        return self.center + self.radius * np.pad(local, ((0, 0), (0, len(self.center) - local.shape[1])))
+
+    def limits(self, axis: int) -> tuple[float, float]:
+        return self.center[axis] - self.radius, self.center[axis] + self.radius
+
+
+def grid(count: int, axes: int) -> Array:
+    """count^axes points in a frame's coordinates; the first axis varies fastest, as in VTK."""
+    ticks = np.meshgrid(*[np.linspace(-1, 1, count)] * axes, indexing="ij")
+    return np.stack([tick.ravel() for tick in reversed(ticks)], axis=1)
+
+
+def axis_names(dim: int) -> list[str]:
+    return list("xyz"[:dim]) if dim <= 3 else [f"x{axis + 1}" for axis in range(dim)]
+
+
+def potential_at(solution: Solution, points: Array) -> Array | None:
+    """V, with NaN where it is singular; None if it was a callable that has not been given back."""
+    if isinstance(solution.problem.potential, MissingPotential):
+        return None
+    values = solution.problem.potential.unchecked(points)
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+def colour_range(values: Array | None) -> tuple[float, float] | None:
+    """Limits that a singularity does not stretch; None if there is nothing to see."""
+    if values is None:
+        return None
+    least, low, high, most = np.nanpercentile(values, [0, 0.5, 99.5, 100])
+    if least == most:
+        return None
+    return (low, high) if most - least > 3 * (high - low) > 0 else (least, most)
+
+
+def caption(solution: Solution) -> str:
+    problem = solution.problem
+    return (
+        f"N = {problem.dim},  p = {problem.p:g},  q = {problem.q:g}:   mass {solution.mass:.7g},  "
+        f"λ = {solution.multiplier:.7g},  energy {solution.energy:.7g}"
+    ).replace("-", "−")
