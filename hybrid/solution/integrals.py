@@ -1,6 +1,7 @@
 """The integrals of a profile on a rule, and the identities that a solution must satisfy between them."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
@@ -68,6 +69,20 @@ class Integrals:
         summit = max(ranks.gather((abs(values[top]), local.points[top])), key=lambda pair: pair[0])[1]
         scalars = (norm, kinetic, interaction, potential_energy, virial)
         return cls(problem, *scalars, force, profile.center + shift, (stiffness + stiffness.T) / 2, summit)
+
+    @classmethod
+    def mean(cls, parts: Sequence[Self]) -> Self:
+        """Over independent Monte-Carlo rules."""
+        names = [field.name for field in fields(cls) if field.name not in ("problem", "summit")]
+        return replace(
+            parts[0], **{name: sum(getattr(part, name) for part in parts) / len(parts) for name in names}
+        )
+
+    def scaled(self, factor: float) -> Self:
+        """The integrals of factor · u."""
+        names = ("norm", "kinetic", "potential", "virial", "force", "stiffness")
+        changes = {name: factor**self.problem.p * getattr(self, name) for name in names}
+        return replace(self, interaction=factor**self.problem.q * self.interaction, **changes)
 
     @property
     def mass(self) -> float:

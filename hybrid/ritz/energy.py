@@ -1,0 +1,202 @@
+"""The fibre-reduced energy as a function of the network's weights, with its second variation.
+
+Write u = e^f. At a solution, the second variation J″ − λΨ″ in the direction uφ equals
+
+    ∫ u^p ∇φ · D(∇f) ∇φ − (q − p) ∫ u^q φ²,      D(G) = |G|^(p−2) (I + (p−2) G⊗G/|G|²).
+
+This form is used at every iterate: unlike the literal one, it stays positive in the tail however wrong λ is.
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from hybrid.ritz.fibre import AMPLITUDE, FibrePoint, Group, NoStationaryPoint, Placement, Shape
+from hybrid.ritz.network import Evaluation, Network
+from hybrid.ritz.nodes import Nodes
+from hybrid.ritz.optimiser import Curvature, add_gram, mirrored
+
+_GAUGE_STIFFNESS = 0.1
+_JACOBIAN_ENTRIES = {"cpu": 2**19, "cuda": 2**27}  # held at once, so that memory does not grow with the nodes
+
+
+@dataclass(frozen=True)
+class Iterate:
+    value: float  # what the optimiser lowers
+    objective: float  # J, or the action at a given multiplier, in the user's units
+    multiplier: float  # in the fibre's units
+    evaluation: Evaluation
+    log_norm: float  # of e^f
+    shape: Shape
+    fibre: FibrePoint
+    unit: float  # turns the fibre's units into those of `value`
+    focusing: Tensor  # quadrature weight times g v^q
+    source: Tensor  # with `flux`, the first variation: Σ source · δf + flux · ∇δf
+    flux: Tensor
+
+    @property
+    def network(self) -> Network:
+        return self.evaluation.network
+
+    @property
+    def weights(self) -> Tensor:
+        return self.network.weights
+
+
+class ReducedEnergy:
+    """J (at a given multiplier, a monotone function of the action) at the fibre's stationary point, in units of A.
+
+    The energy does not change along the group, so a penalty holds the raw iterate's width and centre.
+    `smoothing` is the ε of the regularised flux, relative to u: |∇u|² becomes |∇u|² + ε²u².
+    """
+
+    def __init__(
+        self, group: Group, nodes: Nodes, network: Network, placement: Placement, smoothing: float = 0.0
+    ) -> None:
+        self.group, self.nodes, self.smoothing = group, nodes, smoothing
+        self._features = network.chart.features(nodes.points)
+        evaluation = Evaluation.at(network, self._features)
+        shape, _, _ = self._shape(evaluation)
+        log_radius = torch.log1p(nodes.points.square().sum(1, keepdim=True))
+        log_radius = log_radius - nodes.total(shape.density @ log_radius)
+        spread = nodes.total(shape.density @ nodes.points.square().sum(1)).sqrt()
+        wanted = [group.dilation is not None] + [group.translates] * network.chart.axes
+        self._moments = torch.cat([log_radius, nodes.points / spread], 1)[:, wanted]
+        self._origin = group.stationary(shape, placement).placement
+        self._reference = shape
+        self.start = self._iterate(evaluation, self._origin)
+
+    def evaluate(self, weights: Tensor, near: Iterate) -> Iterate | None:
+        try:
+            return self._iterate(
+                near.evaluation.with_weights(self.nodes.agreed(weights)), near.fibre.placement
+            )
+        except NoStationaryPoint:
+            return None
+
+    def gradient(self, iterate: Iterate, tangents: Iterate) -> Tensor:
+        return self.nodes.total(tangents.evaluation.pull_back(iterate.source, iterate.flux))
+
+    def curvature(self, iterate: Iterate) -> Curvature:
+        return self._second_variation(iterate)[0]
+
+    def agreed(self, number: float) -> float:
+        return self.nodes.ranks.gather(number)[0]
+
+    def mass_slope(self, iterate: Iterate) -> float:
+        """d(log m)/dλ along the branch, in the user's units: the amplitude's entry of the inverse Hessian."""
+        curvature, mixed = self._second_variation(iterate)
+        group_curvature = mixed.new_tensor(iterate.fibre.curvature)
+        compliance = mixed.new_tensor(self.group.compliance(iterate.fibre))
+        if self.group.dilation is None:
+            load = compliance[AMPLITUDE] @ mixed
+            slope = compliance[AMPLITUDE, AMPLITUDE] + iterate.unit * load @ curvature.solve(load)
+        else:
+            move = -compliance @ group_curvature[AMPLITUDE]
+            move[AMPLITUDE] = 1
+            load = move @ mixed
+            slope = 1 / (move @ group_curvature @ move - iterate.unit * load @ curvature.solve(load))
+        return self.agreed(float(slope)) * iterate.fibre.placement.length**self.group.problem.p
+
+    def _shape(self, evaluation: Evaluation) -> tuple[Shape, float, Tensor]:
+        """The normalised shape, the logarithm of the raw norm, and the weights times v^q."""
+        p, q, nodes = self.group.problem.p, self.group.problem.q, self.nodes
+        powers = (
+            nodes.weights * torch.exp(p * evaluation.value),
+            nodes.weights * torch.exp(q * evaluation.value),
+        )
+        stretch = self._squared_slope(evaluation.gradient) ** (p / 2) - self.smoothing**p
+        norm, kinetic, interaction = nodes.total(
+            torch.stack([powers[0].sum(), powers[0] @ stretch, powers[1].sum()])
+        ).tolist()
+        if (
+            not all(1e-200 < integral < 1e200 for integral in (norm, kinetic, interaction))
+            or abs(math.log(norm)) * q / p > 600
+        ):
+            raise NoStationaryPoint("the state has left the range of floating point")
+        shape = Shape(
+            nodes, powers[0] / norm, evaluation.gradient, kinetic / norm, interaction / norm ** (q / p)
+        )
+        return shape, math.log(norm) / p, powers[1] / norm ** (q / p)
+
+    def _squared_slope(self, log_gradient: Tensor) -> Tensor:
+        return log_gradient.square().sum(1) + max(self.smoothing**2, 1e-200)
+
+    def _iterate(self, evaluation: Evaluation, near: Placement) -> Iterate:
+        problem = self.group.problem
+        p, q = problem.p, problem.q
+        shape, log_norm, interaction = self._shape(evaluation)
+        fibre = self.group.stationary(shape, near)
+        if self.group.dilation is None:
+            unit = (self._reference.interaction / shape.interaction) ** (p / q) / self._reference.kinetic
+            level = fibre.coupling * shape.interaction / p
+        else:
+            unit = (
+                math.exp(p * (self._origin.log_length - fibre.placement.log_length)) / self._reference.kinetic
+            )
+            level = (shape.kinetic + fibre.mean_potential) / p - fibre.coupling * shape.interaction / q
+        gauge = self.nodes.total(shape.density @ self._moments)
+        value = unit * level + _GAUGE_STIFFNESS * float(gauge @ gauge) / 2
+
+        focusing, squared = fibre.coupling * interaction, self._squared_slope(shape.log_gradient)
+        multiplier = shape.kinetic + fibre.mean_potential - fibre.coupling * shape.interaction
+        local = squared ** (p / 2) - self.smoothing**p + fibre.potential - multiplier
+        holding = _GAUGE_STIFFNESS * p * (self._moments - gauge) @ gauge
+        source = shape.density * (unit * local + holding) - unit * focusing
+        flux = (unit * shape.density * squared ** (p / 2 - 1))[:, None] * shape.log_gradient
+        objective = math.exp(min(p * (fibre.placement.log_mass - fibre.placement.log_length), 700)) * level
+        if self.group.dilation is None:
+            objective *= 1 - p / q
+        return Iterate(
+            value, objective, multiplier, evaluation, log_norm, shape, fibre, unit, focusing, source, flux
+        )
+
+    def _second_variation(self, iterate: Iterate) -> tuple[Curvature, Tensor]:
+        """The Hessian with the fibre eliminated, and the mixed derivatives (group coordinates, weights)."""
+        p, q, k = self.group.problem.p, self.group.problem.q, self.group.problem.k
+        density, fibre, focusing = iterate.shape.density, iterate.fibre, iterate.focusing
+        # The mixed derivatives, simplified with the equation itself so that none contains ∇δf.
+        by_group = density[:, None] * fibre.potential_rates
+        by_group[:, 0] += p * density * fibre.potential + (k - p) * focusing
+        loads = torch.cat(
+            [torch.stack([density, (p - q) * focusing], 1), by_group, p * density[:, None] * self._moments], 1
+        )
+        stiffness, attraction, pulled = self._grams(iterate, loads)
+
+        # Variations keep the norm: φ enters less its mean.
+        mean, totals = pulled[0], self.nodes.total(loads.sum(0))
+        centred = pulled - totals[:, None] * mean
+        mixed, gauge = centred[1:].split([len(fibre.slope), self._moments.shape[1]])
+        crossed = torch.outer(pulled[1] - totals[1] * mean / 2, mean)
+        compliance = mixed.new_tensor(self.group.compliance(fibre))
+        softening = (q - p) * attraction + crossed + crossed.T + mixed.T @ compliance @ mixed
+        metric = iterate.unit * stiffness + _GAUGE_STIFFNESS * gauge.T @ gauge
+        return Curvature(metric - iterate.unit * softening, metric), mixed
+
+    def _grams(self, iterate: Iterate, loads: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Σ v^p ∇φ·D∇φ, Σ g v^q φ² and Σ loads · φ over all nodes, for the tangents φ of all weights."""
+        frames, roots = self._flux_frames(iterate.shape), iterate.focusing.sqrt()
+        size = len(iterate.weights)
+        sums = loads.new_zeros(2 * size + loads.shape[1], size)
+        stiffness, attraction, pulled = sums.split([size, size, loads.shape[1]])
+        chunk = max(_JACOBIAN_ENTRIES[loads.device.type] // (size * frames.shape[1]), 16)
+        for first in range(0, len(loads), chunk):
+            rows = slice(first, first + chunk)
+            evaluation = Evaluation.at(iterate.network, self._features[rows])
+            add_gram(stiffness, evaluation.gradient_jacobian(frames[rows]))
+            values = evaluation.value_jacobian()
+            pulled.addmm_(loads[rows].T, values)
+            add_gram(attraction, values.mul_(roots[rows, None]))
+        stiffness, attraction, pulled = self.nodes.total(sums).split([size, size, loads.shape[1]])
+        return mirrored(stiffness), mirrored(attraction), pulled
+
+    def _flux_frames(self, shape: Shape) -> Tensor:
+        """The square root of the quadrature weight times v^p D, at each node."""
+        p, slopes = self.group.problem.p, shape.log_gradient
+        squared = self._squared_slope(slopes)
+        along = (1 + (p - 2) * slopes.square().sum(1) / squared).sqrt()
+        identity = torch.eye(slopes.shape[1], dtype=slopes.dtype, device=slopes.device)
+        turned = ((p - 2) / (squared * (1 + along)))[:, None, None] * slopes[:, :, None] * slopes[:, None, :]
+        return (shape.density * squared ** (p / 2 - 1)).sqrt()[:, None, None] * (identity + turned)

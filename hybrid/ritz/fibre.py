@@ -1,0 +1,150 @@
+"""The group that acts on a shape v of unit norm, and its element at which the energy is stationary.
+
+The state is u(x) = m s^(−N/p) v((x − c)/s). In units of m^p s^(−p), with U(y) = s^p V(c + s y) and the coupling
+g = m^(q−p) s^(p−k), its energy is (A + ∫U v^p)/p − g B/q. Only V is resampled as the group acts, never the network.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hybrid.arrays import Array
+from hybrid.problem import Problem
+from hybrid.problem.potential import require_finite
+from hybrid.ritz.nodes import Nodes
+
+# The group's coordinates: log m, log s, and then c in units of s.
+AMPLITUDE, DILATION, TRANSLATIONS = 0, 1, slice(2, None)
+
+# A direction this much softer than the stiffest is a symmetry of V, such as a ring's rotation.
+_FLAT = 1e-4
+
+
+class NoStationaryPoint(Exception):
+    """The fibre of this shape has no stationary point of the wanted kind nearby."""
+
+
+@dataclass(frozen=True)
+class Placement:
+    log_mass: float
+    log_length: float
+    center: Array
+
+    @property
+    def length(self) -> float:
+        return math.exp(self.log_length)
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What the fibre needs of v."""
+
+    nodes: Nodes
+    density: Tensor  # quadrature weight times v^p
+    log_gradient: Tensor  # ∇v / v
+    kinetic: float  # A
+    interaction: float  # B
+
+
+@dataclass(frozen=True)
+class FibrePoint:
+    """The energy and its derivatives along the group at one placement, in that placement's units."""
+
+    placement: Placement
+    coupling: float  # g
+    mean_potential: float  # ∫U v^p
+    potential: Tensor  # U at the nodes
+    potential_rates: Tensor  # (n, 1 + axes): its derivatives in log s and c
+    slope: Array
+    curvature: Array
+
+
+@dataclass(frozen=True)
+class Group:
+    """Which coordinates are solved for. A given multiplier frees the amplitude, a given mass the dilation."""
+
+    problem: Problem
+    dilation: Literal["maximum", "minimum"] | None
+    translates: bool
+
+    def at(self, shape: Shape, placement: Placement) -> FibrePoint:
+        """At a given multiplier, the amplitude is put on the Nehari manifold in closed form."""
+        p, q, k = self.problem.p, self.problem.q, self.problem.k
+        potential, rates, mean, first, second = self._potential_terms(shape, placement)
+        if self.problem.multiplier is None:
+            coupling = math.exp(min((q - p) * placement.log_mass + (p - k) * placement.log_length, 300))
+        else:
+            coupling = (
+                shape.kinetic + mean - self.problem.multiplier * placement.length**p
+            ) / shape.interaction
+            if not coupling > 0:
+                raise NoStationaryPoint("the multiplier lies above the bottom of the linear spectrum")
+            placement = replace(
+                placement, log_mass=(math.log(coupling) + (k - p) * placement.log_length) / (q - p)
+            )
+        focusing = coupling * shape.interaction
+        slope, curvature = np.pad(first / p, (1, 0)), np.pad(second / p, (1, 0))
+        slope[DILATION] += k / q * focusing - shape.kinetic
+        curvature[DILATION, DILATION] += p * shape.kinetic - k**2 / q * focusing
+        curvature[AMPLITUDE, :2] = curvature[:2, AMPLITUDE] = (q - p) * focusing * np.array([-1, k / q])
+        return FibrePoint(placement, coupling, mean, potential, rates, slope, curvature)
+
+    def stationary(self, shape: Shape, start: Placement) -> FibrePoint:
+        """Newton's method from a nearby placement, which keeps the kind of stationary point that it starts at."""
+        placement, previous = start, math.inf
+        for _ in range(30):
+            point = self.at(shape, placement)
+            step = -self.compliance(point) @ point.slope
+            size = float(np.abs(step).max())
+            # Rounding in the slope sets a floor, which is high where the curvature is small.
+            if size < 1e-13 or previous / 2 < size < 1e-6:
+                return point
+            previous, step = size, step * min(1.0, 0.5 / size)
+            shift = placement.length * step[TRANSLATIONS] if self.translates else 0.0
+            placement = Placement(
+                placement.log_mass, placement.log_length + step[DILATION], placement.center + shift
+            )
+        raise NoStationaryPoint("the state drifts without coming to rest")
+
+    def compliance(self, point: FibrePoint) -> Array:
+        """The inverse of the curvature on the free coordinates, and zero on the others and on flat directions."""
+        curvature = point.curvature
+        free = AMPLITUDE if self.dilation is None else DILATION
+        pivot = curvature[free, free]
+        if not (pivot > 0 if self.dilation == "minimum" else pivot < 0):
+            raise NoStationaryPoint(f"the energy has no {self.dilation} along the state's dilations")
+        inverse = np.zeros_like(curvature)
+        inverse[free, free] = 1 / pivot
+        if self.translates:
+            # Translations, each with the change of the free coordinate that keeps it stationary.
+            moves = np.eye(len(curvature))[:, TRANSLATIONS]
+            moves[free] = -curvature[free, TRANSLATIONS] / pivot
+            inverse += (
+                moves @ np.linalg.pinv(moves.T @ curvature @ moves, rtol=_FLAT, hermitian=True) @ moves.T
+            )
+        return inverse
+
+    def _potential_terms(
+        self, shape: Shape, placement: Placement
+    ) -> tuple[Tensor, Tensor, float, Array, Array]:
+        nodes, length, p, dim = shape.nodes, placement.length, self.problem.p, self.problem.dim
+        offsets, axes = nodes.points, nodes.points.shape[1]
+        points = torch.nn.functional.pad(length * offsets, (0, dim - axes)) + offsets.new_tensor(
+            placement.center
+        )
+        with nodes.ranks.jointly():
+            values, gradients = self.problem.potential.tensor_with_gradient(points)
+            require_finite(values.cpu().numpy(), points.cpu().numpy())
+        potential, gradients = length**p * values, length ** (p + 1) * gradients[:, :axes]
+        rates = torch.cat([(offsets * gradients).sum(1, keepdim=True), gradients], 1)
+        # The second derivative falls on the density, so that V needs only one.
+        spreading = dim + p * (offsets * shape.log_gradient).sum(1, keepdim=True)
+        changes = torch.cat([torch.ones_like(spreading), -spreading, -p * shape.log_gradient], 1)
+        terms = torch.cat([potential[:, None], rates], 1)
+        sums = nodes.total(terms.T @ (shape.density[:, None] * changes)).cpu().numpy()
+        second = np.tril(sums[1:, 1:])
+        return potential, rates, float(sums[0, 0]), sums[1:, 0], second + np.tril(second, -1).T

@@ -1,0 +1,80 @@
+"""Where a state lives and how far it reaches: the chart and the quadrature rules that follow from that."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from hybrid import quadrature
+from hybrid.arrays import Array
+from hybrid.errors import NotConverged
+from hybrid.problem import Problem
+from hybrid.problem.resolution import resolving_edges
+from hybrid.quadrature import Rule
+from hybrid.ritz.features import Chart
+from hybrid.solution import Extent, Profile
+
+# An early iterate's tail is trusted down to the first share of the mass; rules reach to the second.
+_TRUSTED_TAIL, _NEGLECTED_TAIL = 1e-4, 1e-17
+
+
+@dataclass(frozen=True)
+class Frame:
+    problem: Problem
+    center: Array
+    length: float  # the unit of the chart
+    chart: Chart
+
+    @classmethod
+    def around(
+        cls, problem: Problem, profile: Profile, multiplier: float, center: Array, radial: bool
+    ) -> Self:
+        """The tail is continued by its WKB form, in the direction in which it falls most slowly."""
+        p, dim = problem.p, problem.dim
+        extent = Extent.of(profile)
+        trusted = extent.reach(p, _TRUSTED_TAIL)
+        if not math.isfinite(trusted):
+            raise NotConverged("The state spreads out instead of settling.")
+        radii = trusted * np.geomspace(1, 12, 120)
+        directions = np.eye(1, dim) if radial else np.vstack([np.eye(dim), -np.eye(dim)])
+        heights = problem.potential.unchecked(center + (radii[:, None, None] * directions).reshape(-1, dim))
+        barrier = np.nan_to_num(heights, nan=multiplier).reshape(len(radii), -1).min(axis=1) - multiplier
+        rates = (barrier.clip(min=0) / (p - 1)) ** (1 / p)
+        spreading = (dim - 1) * max(1 - 1 / (p - 1), 0) * np.log(radii / trusted)
+        decay = p * np.cumsum(rates * np.gradient(radii)) - spreading
+        last = int(np.argmax(np.append(decay[:-1], np.inf) > math.log(_TRUSTED_TAIL / _NEGLECTED_TAIL)))
+        rate = max(float(rates[: last + 1].min()), 0.2 * math.log(1 / _TRUSTED_TAIL) / (p * trusted))
+        length = min(extent.core, radii[last] / 3)
+        return cls(problem, center, length, Chart(dim, radial, p, float(radii[last] / length), rate * length))
+
+    def resembles(self, other: "Frame") -> bool:
+        ratios = (
+            self.length / other.length,
+            self.chart.reach / other.chart.reach,
+            self.chart.rate / other.chart.rate,
+        )
+        return all(0.75 < ratio < 1.33 for ratio in ratios)
+
+    def rule(self, fineness: float, rng: np.random.Generator, stretch: float = 1.0) -> Rule:
+        """A rule in the chart's units, out to `stretch` times its reach. The nodes per axis grow as `fineness`."""
+        dim, reach = self.chart.dim, stretch * self.chart.reach
+        # Wide tails and flat-topped states need more radii.
+        radii = fineness * max(math.asinh(reach), 3.5) * max(1.0, 1 / (self.chart.p - 1)) ** 0.5
+        if self.chart.radial:
+            edges = quadrature.graded_edges(0.25, reach, round(8 * radii), levels=8)
+            edges = resolving_edges(self.problem.potential, self.center, self.length * edges) / self.length
+            return quadrature.shells(*quadrature.gauss_panels(edges, 10), quadrature.one_direction(dim))
+        if self.is_sampled:
+            lines = 2 ** round(8 + 4 * math.log2(fineness))
+            return quadrature.sobol_lines(dim, 1.0, reach, lines, round(4 * radii), rng)
+        per_axis = {1: 12.0, 2: 2.0, 3: 1.0}[dim]
+        directions = quadrature.sphere(dim, min(round(17 * fineness * per_axis), 131))
+        return quadrature.shells(
+            *quadrature.graded_gauss(1.0, reach, round(8 * per_axis * radii)), directions
+        )
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether the rules are Monte-Carlo ones."""
+        return not self.chart.radial and self.chart.dim > 3

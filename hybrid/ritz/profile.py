@@ -1,0 +1,95 @@
+"""A trained network as a function of the user's coordinates."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import astuple, dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hybrid.arrays import Array
+from hybrid.ritz.features import Chart
+from hybrid.ritz.network import Evaluation, Network
+from hybrid.solution import Profile
+
+_ACTIVATIONS = 2**18  # computed at once, so that the hidden layer stays in cache
+
+
+@dataclass(eq=False)
+class NetworkProfile(Profile):
+    """u(x) = exp(log_amplitude + f((x − center)/length))."""
+
+    kind = "network"
+
+    network: Network
+    log_amplitude: float
+    length: float
+    center: Array
+
+    def __post_init__(self) -> None:
+        self.radial = self.network.chart.radial
+
+    def values(self, points: Array) -> Array:
+        return np.exp(self.logarithm(points))
+
+    def logarithm(self, points: Array) -> Array:
+        return self.log_amplitude + self._map(points, lambda evaluation, _: evaluation.value)
+
+    def sample(self, points: Array) -> tuple[Array, Array]:
+        jets = self._map(
+            points, lambda evaluation, _: torch.cat([evaluation.value[:, None], evaluation.gradient], 1)
+        )
+        values = np.exp(self.log_amplitude + jets[:, 0])
+        gradients = values[:, None] * jets[:, 1:] / self.length
+        if self.radial:
+            offsets = points - self.center
+            gradients = gradients * offsets / np.linalg.norm(offsets, axis=1, keepdims=True).clip(min=1e-300)
+        return values, gradients
+
+    def p_laplacian(self, points: Array, p: float) -> Array:
+        def of_chunk(evaluation: Evaluation, offsets: Tensor) -> Tensor:
+            logarithm = (p - 1) * (self.log_amplitude + evaluation.value) - p * math.log(self.length)
+            return logarithm.exp() * relative_p_laplacian(evaluation, offsets, p)
+
+        return self._map(points, of_chunk)
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        network = self.network
+        return {
+            "chart": np.array(astuple(network.chart), dtype=float),
+            "placement": np.array([self.log_amplitude, self.length, *self.center]),
+            **{name: getattr(network, name).cpu().numpy().copy() for name in ("hidden", "output", "linear")},
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        dim, radial, *numbers = arrays["chart"].tolist()
+        weights = (torch.tensor(arrays[name], device="cpu") for name in ("hidden", "output", "linear"))
+        log_amplitude, length, *center = arrays["placement"].tolist()
+        return cls(
+            Network(Chart(int(dim), bool(radial), *numbers), *weights),
+            log_amplitude,
+            length,
+            np.array(center),
+        )
+
+    def _map(self, points: Array, work: Callable[[Evaluation, Tensor], Tensor]) -> Array:
+        offsets = (points - self.center) / self.length
+        if self.radial:
+            offsets = np.linalg.norm(offsets, axis=1, keepdims=True)
+        chart = self.network.chart
+        chunks = self.network.output.new_tensor(offsets).split(_ACTIVATIONS // (self.network.width + 32))
+        return (
+            torch.cat([work(Evaluation.at(self.network, chart.features(chunk)), chunk) for chunk in chunks])
+            .cpu()
+            .numpy()
+        )
+
+
+def relative_p_laplacian(evaluation: Evaluation, points: Tensor, p: float) -> Tensor:
+    """Δ_p u / u^(p−1) for u = e^f."""
+    slope = torch.linalg.vector_norm(evaluation.gradient, dim=1).clamp(min=1e-150)
+    laplacian, along = evaluation.second_derivatives(points, evaluation.gradient / slope[:, None])
+    return slope ** (p - 2) * (laplacian + (p - 2) * along) + (p - 1) * slope**p

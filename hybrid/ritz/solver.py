@@ -1,0 +1,131 @@
+"""The neural solver: choose the group, find a start, train, and vouch for the result or refuse it."""
+
+import logging
+import math
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+import torch
+
+from hybrid.errors import InputError, NotConverged, SolveError
+from hybrid.parallel import ALONE, Ranks
+from hybrid.problem import Problem, Settings
+from hybrid.problem.landscape import survey
+from hybrid.ritz.features import Chart
+from hybrid.ritz.fibre import Group, NoStationaryPoint
+from hybrid.ritz.network import Network
+from hybrid.ritz.profile import NetworkProfile
+from hybrid.ritz.start import choose_site, require_symmetry
+from hybrid.ritz.training import Training
+from hybrid.solution import Extent, Profile, Solution
+from hybrid.solution.integrals import peak_value
+from hybrid.solution.search import at_mass, wanted_state
+
+log = logging.getLogger(__name__)
+
+
+def solve(problem: Problem, settings: Settings, start: Solution | None, ranks: Ranks) -> Solution:
+    require_symmetry(problem, settings)
+    with ranks.jointly():
+        device = _device(settings.device)
+    if problem.mass is None:
+        return _on_fibre(Group(problem, None, True), settings, start, device, ranks)
+
+    wanted = wanted_state(problem, settings)
+    try:
+        group = Group(problem, "maximum" if wanted == "mountain-pass" else "minimum", True)
+        solution = _on_fibre(group, settings, start, device, ranks)
+        if solution.state in (wanted, "critical"):
+            return solution
+    except SolveError as error:
+        log.info("%s Searching over the multiplier instead.", error)
+
+    def solve_at(multiplier: float, near: Solution | None) -> Solution:
+        return _on_fibre(
+            Group(problem.replace(multiplier=multiplier), None, True), settings, near, device, ranks
+        )
+
+    return at_mass(problem, settings, solve_at, start)
+
+
+def _device(name: str) -> torch.device:
+    kind, _, index = name.partition(":")
+    if name != "cpu" and (kind != "cuda" or not (index or "0").isdecimal()):
+        raise InputError(
+            f'Unknown device {name!r}. Choose "cpu", "cuda" or "cuda:K": the solver needs float64.'
+        )
+    if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
+        raise InputError(
+            f"The device {name} is absent: torch {torch.__version__} sees {torch.cuda.device_count()} GPU(s). "
+            'Use the device "cpu", or install a CUDA build of torch on a machine with a GPU.'
+        )
+    return torch.device(name)
+
+
+def _on_fibre(
+    group: Group, settings: Settings, start: Solution | None, device: torch.device, ranks: Ranks
+) -> Solution:
+    problem = group.problem
+    guess, multiplier, radial = ranks.on_first(lambda: _first_guess(group, settings, start))
+    log.info("Training a %s network", "radial" if radial else f"{problem.dim}D")
+    training = Training(
+        replace(group, translates=not radial), settings.accuracy, settings.seed, device, ranks
+    )
+    try:
+        fit, judgement = training.refine(training.settle(guess, multiplier))
+    except NoStationaryPoint as error:
+        raise NotConverged(f"Training failed: {error}.") from None
+    if complaint := judgement.complaint():
+        raise NotConverged(f"The network did not converge: {complaint}.")
+    integrals = judgement.integrals
+    softest, stiffest = np.linalg.eigvalsh(integrals.stiffness)[[0, -1]]
+    constant = survey(problem.potential).constant
+    return Solution(
+        problem=problem,
+        settings=settings,
+        profile=judgement.profile,
+        energy=integrals.energy,
+        multiplier=judgement.multiplier,
+        mass=integrals.mass,
+        kinetic=integrals.kinetic,
+        interaction=integrals.interaction,
+        peak=peak_value(judgement.profile, integrals),
+        center=tuple(integrals.center.tolist()),
+        mass_slope=fit.energy.mass_slope(fit.iterate),
+        translation_saddle=bool(softest < -1e-4 * abs(stiffest)) and not constant,
+        diagnostics=judgement.diagnostics,
+        energy_stderr=judgement.stderr,
+        history=tuple(training.history),
+    )
+
+
+def _first_guess(group: Group, settings: Settings, start: Solution | None) -> tuple[Profile, float, bool]:
+    """A profile, its multiplier, and whether the state is radial."""
+    problem = group.problem
+    if start is not None:
+        center = survey(problem.potential).radial_center
+        central = (
+            center is not None
+            and np.linalg.norm(start.center - center) < 1e-3 * Extent.of(start.profile).core
+        )
+        multiplier = start.multiplier if problem.multiplier is None else problem.multiplier
+        return start.profile, multiplier, bool(central) and settings.symmetry != "none"
+    shape = _free_shape(problem.dim, problem.p, problem.q)
+    site = choose_site(group, settings, shape)
+    length = shape.length / Extent.of(shape).core * site.placement.length
+    guess = replace(shape, length=length, center=site.placement.center, log_amplitude=0.0)
+    return guess, site.multiplier, site.radial and settings.symmetry != "none"
+
+
+@lru_cache(maxsize=32)
+def _free_shape(dim: int, p: float, q: float) -> NetworkProfile:
+    """Roughly, the ground state for V = 0, whose shape depends on neither mass nor multiplier."""
+    device = torch.device("cpu")
+    problem = Problem(dim=dim, p=p, q=q, multiplier=-1.0)
+    rate = (p - 1) ** (-1 / p)
+    core = (p * problem.k / (q - problem.k) / dim) ** (-1 / p) * 2
+    core = min(core, 20.0)
+    bare = Network.bare(Chart(dim, True, p, 100.0, rate * core), device)
+    guess = NetworkProfile(bare, 0.0, core, np.zeros(dim))
+    return Training(Group(problem, None, False), "low", 0, device, ALONE).settle(guess, -1.0).profile

@@ -1,0 +1,193 @@
+"""Where to put a first shape: a scan of the fibre map over dilations, at V's wells and bumps."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import optimize
+
+from hybrid import quadrature
+from hybrid.arrays import Array
+from hybrid.errors import InputError, NoSolution, NotConverged
+from hybrid.problem import Problem, Settings
+from hybrid.problem.landscape import Landscape, survey
+from hybrid.ritz.fibre import Group, Placement
+from hybrid.solution import Extent, Profile
+
+MAX_DIM_WITHOUT_SYMMETRY = 10
+
+
+@dataclass(frozen=True)
+class Site:
+    placement: Placement
+    multiplier: float
+    level: float  # rises with the energy or, at a given multiplier, with the action
+    mean_potential: float
+    radial: bool
+
+
+def choose_site(group: Group, settings: Settings, shape: Profile) -> Site:
+    """The best well if one beats the level at infinity, else the top of the bump. `shape` is radial."""
+    problem = group.problem
+    landscape = survey(problem.potential)
+    scan = _Scan(group, shape)
+    if settings.symmetry == "radial" or landscape.constant:
+        given = (
+            np.array(settings.center) if landscape.constant and settings.center else landscape.radial_center
+        )
+        sites = [scan.dilated(given, radial=True)]
+    else:
+        starts = landscape.sites if settings.center is None else np.array([settings.center])
+        sites = _wells_or_bumps(scan, landscape, starts)
+    if not sites or sites[0] is None:
+        raise NotConverged(
+            f"No place was found where the energy has a {group.dilation or 'minimum'} along dilations and the "
+            "potential holds the state at rest. If it has a well or a bump that was missed, give its center."
+        )
+    return sites[0]
+
+
+def require_symmetry(problem: Problem, settings: Settings) -> None:
+    radial = survey(problem.potential).radial_center is not None
+    if settings.symmetry == "radial" and not radial:
+        raise InputError('The potential is not radial about any point. Use the symmetry "auto".')
+    if problem.dim > MAX_DIM_WITHOUT_SYMMETRY and (settings.symmetry == "none" or not radial):
+        raise InputError(
+            f"Without radial symmetry the dimension is at most {MAX_DIM_WITHOUT_SYMMETRY}, not {problem.dim}."
+        )
+
+
+def _wells_or_bumps(scan: "_Scan", landscape: Landscape, starts: Array) -> list[Site | None]:
+    heights = np.nan_to_num(scan.problem.potential.unchecked(starts), nan=0.0)
+    order = np.argsort(heights, kind="stable")
+    # A well of a lattice only reaches the level at infinity, and holds a state all the same.
+    level = landscape.limit + 1e-9 * np.abs(heights.clip(-1e100, 1e100) - min(landscape.limit, 0)).min()
+    wells = [scan.at_rest(starts[index], +1) for index in order[:4] if heights[index] <= level]
+    found = sorted((site for site in wells if site), key=lambda site: site.level)
+    # Of equally good wells, the first is the nearest to the origin.
+    found = [site for site in wells if site and site.level <= found[0].level + 1e-7 * abs(found[0].level)]
+    if not found:
+        bumps = [scan.at_rest(starts[index], -1) for index in order[::-1][:3]]
+        found = sorted((site for site in bumps if site), key=lambda site: -site.level)
+    return list(found)
+
+
+class _Scan:
+    """The fibre map of one radial shape, on coarse rules."""
+
+    def __init__(self, group: Group, shape: Profile) -> None:
+        self.group, self.problem = group, group.problem
+        self.radial_center = survey(self.problem.potential).radial_center
+        p, q, dim = self.problem.p, self.problem.q, self.problem.dim
+        extent = Extent.of(shape)
+        core, reach = extent.core, extent.reach(p, 1e-9) / extent.core
+        radii = quadrature.gauss_panels(quadrature.graded_edges(0.5, reach, 16, levels=6), 8)
+        ray = quadrature.shells(*radii, quadrature.one_direction(dim))
+        if dim <= 3:
+            ball = quadrature.shells(
+                *quadrature.graded_gauss(0.5, reach, 72 // dim), quadrature.sphere(dim, 15)
+            )
+        else:
+            ball = quadrature.sobol_lines(dim, 0.5, reach, 128, 12, np.random.default_rng(0))
+        peak = shape.values(shape.center[None])[0]
+        values, gradients = (jet / peak for jet in shape.sample(shape.center + core * ray.points))
+        norm = ray.weights @ values**p
+        self.kinetic = ray.weights @ np.abs(core * gradients[:, 0]) ** p / norm
+        self.interaction = ray.weights @ values**q / norm ** (q / p)
+        self.clouds = {}
+        for radial, rule in ((True, ray), (False, ball)):
+            density = rule.weights * (shape.values(shape.center + core * rule.points) / peak) ** p
+            self.clouds[radial] = rule.points, density / density.sum()
+
+    def mean_potential(self, center: Array, length: float, radial: bool) -> float:
+        offsets, density = self.clouds[radial]
+        values = self.problem.potential.unchecked(center + length * offsets)
+        return float(density @ np.nan_to_num(values, nan=0.0, posinf=1e200, neginf=-1e200))
+
+    def site(self, center: Array, log_length: float, radial: bool) -> Site:
+        p, q, k = self.problem.p, self.problem.q, self.problem.k
+        mean = self.mean_potential(center, math.exp(log_length), radial)
+        linear = self.kinetic * math.exp(-p * log_length) + mean
+        log_focusing = math.log(self.interaction) - k * log_length
+        if self.problem.mass is not None:
+            log_mass = math.log(self.problem.mass)
+            focusing = math.exp(min((q - p) * log_mass + log_focusing, 500))
+            return Site(
+                Placement(log_mass, log_length, center),
+                linear - focusing,
+                linear / p - focusing / q,
+                mean,
+                radial,
+            )
+        assert self.problem.multiplier is not None
+        if linear <= self.problem.multiplier - 1e-2 * abs(linear - mean):
+            raise NoSolution(
+                f"There is no positive solution: the multiplier must lie below the bottom of the spectrum of "
+                f"−Δ_p + V, which is under {linear:.4g}. Choose a lower multiplier."
+            )
+        log_coupling = math.log(max(linear - self.problem.multiplier, 1e-300))
+        placement = Placement((log_coupling - log_focusing) / (q - p), log_length, center)
+        return Site(placement, self.problem.multiplier, log_coupling - p / q * log_focusing, mean, radial)
+
+    def dilated(self, center: Array, radial: bool) -> Site | None:
+        """The narrowest maximum, or the lowest minimum, of the level along dilations."""
+        sense = -1 if self.group.dilation == "maximum" else 1
+        grid = self._log_lengths(center)
+        levels = np.array([sense * self.site(center, log_length, radial).level for log_length in grid])
+        rises = np.diff(levels) / (np.abs(levels[1:]) + 1e-300)
+        dips = 1 + np.flatnonzero((rises[:-1] < -1e-13) & (rises[1:] >= 0))
+        if len(dips) == 0:
+            return None
+        best = dips[0] if sense < 0 else dips[np.argmin(levels[dips])]
+        found = optimize.minimize_scalar(
+            lambda log_length: sense * self.site(center, log_length, radial).level,
+            bounds=(grid[best - 1], grid[best + 1]),
+            options={"xatol": 1e-6},
+        )
+        return self.site(center, float(found.x), radial)
+
+    def at_rest(self, start: Array, sense: int) -> Site | None:
+        """Slide down (`sense` +1) or up (−1) from `start` until the mean of V over the state is stationary."""
+        site = self.dilated(start, self._is_central(start, 0.0))
+        if site is None or site.radial:
+            return site
+        length, dim = site.placement.length, len(start)
+        found = optimize.minimize(
+            lambda shift: sense * self.mean_potential(start + length * shift, length, radial=False),
+            np.zeros(dim),
+            method="Nelder-Mead",
+            options={
+                "initial_simplex": 0.3 * np.eye(dim + 1, dim, -1),
+                "xatol": 3e-3,
+                "fatol": np.inf,
+                "maxfev": 150 * dim,
+            },
+        )
+        center, limit = start + length * found.x, survey(self.problem.potential).limit
+        if abs(sense * found.fun - limit) <= 1e-3 * abs(site.mean_potential - limit) < np.inf:
+            return None  # it has run off to infinity
+        central = self._is_central(center, 0.1 * length)
+        return self.dilated(self.radial_center if central else center, central)
+
+    def _is_central(self, point: Array, tolerance: float) -> bool:
+        return self.radial_center is not None and bool(
+            np.linalg.norm(point - self.radial_center) <= tolerance + 1e-7
+        )
+
+    def _log_lengths(self, center: Array) -> Array:
+        """Lengths around 1, where potentials have their features, and around the potential-free state's."""
+        p, q, k = self.problem.p, self.problem.q, self.problem.k
+        free = 0.0
+        if self.problem.mass is not None and self.problem.regime != "critical":
+            free = (
+                (q - p) * math.log(self.problem.mass) + math.log(k * self.interaction / (q * self.kinetic))
+            ) / (k - p)
+        elif self.problem.multiplier is not None:
+            gap = abs(self.mean_potential(center, 1e-3, radial=True) - self.problem.multiplier)
+            free = math.log(self.kinetic * (q - k) / (k * max(gap, 1e-100))) / p
+        if abs(free) > 230 / max(p, self.problem.dim):
+            raise NotConverged(
+                f"The state's width, about 1e{free / math.log(10):+.0f}, is past the range of floating point."
+            )
+        low, high = min(free - 3, -9), max(free + 3, 9)
+        return np.linspace(low, high, min(round(5 * (high - low)), 300))
