@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 import ufl
 
+from hybrid.bridge.fluxes import Fluxes
 from hybrid.fem import krylov
-from hybrid.fem.assembly import as_function, assembled_matrix, assembled_vector
+from hybrid.fem.assembly import as_function, assembled_matrix, assembled_vector, owned
 from hybrid.fem.ball import ball, diameters, marched_edges
 from hybrid.fem.compiling import compiled
 from hybrid.fem.domain import Domain
@@ -55,9 +56,12 @@ def test_nodes_integrate_a_gaussian_and_obey_the_divergence_theorem(dim, radial)
 
     nodes = Nodes(domain, 12)
     values, gradients = nodes.sample(random_function(domain.lagrange(3)))
-    flux, divergence = nodes.sample_flux(random_function(domain.fluxes(3)))
+    space = domain.fluxes(3)
+    fluxes, sigma = Fluxes(nodes, space), owned(random_function(space))
+    flux, divergence = fluxes.sample(sigma)
     by_parts = -nodes.integral(np.sum(flux * gradients, axis=-1))
     assert nodes.integral(divergence * values) == pytest.approx(by_parts, rel=1e-9)
+    assert fluxes.load(-gradients, values) @ sigma == pytest.approx(2 * by_parts, rel=1e-9)
 
 
 def test_a_bordered_solve_copes_with_a_singular_indefinite_operator():

@@ -7,6 +7,7 @@ import numpy as np
 
 from hybrid.arrays import Array
 from hybrid.bridge.ends import tail
+from hybrid.bridge.fluxes import Fluxes
 from hybrid.bridge.lower import Trial, riesz
 from hybrid.bridge.plan import Plan
 from hybrid.bridge.space import Space
@@ -45,7 +46,8 @@ class Enclosure:
         smallness = min(1, self.riesz.size / self._norm(self.nodes, modulus(flux), otherwise=np.inf))
         tolerance = max(1e-2 * plan.slack * (1 if strong else smallness), 1e-16)
         wanted = flux - self.riesz.flux, source - self.riesz.source
-        self._flux = fitted_flux(self.nodes, plan.degree, *wanted, tolerance)
+        self._fluxes, self._lowest = domain.fluxes(plan.degree), domain.fluxes(1)
+        self._flux = fitted_flux(self.nodes, self._fluxes, *wanted, tolerance)
 
     @cached_property
     def first(self) -> Reading:
@@ -68,9 +70,10 @@ class Enclosure:
         trial = Trial.of(state, nodes, self.riesz.function)
         lower = nodes.integral(trial.paired(flux, source))
 
-        field, divergence = nodes.sample_flux(self._flux)
+        field, divergence = Fluxes(nodes, self._fluxes).sample(self._flux)
         defect = source - divergence - self.nodes.fitted(self.riesz.source, self.plan.degree, nodes.reference)
-        correction, shift = nodes.sample_flux(balancing_flux(self.nodes, nodes.cell_integrals(defect)))
+        balance = balancing_flux(self.nodes, self._lowest, nodes.cell_integrals(defect))
+        correction, shift = Fluxes(nodes, self._lowest).sample(balance)
         flux, source = flux - field - correction, source - divergence - shift
         cells = cell_bounds(state, nodes, flux, source, defect - shift)
         upper = float(ranks.sum(cells.sum()) + self._tail) ** (1 / power)

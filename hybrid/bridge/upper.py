@@ -10,9 +10,10 @@ from dolfinx.fem import petsc
 from ufl import dot
 
 from hybrid.arrays import Array
+from hybrid.bridge.fluxes import Fluxes
 from hybrid.bridge.state import State, modulus
 from hybrid.fem import krylov
-from hybrid.fem.assembly import as_function, as_vec, assembled_matrix, assembled_vector, destroying, times
+from hybrid.fem.assembly import as_vec, assembled_matrix, destroying, times
 from hybrid.fem.compiling import compiled
 from hybrid.fem.nodes import Nodes
 
@@ -20,36 +21,37 @@ _DIVERGENCE_WEIGHT = 0.3
 _SHARES = (0.0, 0.5, 0.9, 1.0)  # of a cell's defect, tried for the Poincaré inequality
 
 
-def fitted_flux(nodes: Nodes, degree: int, flux: Array, divergence: Array, tolerance: float) -> fem.Function:
+def fitted_flux(
+    nodes: Nodes, space: fem.FunctionSpace, flux: Array, divergence: Array, tolerance: float
+) -> Array:
     """The Raviart–Thomas field σ nearest to `flux` whose divergence is near `divergence`.
 
-    The divergence is weighted by the cell size, so the fit is local and its condition independent of the mesh.
+    The divergence is weighted by the cell size, so the fit is local and well conditioned on any mesh.
     """
     domain = nodes.domain
-    space = domain.fluxes(degree)
-    fixed = domain.boundary_dofs(space, with_origin=True)
-    h2 = fem.Function(fem.functionspace(domain.mesh, ("DG", 0)))
-    sizes = np.minimum(domain.diameters, math.pi / domain.length)
-    h2.x.array[h2.function_space.dofmap.list[:, 0]] = _DIVERGENCE_WEIGHT * sizes**2
-    sigma, tau, div = ufl.TrialFunction(space), ufl.TestFunction(space), domain.div
-    dx = nodes.dx if domain.radial else ufl.dx
-    form = (dot(sigma, tau) + h2 * div(sigma) * div(tau)) * domain.weight * dx
-    wanted = dot(nodes.coefficient(flux), tau) + h2 * nodes.coefficient(divergence) * div(tau)
-    load = assembled_vector(compiled(wanted * domain.weight * nodes.dx), fixed)
+    exact = Fluxes(nodes if domain.radial else Nodes(domain, 2 * space.element.basix_element.degree), space)
+    penalty = _DIVERGENCE_WEIGHT * np.minimum(domain.diameters, math.pi / domain.length)[:, None] ** 2
+    load = Fluxes(nodes, space).load(flux, penalty * divergence)
+    free = np.isin(np.arange(len(load)), domain.boundary_dofs(space, with_origin=True), invert=True)
+
+    def apply(sigma: Array) -> Array:
+        field, outflow = exact.sample(sigma)
+        return free * exact.load(field, penalty * outflow)
+
     with (
-        assembled_matrix(compiled(form), space, fixed) as matrix,
-        krylov.preconditioner(matrix, "jacobi") as jacobi,
+        krylov.matrix_free(apply, exact.diagonal(penalty), domain.ranks) as operator,
+        krylov.preconditioner(operator, "jacobi") as jacobi,
     ):
-        return as_function(space, krylov.solve(matrix, jacobi, load, tolerance).vector)
+        return krylov.solve(operator, jacobi, free * load, tolerance).vector
 
 
-def balancing_flux(assembly: Nodes, excess: Array) -> fem.Function:
+def balancing_flux(assembly: Nodes, fluxes: fem.FunctionSpace, excess: Array) -> Array:
     """A small lowest-order field whose divergence has nearly the integral `excess` over each cell.
 
     It minimises the dual norm of the field and of what is left, with a lumped mass: a diffusion between cells.
     """
     domain = assembly.domain
-    fluxes, cells = domain.fluxes(1), fem.functionspace(domain.mesh, ("DG", 0))
+    cells = fem.functionspace(domain.mesh, ("DG", 0))
     fixed, order = domain.boundary_dofs(fluxes, with_origin=True), np.argsort(cells.dofmap.list[:, 0])
     sigma, tau, dx = ufl.TrialFunction(fluxes), ufl.TestFunction(fluxes), assembly.dx
     outflow = compiled(domain.div(sigma) * ufl.TestFunction(cells) * domain.weight * dx)
@@ -68,7 +70,7 @@ def balancing_flux(assembly: Nodes, excess: Array) -> fem.Function:
         leak = domain.length**2 * assembly.weights.sum(axis=1)[order]
         laplacian.setDiagonal(stack.enter_context(as_vec(leak, mass)), addv=True)
         amg = stack.enter_context(krylov.preconditioner(laplacian))
-        return as_function(fluxes, times(gradient, krylov.solve(laplacian, amg, excess[order], 1e-12).vector))
+        return times(gradient, krylov.solve(laplacian, amg, excess[order], 1e-12).vector)
 
 
 def cell_bounds(state: State, nodes: Nodes, flux: Array, source: Array, defect: Array) -> Array:

@@ -67,6 +67,15 @@ def solve(
         return Solved(solution, krylov.getConvergedReason() > 0, krylov.getIterationNumber())
 
 
+@contextmanager
+def matrix_free(apply: Callable[[Array], Array], diagonal: Array, ranks: Ranks) -> Iterator[PETSc.Mat]:
+    """An operator that is never assembled, with as much as the Jacobi preconditioner needs of it."""
+    sizes = (len(diagonal), None)
+    shell = PETSc.Mat().createPython((sizes, sizes), _Product(apply, diagonal), ranks.communicator)
+    with destroying(shell):
+        yield shell
+
+
 class Bordered:
     """A x + Bᵀ μ = b, B x = g, for a symmetric A and a few dense rows B of the shape (k, own dofs).
 
@@ -109,6 +118,10 @@ class Bordered:
 @dataclass
 class _Product:
     apply: Callable[[Array], Array]
+    diagonal: Array | None = None
+
+    def getDiagonal(self, _matrix: PETSc.Mat, result: PETSc.Vec) -> None:
+        result.array[:] = self.diagonal
 
     def mult(self, _matrix: PETSc.Mat, given: PETSc.Vec, result: PETSc.Vec) -> None:
         result.array[:] = self.apply(given.array_r)

@@ -23,10 +23,10 @@ class Nodes:
         reference, weights = basix.make_quadrature(domain.mesh.basix_cell(), degree, kind)
         self.reference = np.asarray(reference)
         self._reference_weights = np.asarray(weights)
-        self._determinants = np.linalg.det(domain.jacobians)
+        volumes = np.abs(np.linalg.det(domain.jacobians))
         self._spaces: dict[tuple[int, ...], fem.FunctionSpace] = {}
         self.points: Array = domain.corners[:, :1] + self.reference @ domain.jacobians.transpose(0, 2, 1)
-        self.weights: Array = np.abs(self._determinants)[:, None] * weights * domain.weight_at(self.points)
+        self.weights: Array = volumes[:, None] * weights * domain.weight_at(self.points)
 
     @cached_property
     def dx(self) -> ufl.Measure:
@@ -68,18 +68,3 @@ class Nodes:
         local = function.x.array[space.dofmap.list]
         slopes = np.tensordot(local, table[1:].T, 1)
         return local @ table[0].T, slopes @ np.linalg.inv(self.domain.jacobians)
-
-    def sample_flux(self, flux: fem.Function) -> tuple[Array, Array]:
-        """Values and divergence in R^N of a function in `domain.fluxes`."""
-        domain, space = self.domain, flux.function_space
-        if domain.mesh_dim == 1:
-            values, slopes = self.sample(flux)
-            return values[..., None], slopes[..., 0] + (domain.dim - 1) * values / self.points[..., 0]
-        local = flux.x.array[space.dofmap.list]
-        domain.mesh.topology.create_entity_permutations()
-        if len(local):
-            space.element.Tt_apply(local.reshape(-1), domain.mesh.topology.get_cell_permutation_info(), 1)
-        local /= self._determinants[:, None]  # the Piola map
-        table = space.element.basix_element.tabulate(1, self.reference)
-        values = np.tensordot(local, table[0], (1, 1)) @ domain.jacobians.transpose(0, 2, 1)
-        return values, local @ np.einsum("ando->dnao", table[1:]).trace(axis1=2, axis2=3)
