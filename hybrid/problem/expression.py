@@ -211,6 +211,8 @@ class _Builder:
             return self.names[name]
         if name in FUNCTIONS:
             raise InputError(f"{name!r} in the potential is a function. Write {name}(…).")
+        if name == "e":
+            raise InputError("Unknown name 'e' in the potential. Write exp(x) for e^x, or give e a value.")
         message = unknown_name("name", name, self.names, place=" in the potential")
         raise InputError(f"{message} A parameter needs a value, under [parameters] or with --param.")
 

@@ -51,6 +51,10 @@ def read_problem(path: str | os.PathLike[str], **changes: Any) -> tuple[Problem,
     """The file's problem, with `changes` to its keys, and its [solver] table as keywords for `solve`."""
     file = Path(path)
     keys = _validated(_parsed(file), file)
+    if keys.get("parameters") and "potential" not in keys | changes:
+        raise InputError(
+            f'{file} has [parameters] but no potential. Add the line potential = "…" above them.'
+        )
     solver = keys.pop("solver", {})
     if isinstance(solver.get("mesh"), str):
         solver["mesh"] = str(file.parent / Path(solver["mesh"]).expanduser())
@@ -76,12 +80,13 @@ def _parsed(file: Path) -> dict[str, Any]:
     try:
         with file.open("rb") as stream:
             data = stream.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise InputError(f"{file} is too large for a problem file: the limit is {MAX_BYTES} bytes.")
-        text = data.decode("utf-8-sig")
-        return tomllib.loads(text)
     except OSError as error:
         raise InputError(f"The problem file {file} cannot be read: {error.strerror}.") from None
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{file} is too large for a problem file: the limit is {MAX_BYTES} bytes.")
+    try:
+        text = data.decode("utf-8-sig")
+        return tomllib.loads(text)
     except UnicodeDecodeError:
         raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8, not as UTF-16 or ANSI.") from None
     except tomllib.TOMLDecodeError as error:

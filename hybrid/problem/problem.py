@@ -120,6 +120,8 @@ def _from_keywords(keywords: dict[str, Any]) -> Problem:
 
 
 def _checked_parameters(parameters: Mapping[str, float], dim: int) -> dict[str, float]:
+    if not isinstance(parameters, Mapping):
+        raise InputError(f"parameters must map names to numbers, not be {parameters!r}.")
     for name in parameters:
         if not str(name).isidentifier():
             raise InputError(

@@ -1,6 +1,5 @@
 """How a problem is to be solved: the keywords of `solve`, and the [solver] table of a problem file."""
 
-import numbers
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -33,10 +32,12 @@ class Settings:
         for name, choices in _CHOICES.items():
             if getattr(self, name) not in get_args(choices):
                 raise InputError(unknown_name(name, getattr(self, name), get_args(choices)))
-        if isinstance(self.seed, bool) or not isinstance(self.seed, numbers.Integral) or self.seed < 0:
-            raise InputError(f"seed must be a whole number, 0 or more, not {self.seed!r}.")
+        if not 0 <= finite_number("seed", self.seed) < 2**63 or self.seed != int(self.seed):
+            raise InputError(f"seed must be a whole number from 0 to 2^63, not {self.seed!r}.")
+        if not isinstance(self.mesh, str | os.PathLike | None):
+            raise InputError(f"mesh must be the path of a gmsh file, not {self.mesh!r}.")
         vars(self).update(
-            seed=int(self.seed), device=str(self.device), mesh=self.mesh and os.fspath(self.mesh)
+            seed=int(self.seed), device=str(self.device), mesh=os.fspath(self.mesh) if self.mesh else None
         )
         if self.center is not None:
             if isinstance(self.center, str) or not isinstance(self.center, Iterable):

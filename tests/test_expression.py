@@ -1,0 +1,130 @@
+import math
+import re
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+
+from hybrid import InputError
+from hybrid.problem.expression import FUNCTIONS, MAX_DEPTH, MAX_LENGTH
+from hybrid.problem.potential import Formula
+
+X, Y, Z = 0.3, -1.2, 2.0
+R = math.hypot(X, Y, Z)
+POINT = np.array([[X, Y, Z]])
+
+
+def formula(text, **parameters):
+    return Formula.parsed(text, 3, parameters)
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("-r^2", -(R**2)),
+        ("2*x^2 + y", 2 * X**2 + Y),
+        ("2^3^2", 512),
+        ("2**-z", 0.25),
+        ("1/2*z", 1),
+        ("x1 - x2*x3", X - Y * Z),
+        ("1e-3 + .5 + 4. + 007", 11.501),
+        ("−exp(−r²)", -math.exp(-(R**2))),
+        ("2·π×z⁻¹", math.pi),
+        ("x\u00a0+\n y", X + Y),
+        ("(r < 3)*(x >= 0) - (y > 0)", 1),
+        ("where(y < 0, 5, sqrt(y))", 5),
+        ("max(x, 1) + min(0, y) + step(z)", 2 + Y),
+        ("erf(x) + sech(y) + atan2(y, 2)", math.erf(X) + 1 / math.cosh(Y) + math.atan2(Y, 2)),
+    ],
+)
+def test_value(text, value):
+    assert formula(text)(POINT) == pytest.approx([value], rel=1e-14)
+    assert formula(text).tensor(torch.tensor(POINT)).item() == pytest.approx(value, rel=1e-14)
+
+
+def test_a_parameter_may_be_a_python_keyword_or_greek():
+    assert formula("lambda * ω", **{"lambda": 2.0, "ω": 3.0})(POINT) == [6]
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_gradient_of_every_function_matches_differences(name):
+    arguments = ["1.5 + x*y*z/9" if name == "acosh" else "0.5 + x*y*z/9", "z", "x"][: FUNCTIONS[name][0]]
+    potential, steps = formula(f"{name}({', '.join(arguments)})"), 1e-6 * np.eye(3)
+    differences = (potential(POINT + steps) - potential(POINT - steps)) / 2e-6
+    assert potential.gradient(POINT)[0] == pytest.approx(differences, abs=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("2x", "Write 2*x"),
+        ("2(x+1)", "Write 2*("),
+        ("x(y+1)", "Write x*(…)"),
+        ("exp r", "Write exp(…)"),
+        ("1,5*r", "decimals with a point"),
+        ("exp(-1,5*r)", "decimals with a point"),
+        ("epx(r)", "Did you mean 'exp'"),
+        ("Exp(r)", "Did you mean 'exp'"),
+        ("x4", "Unknown name 'x4'"),
+        ("e^(-r)", "exp("),
+        ("|x|", "abs(x)"),
+        ("np.exp(r)", "not np.exp"),
+        ("exp(-(r^2)", "parentheses"),
+        ("r +", "missing"),
+        ("1 < r < 2", "chains"),
+        ("1e999", "not finite"),
+        (" ", "empty"),
+        ("__import__('os')", "not part of a formula"),
+        ("exp(*r)", "missing"),
+        ("exp(**r)", "missing"),
+        ("(" * 5000 + "r" + ")" * 5000, str(MAX_DEPTH)),
+        ("-" * 9000 + "r", str(MAX_DEPTH)),
+        ("+".join("r" * 9000), str(MAX_DEPTH)),
+        ("r" * (MAX_LENGTH + 1), str(MAX_LENGTH)),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_refusal_names_the_cause(text, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        formula(text)
+
+
+def test_a_tower_of_powers_overflows_at_once():
+    with pytest.raises(InputError, match="not finite"):
+        formula("9^9^9^9^9")(POINT)
+
+
+LEAVES = st.sampled_from(["x", "y", "z", "r", "pi", "2.0", "0.5", "3.0", "1e-1"])
+FORMULAS = st.recursive(
+    LEAVES,
+    lambda inner: (
+        st.tuples(inner, st.sampled_from(["+", " - ", "*", "/", "^", "**"]), inner).map("".join)
+        | st.tuples(st.sampled_from(["", "-", "sin", "tanh", "abs"]), inner).map("{0[0]}({0[1]})".format)
+        | inner.map("-{}".format)
+    ),
+    max_leaves=8,
+)
+
+
+@settings(max_examples=200)
+@given(FORMULAS)
+def test_a_formula_means_what_python_means_by_it(text):
+    names = {name: np.float64(x) for name, x in {"x": X, "y": Y, "z": Z, "r": R, "pi": math.pi}.items()}
+    source = re.sub(r"\d\.\d|1e-1", r"real(\g<0>)", text.replace("^", "**"))
+    with np.errstate(all="ignore"):
+        expected = eval(source, {"real": np.float64, "sin": np.sin, "tanh": np.tanh} | names)
+    assume(abs(expected) < 1e6)
+    assert formula(text)(POINT) == pytest.approx([expected], rel=1e-7, abs=1e-9)
+
+
+@settings(max_examples=300)
+@given(st.text(max_size=12) | st.lists(st.sampled_from([*"xr12.e+-*/^(),<=² ", "exp", "max"])).map("".join))
+def test_any_text_is_a_formula_or_an_input_error(text):
+    try:
+        potential = formula(text)
+    except InputError as error:
+        assert "potential" in str(error)
+    else:
+        assert potential.unchecked(POINT).shape == potential.tensor(torch.tensor(POINT)).shape == (1,)
