@@ -10,9 +10,18 @@ from hybrid.parallel import world
 from hybrid.solution import Solution
 
 
+def loaded(folder: Path) -> Solution:
+    """The saved solution, on every rank."""
+    from hybrid import storage
+
+    with world().jointly():
+        return storage.load(folder)
+
+
 def deliver(
+    solution: Solution,
     folder: Path,
-    make: Callable[[Solution], Mapping[str, bytes]],
+    make: Callable[[], Mapping[str, bytes]],
     *,
     into: Path | None,
     overwrite: bool,
@@ -21,9 +30,11 @@ def deliver(
     """Write the files that `make` returns by name, into another folder or as the solution's attachments."""
     from hybrid import storage
 
+    if into and into.resolve() == folder.resolve():
+        into = None
+
     def work() -> list[str]:
-        solution = storage.load(folder)
-        files = make(solution)
+        files = make()
         if into:
             _write(into, files, overwrite)
         elif files:

@@ -5,11 +5,10 @@ from typing import Annotated, cast, get_args
 
 from cyclopts import Parameter
 
-from hybrid.cli.delivery import deliver
+from hybrid.cli.delivery import deliver, loaded
 from hybrid.cli.options import JsonFlag, Number
 from hybrid.cli.output import Outcome
 from hybrid.errors import InputError
-from hybrid.solution import Solution
 from hybrid.view.export import Format, exported
 
 
@@ -41,7 +40,9 @@ def export(
             raise InputError(f"{out} does not fit --format. Leave --format out, or give a folder as --out.")
         formats, stem, out = (cast(Format, ending),), out.stem, out.parent
 
-    def files(solution: Solution) -> dict[str, bytes]:
+    solution = loaded(folder)
+
+    def files() -> dict[str, bytes]:
         return exported(solution, formats or ("vtu",), stem=stem, points=points, radius=radius)
 
-    return deliver(folder, files, into=out, overwrite=overwrite, as_json=as_json)
+    return deliver(solution, folder, files, into=out, overwrite=overwrite, as_json=as_json)

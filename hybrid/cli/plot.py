@@ -1,13 +1,17 @@
 """`hybrid plot`."""
 
+import logging
 from pathlib import Path
 
-from hybrid.cli.delivery import deliver
+from hybrid import api, view
+from hybrid.cli.delivery import deliver, loaded
 from hybrid.cli.options import JsonFlag
 from hybrid.cli.output import Outcome
-from hybrid.errors import InputError
-from hybrid.solution import Solution
+from hybrid.errors import HybridError, InputError
+from hybrid.parallel import world
 from hybrid.view.pictures import Kind
+
+_log = logging.getLogger(__name__)
 
 
 def plot(
@@ -24,12 +28,12 @@ def plot(
 
     Args:
         folder: What `hybrid solve --out` wrote.
-        kind: Which picture; repeat it for several. Unless given, all that apply.
+        kind: Repeat it for several pictures. Unless given, all that apply; residual takes a verification.
         out: A folder for the pictures, or a .png file for one. Unless given, the solution's folder.
         overwrite: Replace existing files under --out.
         window: Show the pictures in windows instead of writing them.
     """
-    from hybrid import storage, view
+    from hybrid import storage
 
     suffix = out.suffix.lower() if out else ""
     if suffix in (".pdf", ".svg", ".jpg", ".jpeg", ".eps"):
@@ -38,13 +42,27 @@ def plot(
     if file and len(set(kind)) > 1:
         raise InputError(f"{file} can hold one picture. Give one --kind, or a folder as --out.")
 
-    def pictures(solution: Solution) -> dict[str, bytes]:
-        kinds = kind or (("state",) if file or window else view.usual_kinds(solution))
-        if window:
-            for each in kinds:
-                view.show(solution, each)
-            return {}
-        names = {each: storage.PICTURE if each == "state" else f"{each}.png" for each in kinds}
-        return {file.name if file else name: view.picture(solution, each) for each, name in names.items()}
+    solution = loaded(folder)
+    wanted = kind or (("state",) if file or window else ())
+    verification = None
+    if "residual" in wanted or not wanted:
+        try:
+            with world().failing_together():
+                verification = api.verify(solution)
+        except HybridError as error:
+            if wanted:
+                raise
+            _log.warning("The residual is not drawn. %s", error)
 
-    return deliver(folder, pictures, into=file.parent if file else out, overwrite=overwrite, as_json=as_json)
+    def pictures() -> dict[str, bytes]:
+        files = {}
+        for each in wanted or view.available_kinds(solution, verification):
+            if window:
+                view.show(solution, each, verification)
+                continue
+            name = storage.PICTURE if each == "state" else f"{each}.png"
+            files[file.name if file else name] = view.picture(solution, each, verification)
+        return files
+
+    into = file.parent if file else out
+    return deliver(solution, folder, pictures, into=into, overwrite=overwrite, as_json=as_json)

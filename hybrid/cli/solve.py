@@ -57,6 +57,7 @@ def solve(
             extras = (storage.REPORT, storage.PICTURE)
             storage.require_room(out, asked, settings, overwrite=overwrite, attachments=extras)
 
+    _log.info("Solving by %s on %d rank(s)", settings.method, ranks.size)
     solution = api.solve(asked, **vars(settings), start=start)
     figures, sections = solution.figures(), summary.of_solution(solution)
     failure: HybridError | None = None

@@ -3,6 +3,8 @@
 import math
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from hybrid.cli.output import Section
 from hybrid.problem.potential import Formula
 from hybrid.solution import Solution
@@ -93,17 +95,37 @@ def _translation(solution: Solution) -> str | None:
 
 def _other_solution(solution: Solution) -> str | None:
     """Above the critical exponent, a trap or a well that binds has two solutions at each small mass."""
-    from hybrid.problem.landscape import survey
-
     problem = solution.problem
-    if problem.regime != "supercritical":
+    if problem.regime != "supercritical" or solution.state not in ("minimizer", "mountain-pass"):
         return None
     mass = "" if problem.mass else f"--mass {solution.mass:.10g} "
     if solution.state == "minimizer":
         return f"This mass also has an unstable mountain pass: {mass}--state mountain-pass finds it."
-    if solution.state == "mountain-pass" and survey(problem.potential).limit == math.inf:
+    strength = _binding_strength(solution)
+    if strength > 1:
         return f"This mass also has a local minimizer of lower energy: {mass}--state minimizer finds it."
+    # The dilations of one state miss a well that barely binds, as every well does for N ≤ p.
+    if strength > (0.7 if problem.dim > problem.p else 1e-6):
+        return (
+            f"If the well binds, this mass also has a local minimizer: {mass}--state minimizer looks for it."
+        )
     return None
+
+
+def _binding_strength(solution: Solution) -> float:
+    """The largest ∫(V(∞) − V)|v|^p / ∫|∇v|^p among the state's dilations v. Above 1, V binds."""
+    from hybrid.problem.landscape import survey
+    from hybrid.view.fibre import potential_energies
+
+    p, landscape = solution.problem.p, survey(solution.problem.potential)
+    if landscape.constant or landscape.limit == math.inf:
+        return 0.0 if landscape.constant else math.inf
+    width = solution.mass / solution.kinetic ** (1 / p)
+    # A state of small mass is much narrower than its well, so the dilations reach far.
+    dilations = np.geomspace(1e-3 * min(1.0, width), 1.0, 40)
+    gain = landscape.limit * solution.mass**p - potential_energies(solution, dilations)
+    noise = 1e-9 * max(abs(landscape.limit) * solution.mass**p, np.nanmax(np.abs(gain)))
+    return float(np.nanmax((gain - noise) / (dilations**p * solution.kinetic)))
 
 
 def _stability(stable: bool, growth_rate: float | None) -> str:

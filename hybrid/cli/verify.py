@@ -5,6 +5,7 @@ from pathlib import Path
 
 from hybrid import api
 from hybrid.cli import summary
+from hybrid.cli.delivery import loaded
 from hybrid.cli.options import JsonFlag
 from hybrid.cli.output import Outcome, json_text
 from hybrid.errors import InputError
@@ -26,11 +27,9 @@ def verify(
     """
     from hybrid import storage
 
-    ranks = world()
-    with ranks.jointly():
-        solution = storage.load(folder)
+    solution = loaded(folder)
     verification = api.verify(solution, accuracy=accuracy, mesh=mesh)
-    if ranks.rank == 0:
+    if world().rank == 0:
         report = json_text(solution.figures() | {"verification": verification.figures()})
         try:
             storage.attach(solution, folder, {storage.REPORT: report.encode()})

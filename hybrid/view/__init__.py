@@ -1,6 +1,6 @@
 """Pictures of a solution, and files for other programs. PyVista and matplotlib load when they draw."""
 
 from hybrid.view.export import exported
-from hybrid.view.pictures import picture, show, usual_kinds
+from hybrid.view.pictures import available_kinds, picture, show
 
-__all__ = ["exported", "picture", "show", "usual_kinds"]
+__all__ = ["available_kinds", "exported", "picture", "show"]

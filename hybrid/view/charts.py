@@ -1,12 +1,16 @@
 """Flat pictures, with matplotlib. Each function draws into a figure that it is given."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from matplotlib.figure import Figure
 
-from hybrid.errors import InputError
 from hybrid.solution import Solution
 from hybrid.view.fibre import fibre_map
-from hybrid.view.frame import Frame, axis_names, colour_range, grid, potential_at
+from hybrid.view.frame import Frame, axis_names, colour_range, grid, mesh_fields, potential_at
+
+if TYPE_CHECKING:
+    from hybrid.bridge import Fields
 
 _LINE_POINTS = 800
 _PLANE_POINTS = 240
@@ -81,8 +85,6 @@ def fibre(figure: Figure, solution: Solution) -> None:
 
 
 def history(figure: Figure, solution: Solution) -> None:
-    if len(solution.history) < 2:
-        raise InputError("This solution has no training history: its method takes no optimiser steps.")
     seconds, objectives = np.array(solution.history).T
     steps = np.arange(1, len(seconds) + 1)
     by_step, by_time = figure.subplots(1, 2)
@@ -95,3 +97,24 @@ def history(figure: Figure, solution: Solution) -> None:
     by_time.plot(seconds[gaps > 0], gaps[gaps > 0], ".-")
     for axes in figure.axes:
         axes.grid(alpha=0.3)
+
+
+def residual(figure: Figure, solution: Solution, fields: "Fields") -> None:
+    """The residual and the estimated error on the mesh of a verification, in one or two dimensions."""
+    frame, shown = Frame.around(solution, 1e-3), mesh_fields(fields)
+    for axes, field in zip(figure.subplots(1, len(shown), squeeze=False)[0], shown, strict=True):
+        axes.set_title(field.title)
+        if fields.cells.shape[1] == 2:
+            along = fields.points[:, 0] - (frame.center[0] if fields.radial else 0.0)
+            order = np.argsort(along)
+            axes.plot(along[order], field.values[order], ".-")
+            axes.set_xlim((0, frame.radius) if fields.radial else frame.limits(0))
+            axes.set(xlabel="distance from the centre" if fields.radial else "x", ylabel=field.name)
+            axes.grid(alpha=0.3)
+            continue
+        style = {"shading": "gouraud", "cmap": field.colours, "clim": field.limits}
+        figure.colorbar(
+            axes.tripcolor(*fields.points.T, fields.cells, field.values, **style), label=field.name
+        )
+        axes.triplot(*fields.points.T, fields.cells, color="gray", linewidth=0.3)
+        axes.set(xlabel="x", ylabel="y", xlim=frame.limits(0), ylim=frame.limits(1), aspect="equal")

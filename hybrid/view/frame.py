@@ -1,13 +1,16 @@
 """The part of space that a picture shows, and the fields on it."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
 from hybrid.arrays import Array
 from hybrid.problem.potential import MissingPotential
 from hybrid.solution import Extent, Solution
+
+if TYPE_CHECKING:
+    from hybrid.bridge import Fields
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,26 @@ def colour_range(values: Array | None) -> tuple[float, float] | None:
     if least == most:
         return None
     return (low, high) if most - least > 3 * (high - low) > 0 else (least, most)
+
+
+class MeshField(NamedTuple):
+    title: str
+    name: str
+    values: Array
+    colours: str
+    limits: tuple[float, float]
+
+
+def mesh_fields(fields: "Fields | None") -> list[MeshField]:
+    """Those of a verification's fields that it could compute."""
+    shown = []
+    if fields and fields.residual is not None:
+        top = fields.residual.max()
+        shown.append(MeshField("Strong residual", "|residual|", fields.residual, "magma_r", (0.0, top)))
+    if fields and fields.error is not None:
+        top = np.abs(fields.error).max()
+        shown.append(MeshField("Estimated error of u", "error", fields.error, "RdBu_r", (-top, top)))
+    return shown
 
 
 def caption(solution: Solution) -> str:

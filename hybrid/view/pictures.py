@@ -4,71 +4,81 @@ import io
 import os
 import sys
 from importlib.util import find_spec
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from hybrid.errors import InputError
 from hybrid.problem.potential import MissingPotential
 from hybrid.problem.spelling import unknown_name
 from hybrid.solution import Solution
-from hybrid.view.frame import caption
+from hybrid.view.frame import caption, mesh_fields
 
-# Each is a function of `charts`, and perhaps also of `scene`.
-Kind = Literal["state", "profile", "fibre", "history"]
+if TYPE_CHECKING:
+    from hybrid.bridge import Verification
 
-_SCENES = ("state",)
-_FIGURE = {"figsize": (12, 4.8), "dpi": 110, "layout": "constrained"}
+# Each is a function of `charts`, and some also of `scene`.
+Kind = Literal["state", "profile", "fibre", "history", "residual"]
 
-
-def picture(solution: Solution, kind: Kind = "state") -> bytes:
-    """A PNG image, drawn without a screen."""
-    if scene := _scene(solution, kind):
-        return scene(solution, window=False)
-    from matplotlib.figure import Figure
-
-    stream = io.BytesIO()
-    _chart(Figure(**_FIGURE), solution, kind).savefig(stream, format="png")
-    return stream.getvalue()
+_FIGURE: dict[str, Any] = {"figsize": (12, 4.8), "dpi": 110, "layout": "constrained"}
 
 
-def show(solution: Solution, kind: Kind = "state") -> None:
+def picture(solution: Solution, kind: Kind = "state", verification: "Verification | None" = None) -> bytes:
+    """A PNG image, drawn without a screen. The "residual" picture shows the mesh of a `verification`."""
+    return _draw(solution, kind, verification, window=False)
+
+
+def show(solution: Solution, kind: Kind = "state", verification: "Verification | None" = None) -> None:
     """The same picture in a window, until that is closed."""
     if sys.platform == "linux" and not os.getenv("DISPLAY"):
-        raise InputError(
-            "A window needs a display, and DISPLAY is not set. Write the picture to a file instead."
-        )
-    if scene := _scene(solution, kind):
-        scene(solution, window=True)
-        return
-    from matplotlib import pyplot
-
-    _chart(pyplot.figure(**_FIGURE), solution, kind)
-    pyplot.show()
+        raise InputError("A window needs a display, and DISPLAY is not set. Write the picture to a file.")
+    _draw(solution, kind, verification, window=True)
 
 
-def usual_kinds(solution: Solution) -> tuple[Kind, ...]:
-    """The pictures that this solution has the data for."""
+def available_kinds(solution: Solution, verification: "Verification | None" = None) -> tuple[Kind, ...]:
+    """The pictures that there are data for."""
     available: dict[Kind, bool] = {
         "state": True,
         "profile": True,
         "fibre": not isinstance(solution.problem.potential, MissingPotential),
         "history": len(solution.history) > 1,
+        "residual": verification is not None and bool(mesh_fields(verification.fields)),
     }
     return tuple(kind for kind, possible in available.items() if possible)
 
 
-def _scene(solution: Solution, kind: Kind) -> Any:
+def _draw(solution: Solution, kind: Kind, verification: "Verification | None", window: bool) -> bytes:
     if kind not in get_args(Kind):
         raise InputError(unknown_name("picture", kind, get_args(Kind)))
-    if kind not in _SCENES or solution.problem.dim != 3 or find_spec("pyvista") is None:
-        return None
-    from hybrid.view import scene
+    if kind not in (available := available_kinds(solution, verification)):
+        raise InputError(
+            f"This solution has no data for a {kind} picture. Choose from {', '.join(available)}."
+        )
+    subjects: list[Any] = [solution]
+    spatial = kind == "state" and solution.problem.dim == 3 and find_spec("pyvista") is not None
+    if kind == "residual":
+        assert verification and verification.fields
+        subjects.append(verification.fields)
+        spatial = verification.fields.cells.shape[1] == 4
+    if spatial and find_spec("pyvista") is None:
+        raise InputError("A picture of a three-dimensional mesh needs PyVista. Install it.")
+    if spatial:
+        from hybrid.view import scene
 
-    return getattr(scene, kind)
+        return getattr(scene, kind)(*subjects, window=window)
+    return _chart(kind, subjects, caption(solution), window)
 
 
-def _chart(figure: Any, solution: Solution, kind: Kind) -> Any:
+def _chart(kind: Kind, subjects: list[Any], title: str, window: bool) -> bytes:
+    from matplotlib import pyplot
+    from matplotlib.figure import Figure
+
     from hybrid.view import charts
 
-    getattr(charts, kind)(figure, solution)
-    figure.suptitle(caption(solution))
-    return figure
+    figure = pyplot.figure(**_FIGURE) if window else Figure(**_FIGURE)
+    getattr(charts, kind)(figure, *subjects)
+    figure.suptitle(title)
+    stream = io.BytesIO()
+    if window:
+        pyplot.show()
+    else:
+        figure.savefig(stream, format="png")
+    return stream.getvalue()
