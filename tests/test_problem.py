@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from references import problem_of
 
 from hybrid import InputError, Problem, read_problem
 from hybrid.problem import Settings
-from references import problem_of
 
 TEXT = """dim = 3
 q = 4

@@ -77,10 +77,12 @@ def solve(
             failure = type(error)(f"The solution passed its own checks{kept}, but is not verified. {error}")
             figures["verification"] = None
     if out and ranks.rank == 0:
-        files = {storage.REPORT: json_text(figures).encode()}
-        storage.attach(solution, out, files)
-        drawn = [storage.PICTURE] if _attach_picture(solution, out) else []
-        sections.append(Section(f"Saved in {out}, with {' and '.join([*files, *drawn])}"))
+        try:
+            storage.attach(solution, out, {storage.REPORT: json_text(figures).encode()})
+        except HybridError as error:
+            return Outcome(figures, sections, as_json, error)
+        drawn = f" and {storage.PICTURE}" if _attach_picture(solution, out) else ""
+        sections.append(Section(f"Saved in {out}, with {storage.REPORT}{drawn}"))
     return Outcome(figures, sections, as_json, failure)
 
 

@@ -27,7 +27,7 @@ def state(figure: Figure, solution: Solution) -> None:
     values, potential = solution(points).reshape(_PLANE_POINTS, -1), potential_at(solution, points)
     panels = [("u", values, "viridis", (0.0, solution.peak))]
     if potential is not None and (limits := colour_range(potential)):
-        panels.append(("V", potential.reshape(values.shape), "cividis", limits))
+        panels.append(("V", potential.reshape(values.shape), "copper", limits))
     names, extent = axis_names(dim), (*frame.limits(0), *frame.limits(1))
     where = " in a plane through the centre" if dim > 2 else ""
     for axes, (name, field, colours, limits) in zip(
@@ -36,7 +36,11 @@ def state(figure: Figure, solution: Solution) -> None:
         image = axes.imshow(field, origin="lower", extent=extent, cmap=colours, clim=limits)
         levels = solution.peak * np.array([0.1, 0.3, 0.6])
         axes.contour(values, levels, origin="lower", extent=extent, colors="white", linewidths=0.8)
-        axes.set(xlabel=names[0], ylabel=names[1], title=f"{name}{where}, with contours of u")
+        axes.set(
+            xlabel=names[0],
+            ylabel=names[1],
+            title=f"{name}{where}, with contours" + (" of u" if name == "V" else ""),
+        )
         figure.colorbar(image, label=name)
 
 
@@ -63,6 +67,7 @@ def profile(figure: Figure, solution: Solution) -> None:
     logarithmic.set(ylabel="u", title="Tail", ylim=(1e-8 * solution.peak, 2 * solution.peak))
     for axes in figure.axes:
         axes.set(xlabel="x" if dim == 1 else "distance from the centre")
+        axes.locator_params("x", nbins=4)
         axes.grid(alpha=0.3)
     if shown > 1:
         linear.legend()

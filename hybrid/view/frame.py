@@ -73,7 +73,7 @@ def mesh_fields(fields: "Fields | None") -> list[MeshField]:
     shown = []
     if fields and fields.residual is not None:
         top = fields.residual.max()
-        shown.append(MeshField("Strong residual", "|residual|", fields.residual, "magma_r", (0.0, top)))
+        shown.append(MeshField("Strong residual", "residual", fields.residual, "magma_r", (0.0, top)))
     if fields and fields.error is not None:
         top = np.abs(fields.error).max()
         shown.append(MeshField("Estimated error of u", "error", fields.error, "RdBu_r", (-top, top)))

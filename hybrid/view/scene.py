@@ -117,8 +117,8 @@ def _without_front_quarter(surface: pv.PolyData) -> pv.PolyData:
 def _paint(
     plotter: Any, surface: Any, values: Array | None, name: str, colours: str, limits: Any, lit: bool = False
 ) -> None:
-    bar = {"title": name, "fmt": "%.3g", "n_labels": 4, "title_font_size": 17, "label_font_size": 15}
-    place = {"position_x": 0.15, "position_y": 0.02, "width": 0.7, "height": 0.08}
+    bar = {"title": f"{name}\n", "fmt": "%.3g", "n_labels": 3, "title_font_size": 15, "label_font_size": 15}
+    place = {"position_x": 0.15, "position_y": 0.01, "width": 0.7, "height": 0.07}
     shading = {"ambient": 0.3, "diffuse": 0.75, "smooth_shading": True} if lit else {"lighting": False}
     plotter.add_mesh(
         surface.copy(), scalars=values, cmap=colours, clim=limits, scalar_bar_args=bar | place, **shading
@@ -171,7 +171,7 @@ def _label_axes(plotter: Any, frame: Frame) -> None:
             if abs(position) < 0.9:
                 foot = edge + position * np.eye(3)[axis]
                 ends += [foot, foot + 0.06 * outward]
-                places.append(foot + 0.2 * outward)
+                places.append(foot + (0.16 + 0.02 * len(f"{tick:g}")) * outward)
                 labels.append(f"{tick + 0.0:.{digits + 1}g}".replace("-", "−"))
         places.append(edge + 0.5 * outward)
         labels.append(name)

@@ -1,0 +1,163 @@
+import ctypes
+import json
+import math
+import subprocess
+import sys
+
+import pytest
+from references import ROWS
+
+import hybrid
+from hybrid.cli.output import json_text, stdout_reserved
+
+SHOOT = ("solve", "--method", "shooting", "--q", 4)
+LINE = (*SHOOT, "--dim", 1, "--multiplier", -1)
+
+
+def python(code):
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=120)
+
+
+def test_version(cli):
+    assert cli("--version").out.strip() == hybrid.__version__
+
+
+def test_json_has_the_reference_values(cli):
+    figures, row = (
+        cli(*SHOOT, "--potential", "-exp(-r^2)", "--multiplier", "-1e0", "--json").json,
+        ROWS["well"],
+    )
+    for name in ("energy", "multiplier", "mass", "peak"):
+        assert figures[name] == pytest.approx(row[name], rel=1e-9)
+    assert (figures["state"], figures["translation_saddle"]) == ("mountain-pass", False)
+    assert figures["center"] == [0, 0, 0]
+
+
+def test_options_override_the_file(cli, tmp_path):
+    file = tmp_path / "puits é.toml"
+    file.write_text(
+        'q = 3\nmass = 9\npotential = "-a*exp(-r^2)"\n[parameters]\na = 7\n[solver]\nmethod = "ritz"'
+    )
+    result = cli(*SHOOT, file, "--multiplier", "−1", "--param", "a=1", "--center", "-0.1,0,0", "--json")
+    assert result.json["energy"] == pytest.approx(ROWS["well"]["energy"], rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        ("--q 7 --mass 1", 2, "Sobolev"),
+        ("--q 4 --mass -1", 2, "positive"),
+        ("--q 4", 2, "Neither"),
+        ("--q 4 --mass 1 --multiplier -1", 2, "Both"),
+        ("--q 4 --mas 1", 2, "--mass"),
+        ("--q 4 --mass 4,2", 2, "decimals with a point"),
+        ("--q 4 --mass 1 --dim 2.5", 2, "whole number"),
+        ("--q 4 --mass 1 --method rits", 2, '"ritz"'),
+        ("--q 4 --mass 1 --potential log(x)", 2, "not finite"),
+        ("--q 4 --mass 1 --potential a*r --param a", 2, "NAME=VALUE"),
+        ("--q 4 --mass 1 --center 1,2", 2, "dim = 3"),
+        ("--q 4 --mass 1 --start nowhere", 2, "not a folder"),
+        ("--q 4 --mass 1 --mesh nothing.msh", 2, "uses no mesh"),
+        ("--q 4 --mass 1 --mesh nothing.msh --verify", 2, "not a file"),
+        ("--q 4 --mass 1 --method shooting --device cuda", 2, "CPU"),
+        ("nothing.toml", 2, "No such file"),
+        ("--q 4 --multiplier 1", 3, "smaller multiplier"),
+    ],
+)
+def test_a_failure_is_one_message_and_writes_nothing(cli, tmp_path, arguments, status, message):
+    result = cli("solve", *arguments.split(), "--json", "--out", tmp_path / "new" / "folder")
+    assert (result.status, result.out) == (status, "")
+    assert message in result.err.splitlines()[-1]
+    assert result.err.count("Error") == 1
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("arguments", [(), ("slove",), ("verify",), ("verify", "."), ("plot", "nowhere")])
+def test_misuse_exits_with_2(cli, arguments):
+    result = cli(*arguments)
+    assert (result.status, result.out, result.err.count("\n")) == (2, "", 1)
+
+
+@pytest.mark.parametrize(
+    ("potential", "given", "said", "unsaid"),
+    [
+        ("1/(1+r^2)", "--multiplier=-1", "translation saddle", "ground state"),
+        ("-exp(-r^2)", "--multiplier=-1", "mountain pass", "minimizer"),
+        ("r^2", "--multiplier=2.5", "--state mountain-pass", "saddle"),
+        ("r^2", "--multiplier=-1", "--state minimizer finds", "saddle"),
+        ("5 - 5*exp(-r^2)", "--multiplier=-20", "--state minimizer finds", "saddle"),
+    ],
+)
+def test_the_summary_names_the_state_and_the_other_one(cli, potential, given, said, unsaid):
+    result = cli(*SHOOT, "--potential", potential, given)
+    assert said in result.out and unsaid not in result.out
+
+
+def test_a_folder_through_its_life(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "notes.txt").write_text("mine")
+    report = tmp_path / "report.json"
+
+    figures = cli(*LINE, "--out", ".", "--json").json
+    assert figures["peak"] == pytest.approx(math.sqrt(2))
+    assert json.loads(report.read_text()) == figures
+
+    verification = cli("verify", ".", "--json").json
+    assert 0 <= verification["residual_lower"] <= verification["residual_upper"] < 1e-8
+    assert json.loads(report.read_text()) == figures | {"verification": verification}
+
+    assert cli("export", ".", "--points", 5).status == 0
+    assert "Verification" in cli(*LINE, "--out", ".", "--start", ".", "--verify").out
+    assert not (tmp_path / "solution.vtu").exists()
+
+    refused = cli(*LINE, "--p", 3, "--out", ".")
+    assert refused.status == 2 and refused.err.startswith("Error") and "--overwrite" in refused.err
+    assert cli(*LINE, "--p", 3, "--out", ".", "--overwrite").status == 0
+    assert hybrid.load(".").problem.p == 3
+    assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize("out", ["report.json", "report.json/below", ".", "n" * 300, "/proc/hybrid"])
+def test_an_unusable_folder_is_found_before_the_solve(cli, tmp_path, out):
+    (tmp_path / "report.json").write_text("mine")
+    result = cli(*LINE, "--out", tmp_path / out, "--overwrite")
+    assert result.status == 2 and result.err.startswith("Error")
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
+
+
+def test_a_solution_outlives_its_failed_verification(cli, tmp_path):
+    (tmp_path / "bad.msh").write_text("not a mesh")
+    result = cli(*LINE, "--verify", "--mesh", tmp_path / "bad.msh", "--out", tmp_path, "--json")
+    assert result.status == 2 and "is saved in" in result.err
+    assert json.loads(result.out)["verification"] is None
+    assert hybrid.load(tmp_path).peak == pytest.approx(math.sqrt(2))
+
+
+def test_json_is_standard():
+    assert json.loads(json_text({"a": (math.nan, -math.inf, 1.5)})) == {"a": [None, None, 1.5]}
+
+
+def test_c_libraries_cannot_reach_standard_output(capfd):
+    with stdout_reserved():
+        ctypes.CDLL(None).printf(b"noise")
+    assert capfd.readouterr() == ("", "noise")
+
+
+def test_help_loads_nothing_heavy():
+    result = python(
+        "import sys, hybrid.cli; hybrid.cli.run(['--help']); hybrid.cli.run(['solve', '--help']);"
+        "print({'torch', 'dolfinx', 'vtkmodules', 'matplotlib', 'mpi4py'} & sys.modules.keys())"
+    )
+    assert "--potential" in result.stdout and result.stdout.endswith("set()\n")
+
+
+def test_without_dolfinx_mpi_or_a_drawing_library(tmp_path):
+    result = python(
+        "import sys; sys.modules.update(dict.fromkeys(['dolfinx', 'mpi4py', 'pyvista', 'matplotlib']));"
+        f"from hybrid.cli import run; line = ['solve', '--dim=1', '--q=4', '--mass=2', '--out={tmp_path}'];"
+        "print(run([*line, '--verify']), run(line))"
+    )
+    assert result.stdout.endswith("2 0\n")
+    assert result.stderr.startswith("Error") and "conda-forge fenics-dolfinx" in result.stderr
+    assert "its picture is not" in result.stderr
+    assert hybrid.load(tmp_path).multiplier == pytest.approx(-1)

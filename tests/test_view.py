@@ -1,0 +1,101 @@
+import io
+import math
+
+import meshio
+import numpy as np
+import pytest
+import pyvista
+from PIL import Image
+
+import hybrid
+from hybrid import view
+from hybrid.view.fibre import fibre_map
+from hybrid.view.frame import Frame
+
+
+@pytest.fixture(scope="module")
+def planar():
+    problem = hybrid.Problem(dim=2, q=3, multiplier=-1, potential="-exp(-(x-3)^2 - (y+1)^2)")
+    return hybrid.solve(problem, method="shooting")
+
+
+def colours(png):
+    return len(Image.open(io.BytesIO(png)).getcolors(10**6))
+
+
+def test_the_frame_follows_the_state(planar, sech_solution):
+    assert Frame.around(planar).center == pytest.approx([3, -1], abs=1e-6)
+    assert Frame.around(sech_solution, 0.01).radius == pytest.approx(math.acosh(100), rel=0.1)
+
+
+def test_the_fibre_map_of_a_trap_has_its_closed_form():
+    solution = hybrid.solve(hybrid.Problem(q=4, multiplier=1, potential="r^2"), method="shooting")
+    kinetic, interaction, t = solution.kinetic, solution.interaction, np.array([0.3, 1, 2])
+    trapped = 2 * solution.energy - kinetic + interaction / 2
+    expected = t**2 * kinetic / 2 + trapped / (2 * t**2) - t**3 * interaction / 4
+    assert fibre_map(solution, t) == pytest.approx(expected, rel=1e-5)
+
+
+def test_plot_draws_all_that_apply(cli, sech_solution, tmp_path):
+    sech_solution.save(tmp_path)
+    written = cli("plot", tmp_path, "--json").json["files"]
+    names = ["solution", "profile", "fibre", "history", "residual"]
+    assert written == [str(tmp_path / f"{name}.png") for name in names]
+    assert all(colours(file.read_bytes()) > 100 for file in tmp_path.glob("*.png"))
+
+
+def test_pictures_in_the_plane_and_in_space(planar, shot_well):
+    assert colours(view.picture(planar)) > 500
+    assert colours(view.picture(shot_well)) > 500
+
+
+def test_plot_refusals(cli, planar, tmp_path, monkeypatch):
+    monkeypatch.delenv("DISPLAY", raising=False)
+    planar.save(tmp_path)
+    (tmp_path / "mine.png").write_text("mine")
+    for arguments, message in [
+        (("--window",), "DISPLAY"),
+        (("--kind", "history"), "no data"),
+        (("--out", tmp_path / "mine.png"), "your own file"),
+    ]:
+        result = cli("plot", tmp_path, *arguments)
+        assert result.status == 2 and message in result.err
+
+
+@pytest.mark.parametrize("name", ["sech_solution", "planar", "shot_well"])
+@pytest.mark.parametrize("ending", ["vtu", "xdmf"])
+def test_an_exported_mesh_fills_its_box_and_holds_the_solution(cli, request, tmp_path, name, ending):
+    solution, file = request.getfixturevalue(name), tmp_path / "à voir" / f"state.{ending}"
+    dim = solution.problem.dim
+    solution.save(tmp_path)
+    assert cli("export", tmp_path, "--out", file, "--points", 7, "--radius", 1.5).status == 0
+    mesh = meshio.read(file)
+    points = mesh.points[:, :dim]
+    assert mesh.point_data["u"] == pytest.approx(solution(points), rel=1e-13)
+    assert mesh.point_data["gradient"][:, :dim] == pytest.approx(solution.gradient(points), abs=1e-13)
+    sizes = (pyvista.read(file) if ending == "vtu" else pyvista.from_meshio(mesh)).compute_cell_sizes()
+    assert sizes[["Length", "Area", "Volume"][dim - 1]] == pytest.approx(np.full(6**dim, 0.5**dim))
+
+
+def test_exported_samples_are_the_closed_form(cli, sech_solution, tmp_path):
+    sech_solution.save(tmp_path)
+    assert cli("export", tmp_path, "--format", "csv", "--format", "npz").status == 0
+    table, arrays = (
+        np.genfromtxt(tmp_path / "solution.csv", delimiter=",", names=True),
+        np.load(tmp_path / "solution.npz"),
+    )
+    assert table["u"] == pytest.approx(math.sqrt(2) / np.cosh(table["x"]), abs=1e-5)
+    assert np.array_equal(arrays["u"], table["u"])
+
+
+def test_export_refusals(cli, shot_well, tmp_path):
+    shot_well.save(tmp_path / "well")
+    (tmp_path / "mine.csv").write_text("mine")
+    for arguments, message in [
+        (("--points", 5000), "from 2 to"),
+        (("--radius", -1), "positive"),
+        (("--points", 2, "--out", tmp_path / "mine.csv"), "--overwrite"),
+    ]:
+        result = cli("export", tmp_path / "well", *arguments)
+        assert result.status == 2 and message in result.err
+    assert (tmp_path / "mine.csv").read_text() == "mine"
