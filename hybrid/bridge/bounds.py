@@ -8,7 +8,7 @@ import numpy as np
 from hybrid.arrays import Array
 from hybrid.bridge.enclosure import Enclosure
 from hybrid.bridge.ends import has_strong_form
-from hybrid.bridge.kinks import mismatch
+from hybrid.bridge.kinks import Kinked, kink_allowance
 from hybrid.bridge.plan import Plan, first_domain
 from hybrid.bridge.state import State
 from hybrid.errors import NotConverged
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 _SETTLED = 0.02  # two rules agree on an integral
 _UNUSABLE = 0.3
 _MARKED_SHARE = 0.7  # of the gap between the bounds
-_CHILDREN = {1: 2, 2: 6, 3: 16}  # new cells per marked cell, its neighbours' included
+_CHILDREN = {1: 2, 2: 6, 3: 20}  # new cells per marked cell, its neighbours' included
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,6 @@ class Bounds:
     notes: tuple[str, ...] = ()
 
 
-class _Kinked(Exception):
-    """The strong form misses a part of the residual."""
-
-
 def enclose(state: State, plan: Plan, ranks: Ranks) -> Bounds:
     domain = first_domain(state, plan, ranks)
     with ranks.jointly():
@@ -46,7 +42,7 @@ def enclose(state: State, plan: Plan, ranks: Ranks) -> Bounds:
     if strong:
         try:
             return _refine(state, plan, domain, strong=True)
-        except _Kinked:
+        except Kinked:
             log.info("The function has kinks: starting again with the weak form")
             reason = "it has kinks, where its p-Laplacian is not a function"
     found = _refine(state, plan, domain, strong=False)
@@ -81,32 +77,28 @@ def _close(enclosure: Enclosure, lower: float, upper: float) -> bool:
 
 def _checked(enclosure: Enclosure, last: bool) -> tuple[Bounds, list[Array]]:
     """The bounds, and for each thing that they still lack, how much each cell is to blame."""
-    state, first, check = enclosure.state, enclosure.first, enclosure.check
-    margin = enclosure.rounding
-    if enclosure.strong:
-        missed = mismatch(enclosure)
-        if missed.persists and missed.check > enclosure.plan.slack / 10 * check.lower + 1e3 * margin:
-            raise _Kinked
-        if missed.allowance > 1e3 * margin:  # the weak form itself has far more rounding than the strong
-            margin += missed.allowance
+    state, first, check, rounding = enclosure.state, enclosure.first, enclosure.check, enclosure.rounding
+    # Our own solvers' profiles have no kinks.
+    missed = kink_allowance(enclosure) if enclosure.strong and state.solution.settings is None else 0.0
     doubt = abs(check.upper - first.upper)
-    lower = max(check.lower - abs(check.lower - first.lower) - margin, 0.0)
-    upper, strong = check.upper + doubt + margin, None
+    lower = check.lower - abs(check.lower - first.lower) - rounding
+    upper, strong = check.upper + doubt + rounding, None
     needs, notes = [], []
 
     def disagreement(power: float, first_values: Array, check_values: Array) -> Array:
         coarse = first.nodes.cell_integrals(np.abs(first_values) ** power)
         return np.abs(check.nodes.cell_integrals(np.abs(check_values) ** power) - coarse)
 
-    if first.terms.strong is not None and check.terms.strong is not None:
-        if abs(check.strong - first.strong) <= _SETTLED * check.strong + enclosure.rounding / state.length:
-            strong = check.strong + abs(check.strong - first.strong) + margin
+    if missed > _SETTLED * upper:
+        notes.append("The function has slight kinks, which widen the bounds and leave it no strong bound.")
+    elif first.terms.strong is not None and check.terms.strong is not None:
+        change = abs(check.strong - first.strong)
+        if change <= _SETTLED * check.strong + rounding * max(1, 1 / state.length):
+            strong = check.strong + change + rounding
             upper = min(upper, strong)
         else:
             needs.append(disagreement(state.conjugate, first.terms.strong, check.terms.strong))
-            notes.append(
-                "There is no strong bound: its integral does not settle, so the residual may be singular."
-            )
+            notes.append("There is no strong bound: its integral does not settle, as at a singularity.")
     mass = check.nodes.integral(np.abs(check.terms.values) ** state.p) ** (1 / state.p) * state.mass_unit
     unseen = abs(mass / state.solution.mass - 1) > _SETTLED / 2
     if unseen:
@@ -117,14 +109,15 @@ def _checked(enclosure: Enclosure, last: bool) -> tuple[Bounds, list[Array]]:
             f"Refinement stopped at its limit, with {enclosure.domain.cell_count} cells. The bounds hold, "
             f"but lie further apart than the goal of a factor {1 + enclosure.plan.slack:.3g}."
         )
-    elif lower < 100 * enclosure.rounding:
+    elif upper > (1 + enclosure.plan.slack) * lower:
         notes.append("The residual is near the rounding error, which the bounds include.")
-    if last and (unseen or not doubt <= _UNUSABLE * check.upper + margin or not lower <= upper):
+    if last and (unseen or not doubt <= _UNUSABLE * check.upper + rounding or not lower <= upper):
         raise NotConverged(
             f"The residual's integrals do not settle on {enclosure.domain.cell_count} cells: the function or "
             "the potential has features finer than the mesh. Try the accuracy high."
         )
-    return Bounds(enclosure, lower, upper, strong, tuple(notes)), needs
+    strong = None if strong is None else strong + missed
+    return Bounds(enclosure, max(lower - missed, 0.0), upper + missed, strong, tuple(notes)), needs
 
 
 def _largest(shares: Array, limit: int, ranks: Ranks) -> np.ndarray:

@@ -42,9 +42,12 @@ class Enclosure:
         self._tail = tail(state, domain, strong)
         flux, source = self.terms.residual
         self.riesz = riesz(state, self.space, flux, source, plan.slack / 5)
-        # In the weak form σ is of the size of the state's own flux, and only a small difference counts.
-        smallness = min(1, self.riesz.size / self._norm(self.nodes, modulus(flux), otherwise=np.inf))
-        tolerance = max(1e-2 * plan.slack * (1 if strong else smallness), 1e-16)
+        terms = (modulus(self.terms.flux) + np.abs(self.terms.source)) / max(1, state.length)
+        self.scale = self.nodes.integral(terms**state.conjugate) ** (
+            1 / state.conjugate
+        )  # of what cancels in R
+        # In the weak form σ is as large as the state's own flux, and only a small difference counts.
+        tolerance = 0.02 * plan.slack * (1 if strong else np.clip(self.riesz.size / self.scale, 1e-13, 1))
         wanted = flux - self.riesz.flux, source - self.riesz.source
         self._fluxes, self._lowest = domain.fluxes(plan.degree), domain.fluxes(1)
         self._flux = fitted_flux(self.nodes, self._fluxes, *wanted, tolerance)
@@ -58,11 +61,10 @@ class Enclosure:
         nodes = Nodes(self.domain, self.plan.rules[1])
         return self._read(nodes, self.state.on(nodes, self.strong))
 
-    @cached_property
+    @property
     def rounding(self) -> float:
         """The size below which a residual cannot be told from zero."""
-        terms = modulus(self.terms.flux) + np.abs(self.terms.source)
-        return _ROUNDING * self._norm(self.nodes, terms) / max(1, self.state.length)
+        return _ROUNDING * self.scale
 
     def _read(self, nodes: Nodes, terms: Terms) -> Reading:
         state, ranks, power = self.state, self.domain.ranks, self.state.conjugate
@@ -89,6 +91,3 @@ class Enclosure:
                 1 / power
             )
         return Reading(nodes, terms, lower, upper, strong, gaps)
-
-    def _norm(self, nodes: Nodes, values: Array, otherwise: float = 0.0) -> float:
-        return nodes.integral(values**self.state.conjugate) ** (1 / self.state.conjugate) or otherwise

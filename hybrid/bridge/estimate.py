@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from dolfinx import fem
 
 from hybrid.arrays import Array
-from hybrid.bridge.enclosure import Enclosure
-from hybrid.bridge.linearised import Linearised, density_weight
+from hybrid.bridge.enclosure import Enclosure, Reading
+from hybrid.bridge.linearised import Linearised
 from hybrid.bridge.state import Terms
 from hybrid.fem import krylov
 from hybrid.fem.nodes import Nodes
@@ -57,11 +56,10 @@ def _newton_step(enclosure: Enclosure) -> Array:
     momentum = signed_power(terms.values, state.p - 1)
     residual = space.load(flux, source + (state.multiplier - multiplier) * momentum)
     slopes = np.moveaxis(terms.gradients, -1, 0)[: 0 if state.radial else None]
-    weight = density_weight(state, terms.values)
-    rows = [weight * slope for slope in slopes] + [momentum] * len(mass_gap)
+    linearised = Linearised(state, space, terms, multiplier, floor=10 * enclosure.plan.tail)
+    rows = [linearised.weight * slope for slope in slopes] + [momentum] * len(mass_gap)
     border = np.reshape([space.load(None, row) for row in rows], (len(rows), len(residual)))
 
-    linearised = Linearised(state, space, terms, multiplier)
     with (
         linearised.operator() as matrix,
         linearised.positive() as positive,
@@ -77,7 +75,7 @@ def _newton_step(enclosure: Enclosure) -> Array:
 
         step, shift = solve(residual, np.append(np.zeros(len(slopes)), mass_gap)), np.zeros(len(slopes))
         if not (state.radial or state.landscape.constant):
-            pulls = _pulls(enclosure)
+            pulls = _pulls(enclosure, linearised.weight)
             responses = np.array([solve(pull, np.zeros(len(rows))) for pull in pulls])
             shift = _shift(enclosure, pulls, responses, step)
             step = step - shift @ responses
@@ -105,31 +103,43 @@ def _varying_force(enclosure: Enclosure, nodes: Nodes, terms: Terms) -> tuple[Ar
     return varying, varying * signed_power(terms.values, enclosure.state.p - 1)
 
 
-def _pulls(enclosure: Enclosure) -> Array:
+def _pulls(enclosure: Enclosure, weight: Array) -> Array:
     """L₊∂ᵢw for each axis, with the derivative moved off V, which may jump."""
     state, terms = enclosure.state, enclosure.terms
     varying, force = _varying_force(enclosure, enclosure.nodes, terms)
-    rate = (state.p - 1) * varying * density_weight(state, terms.values) * (terms.values != 0)
+    rate = (state.p - 1) * varying * weight * (terms.values != 0)
     axes = np.eye(len(state.center))
     return np.array(
         [enclosure.space.load(force[..., None] * axis, rate * (terms.gradients @ axis)) for axis in axes]
     )
 
 
+def _force(enclosure: Enclosure) -> Array:
+    """R(∇w), by whichever of its two formulas the two rules agree on better.
+
+    As the force of V it is accurate for a state that V barely holds, and as ∫ϱ∇w for an accurate state.
+    """
+
+    def formulas(reading: Reading) -> Array:
+        nodes, terms = reading.nodes, reading.terms
+        factors = [
+            _varying_force(enclosure, nodes, terms)[1],
+            *([] if terms.strong is None else [terms.strong]),
+        ]
+        return nodes.domain.ranks.sum(np.tensordot(nodes.weights * np.array(factors), terms.gradients, 2))
+
+    first, check = formulas(enclosure.first), formulas(enclosure.check)
+    return check[np.argmin(np.linalg.norm(check - first, axis=1))]
+
+
 def _shift(enclosure: Enclosure, pulls: Array, responses: Array, step: Array) -> Array:
-    """t, from the equation tested with ∇w: its Schur complement is the stiffness of the state in the potential."""
-    state, check, ranks = enclosure.state, enclosure.check, enclosure.domain.ranks
-    space: fem.FunctionSpace = enclosure.space.functions
-    places = space.tabulate_dof_coordinates()[: len(step), : len(state.center)]
-    with ranks.jointly():
-        modes = (
-            state.solution.profile.sample(enclosure.domain.physical(places))[1] * state.length / state.height
-        )
-    stiffness = ranks.sum(pulls @ (modes - responses.T))
-    force = _varying_force(enclosure, check.nodes, check.terms)[1]
-    unbalanced = ranks.sum(
-        np.einsum("cn,cni->i", check.nodes.weights * force, check.terms.gradients) - pulls @ step
-    )
+    """t, from the equation tested with ∇w, whose Schur complement is the state's stiffness in V."""
+    state, domain = enclosure.state, enclosure.domain
+    places = enclosure.space.functions.tabulate_dof_coordinates()[: len(step), : domain.dim]
+    with domain.ranks.jointly():
+        modes = state.slopes(places)
+    stiffness = domain.ranks.sum(pulls @ (modes - responses.T))
+    unbalanced = _force(enclosure) - domain.ranks.sum(pulls @ step)
     values, axes = np.linalg.eigh((stiffness + stiffness.T) / 2)
     largest = np.abs(values).max()
     if largest == 0:  # V is constant wherever the state is

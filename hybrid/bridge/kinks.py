@@ -1,35 +1,75 @@
-"""The part of the residual that the strong form misses: at a kink of w, Δ_p w has a mass that autograd skips."""
-
-from dataclasses import dataclass
+"""What the strong form misses: at a kink of w, Δ_p w carries a mass that autograd skips."""
 
 import numpy as np
+from numpy.polynomial import chebyshev
 
+from hybrid.arrays import Array
 from hybrid.bridge.enclosure import Enclosure
 from hybrid.bridge.lower import Trial, riesz
+from hybrid.bridge.state import State
+from hybrid.quadrature import graded_edges
+
+_LINES = 48
+_NODES = chebyshev.chebpts2(12)
+_HIGHEST_TERMS = np.linalg.inv(chebyshev.chebvander(_NODES, 11))[-2:]
+# On triangles and tetrahedra, the weak form of a smooth function can have a quadrature error of this size.
+_QUADRATURE_NOISE = 1e-3
 
 
-@dataclass(frozen=True)
-class Mismatch:
-    """The dual norm of the weak form minus the strong form, which is zero for a smooth profile."""
-
-    first: float
-    check: float  # the same test function on the rule of higher degree
-
-    @property
-    def persists(self) -> bool:
-        """A quadrature error collapses on the better rule; a kink does not."""
-        return self.check > self.first / 2
-
-    @property
-    def allowance(self) -> float:
-        """A kink of size k under a quadrature error of size `first` shows as about k²/`first` in `check`."""
-        return max(self.check, (self.first * self.check) ** 0.5)
+class Kinked(Exception):
+    """The strong form misses a part of the residual that counts."""
 
 
-def mismatch(enclosure: Enclosure) -> Mismatch:
+def kink_allowance(enclosure: Enclosure) -> float:
+    """How much of the residual the strong form may have missed; raises `Kinked` if that is too much.
+
+    The weak form minus the strong form is zero for a smooth function, but for its quadrature error.
+    """
     state, terms, check = enclosure.state, enclosure.terms, enclosure.check
     assert terms.strong is not None and check.terms.strong is not None
     worst = riesz(state, enclosure.space, terms.flux, terms.source - terms.strong, slack=np.inf)
     trial = Trial.of(state, check.nodes, worst.function)
-    again = check.nodes.integral(trial.paired(check.terms.flux, check.terms.source - check.terms.strong))
-    return Mismatch(abs(worst.size), abs(again))
+    first = abs(worst.size)
+    again = abs(check.nodes.integral(trial.paired(check.terms.flux, check.terms.source - check.terms.strong)))
+    # A kink of size k, under a quadrature error of size `first`, shows as about k²/`first` on the better rule.
+    allowance = 2 * max(again, (first * again) ** 0.5)
+    if allowance < 1e3 * enclosure.rounding:
+        return 0.0
+    suspect = enclosure.domain.mesh_dim == 1 or again > _QUADRATURE_NOISE * enclosure.scale
+    if not (suspect or enclosure.domain.ranks.on_first(lambda: _gradient_jumps(state))):
+        return 0.0
+    # A quadrature error collapses on the better rule; a kink stays.
+    if again > first / 2 and again > enclosure.plan.slack / 10 * check.lower:
+        raise Kinked
+    return allowance
+
+
+def _gradient_jumps(state: State) -> bool:
+    """Whether the slope along some line through the state stays rough on ever shorter pieces."""
+    core, rng = state.extent.core, np.random.default_rng(0)
+    bases, directions = rng.normal(size=(2, _LINES, len(state.center)))
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    bases = state.center + core * np.geomspace(0.1, 3, _LINES)[:, None] * bases
+
+    def roughness(line: np.ndarray, middle: Array, half: Array) -> Array:
+        along = middle[:, None] + half[:, None] * _NODES
+        points = bases[line, None] + along[..., None] * directions[line, None]
+        gradients = state.solution.profile.sample(points.reshape(-1, points.shape[-1]))[1].reshape(
+            points.shape
+        )
+        slopes = np.einsum("pni,pi->pn", gradients, directions[line]) * core / state.height
+        return np.abs(slopes @ _HIGHEST_TERMS.T).sum(axis=1)
+
+    outward = graded_edges(core, min(state.extent.radius_below(1e-12), 1e3 * core), 48)
+    edges = np.append(-outward[:0:-1], outward)
+    line = np.repeat(np.arange(_LINES), len(edges) - 1)
+    middle, half = np.tile((edges[1:] + edges[:-1]) / 2, _LINES), np.tile(np.diff(edges) / 2, _LINES)
+    for _ in range(36):
+        rough = roughness(line, middle, half)
+        kept = np.argsort(-rough)[:128]
+        kept = kept[rough[kept] > 1e-12 * (1 + np.linalg.norm(state.center) / core)]
+        if len(kept) == 0:
+            return False
+        line, half = np.tile(line[kept], 2), np.tile(half[kept] / 2, 2)
+        middle = np.tile(middle[kept], 2) + np.repeat([-1, 1], len(kept)) * half
+    return True

@@ -1,6 +1,6 @@
 """The first mesh, the degrees and the goal of a verification."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,6 +17,7 @@ class Plan:
     degree: int  # of the Lagrange and the Raviart–Thomas space
     rules: tuple[int, int]  # the quadrature degrees for assembly, and for the check
     growth: float  # of the cell size with the radius
+    bulk: float  # the share of the mass that may lie where the cells grow faster
     tail: float  # the share of the residual's terms that may lie outside the mesh
     slack: float  # refinement stops at upper/lower = 1 + slack
     max_cells: int
@@ -24,13 +25,13 @@ class Plan:
 
 
 _BY_MESH_DIM = {
-    1: Plan(5, (19, 31), growth=0.1, tail=1e-15, slack=0.02, max_cells=4000, max_meshes=16),
-    2: Plan(4, (12, 17), growth=0.25, tail=1e-11, slack=0.1, max_cells=30_000, max_meshes=8),
-    3: Plan(3, (8, 11), growth=0.3, tail=1e-8, slack=0.4, max_cells=30_000, max_meshes=4),
+    1: Plan(5, (19, 31), growth=0.1, bulk=1e-30, tail=1e-15, slack=0.02, max_cells=4000, max_meshes=16),
+    2: Plan(4, (12, 17), growth=0.2, bulk=1e-6, tail=1e-11, slack=0.1, max_cells=30_000, max_meshes=8),
+    3: Plan(3, (7, 9), growth=0.22, bulk=0.1, tail=1e-8, slack=0.4, max_cells=30_000, max_meshes=4),
 }
 _EFFORT = {"low": 1 / 3, "default": 1.0, "high": 3.0}
 _RANGE = 8.0  # in the user's units, of the norm's own Green function exp(−r)
-_FAR_GROWTH = 0.6  # where only that function is left
+_FAR_GROWTH = 0.65
 _MAX_RADIUS = 1e6  # in widths: gmsh's tolerances allow no steeper grading
 
 
@@ -38,22 +39,23 @@ def plan_for(state: State, accuracy: Accuracy) -> Plan:
     plan, effort = _BY_MESH_DIM[1 if state.radial else len(state.center)], _EFFORT[accuracy]
     # For p ≠ 2 the best test function has kinks, so the bounds close more slowly.
     slack = plan.slack / effort * (1 if state.p == 2 else 3)
-    growth = plan.growth / effort**0.25
-    return Plan(
-        plan.degree, plan.rules, growth, plan.tail, slack, int(plan.max_cells * effort), plan.max_meshes
+    return replace(
+        plan, growth=plan.growth / effort**0.25, slack=slack, max_cells=int(plan.max_cells * effort)
     )
 
 
 def first_domain(state: State, plan: Plan, ranks: Ranks) -> Domain:
     length, extent = state.length, state.extent
-    core, bulk = extent.core / length, extent.reach(state.p, 1e-6) / length
-    reach = min(extent.reach(state.p, plan.tail**state.conjugate) / length, 1e4 * bulk)
-    radius = reach + _RANGE / length
+    # A tail that falls like a power of r is cut off, and counted in the upper bound.
+    farthest = 1e4 * extent.reach(state.p, 1e-6)
+    bulk, reach = (
+        min(extent.reach(state.p, share), farthest) / length
+        for share in (plan.bulk, plan.tail**state.conjugate)
+    )
+    core, radius = extent.core / length, reach + _RANGE / length
 
     def size(r: float) -> float:
-        # An interval is cheap, so it keeps its fine grading for as long as the state is above rounding.
-        fine_until = reach if state.radial or len(state.center) == 1 else bulk
-        return max(plan.growth * (core + r), min(_FAR_GROWTH * r, r - fine_until))
+        return max(plan.growth * (core + r), min(_FAR_GROWTH * r, plan.growth * (core + bulk) + r - bulk))
 
     if not state.radial:
         return Domain.ball(min(radius, _MAX_RADIUS), size, state.center, length, ranks)

@@ -116,6 +116,13 @@ class State:
         source -= self.coupling * signed_power(values, self.solution.problem.q - 1)
         return Terms(values, gradients, potential, flux, source, source - laplacian if strong else None)
 
+    def slopes(self, points: Array) -> Array:
+        """∇w at mesh points (n, N), which may include a singularity of V."""
+        if len(points) == 0:
+            return points
+        gradients = self.solution.profile.sample(self.center + self.length * points)[1]
+        return np.nan_to_num(gradients) * (self.length / self.height)
+
     def _tabulate(self, points: Array, strong: bool, table: Array) -> None:
         """Fill the rows w, V, Δ_p w and ∇w."""
         profile, components, p = self.solution.profile, points.shape[1], self.p

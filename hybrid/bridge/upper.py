@@ -17,7 +17,7 @@ from hybrid.fem.assembly import as_vec, assembled_matrix, destroying, times
 from hybrid.fem.compiling import compiled
 from hybrid.fem.nodes import Nodes
 
-_DIVERGENCE_WEIGHT = 0.3
+_DIVERGENCE_WEIGHT = 0.1  # about 1/π², as in the Poincaré inequality
 _SHARES = (0.0, 0.5, 0.9, 1.0)  # of a cell's defect, tried for the Poincaré inequality
 
 
