@@ -14,7 +14,7 @@ _HOMES = {
     "candidate": "hybrid.solution.candidate",
     "compare": "hybrid.solution.compare",
     "load": "hybrid.storage",
-    "manufactured": "hybrid.problem.manufactured",
+    "manufacture": "hybrid.problem.manufactured",
     "read_problem": "hybrid.problem.file",
     "solve": "hybrid.api",
     "verify": "hybrid.api",
@@ -32,7 +32,7 @@ __all__ = [
     "candidate",
     "compare",
     "load",
-    "manufactured",
+    "manufacture",
     "read_problem",
     "solve",
     "verify",
@@ -42,7 +42,7 @@ if TYPE_CHECKING:
     from hybrid.api import solve, verify
     from hybrid.problem import Problem
     from hybrid.problem.file import read_problem
-    from hybrid.problem.manufactured import manufactured
+    from hybrid.problem.manufactured import manufacture
     from hybrid.solution import Solution
     from hybrid.solution.candidate import candidate
     from hybrid.solution.compare import compare

@@ -132,9 +132,7 @@ def _require_consistent(problem: Problem, settings: Settings) -> None:
             "Give one for each dimension."
         )
     if settings.mesh is not None and not solver.uses_mesh:
-        raise InputError(
-            f"The method {settings.method} uses no mesh. Leave the mesh out, or verify the solution on it."
-        )
+        raise InputError(f"The method {settings.method} uses no mesh. Leave the mesh out.")
     if settings.device != "cpu" and not solver.uses_device:
         raise InputError(
             f"The method {settings.method} runs on the CPU, not on {settings.device!r}. Leave the device out."

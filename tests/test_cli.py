@@ -107,8 +107,9 @@ def test_a_folder_through_its_life(cli, tmp_path, monkeypatch):
     assert json.loads(report.read_text()) == figures | {"verification": verification}
 
     assert cli("export", ".", "--points", 5).status == 0
+    assert cli("export", ".", "--points", 5, "--out", "kept.csv").status == 0
     assert "Verification" in cli(*LINE, "--out", ".", "--start", ".", "--verify").out
-    assert not (tmp_path / "solution.vtu").exists()
+    assert not (tmp_path / "solution.vtu").exists() and (tmp_path / "kept.csv").exists()
 
     refused = cli(*LINE, "--p", 3, "--out", ".")
     assert refused.status == 2 and refused.err.startswith("Error") and "--overwrite" in refused.err

@@ -56,7 +56,7 @@ def test_plot_refusals(cli, planar, tmp_path, monkeypatch):
     for arguments, message in [
         (("--window",), "DISPLAY"),
         (("--kind", "history"), "no data"),
-        (("--out", tmp_path / "mine.png"), "your own file"),
+        (("--out", tmp_path / "mine.png"), "--overwrite"),
     ]:
         result = cli("plot", tmp_path, *arguments)
         assert result.status == 2 and message in result.err

@@ -4,7 +4,7 @@ import gc
 import os
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
@@ -16,7 +16,7 @@ from hybrid.errors import HybridError, InputError
 from hybrid.parallel import ALONE, Ranks, world
 
 # Every rank calls the function, which returns an Outcome. Its module imports nothing heavy at the top.
-COMMANDS = (solve.solve, verify.verify, plot.plot, export.export)
+COMMANDS: tuple[Callable[..., Outcome], ...] = (solve.solve, verify.verify, plot.plot, export.export)
 
 _INTERRUPTED = 130
 

@@ -18,6 +18,11 @@ def loaded(folder: Path) -> Solution:
         return storage.load(folder)
 
 
+def elsewhere(out: Path | None, folder: Path) -> Path | None:
+    """The folder `out`, unless it is the solution's own, where files become attachments."""
+    return out if out and out.resolve() != folder.resolve() else None
+
+
 def deliver(
     solution: Solution,
     folder: Path,
@@ -29,9 +34,6 @@ def deliver(
 ) -> Outcome:
     """Write the files that `make` returns by name, into another folder or as the solution's attachments."""
     from hybrid import storage
-
-    if into and into.resolve() == folder.resolve():
-        into = None
 
     def work() -> list[str]:
         files = make()

@@ -5,7 +5,7 @@ from typing import Annotated, cast, get_args
 
 from cyclopts import Parameter
 
-from hybrid.cli.delivery import deliver, loaded
+from hybrid.cli.delivery import deliver, elsewhere, loaded
 from hybrid.cli.options import JsonFlag, Number
 from hybrid.cli.output import Outcome
 from hybrid.errors import InputError
@@ -34,15 +34,15 @@ def export(
         overwrite: Replace existing files under --out.
     """
     ending = out.suffix.lower()[1:] if out else ""
-    stem = "solution"
+    stem, into = "solution", elsewhere(out, folder)
     if out and ending in get_args(Format):
         if set(formats) - {ending}:
             raise InputError(f"{out} does not fit --format. Leave --format out, or give a folder as --out.")
-        formats, stem, out = (cast(Format, ending),), out.stem, out.parent
+        formats, stem, into = (cast(Format, ending),), out.stem, out.parent
 
     solution = loaded(folder)
 
     def files() -> dict[str, bytes]:
         return exported(solution, formats or ("vtu",), stem=stem, points=points, radius=radius)
 
-    return deliver(solution, folder, files, into=out, overwrite=overwrite, as_json=as_json)
+    return deliver(solution, folder, files, into=into, overwrite=overwrite, as_json=as_json)

@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 
 from hybrid import api, view
-from hybrid.cli.delivery import deliver, loaded
+from hybrid.cli.delivery import deliver, elsewhere, loaded
 from hybrid.cli.options import JsonFlag
 from hybrid.cli.output import Outcome
 from hybrid.errors import HybridError, InputError
@@ -64,5 +64,5 @@ def plot(
             files[file.name if file else name] = view.picture(solution, each, verification)
         return files
 
-    into = file.parent if file else out
+    into = file.parent if file else elsewhere(out, folder)
     return deliver(solution, folder, pictures, into=into, overwrite=overwrite, as_json=as_json)

@@ -59,13 +59,13 @@ def solve(
 
     _log.info("Solving by %s on %d rank(s)", settings.method, ranks.size)
     solution = api.solve(asked, **vars(settings), start=start)
+    try:
+        if out:
+            ranks.on_first(lambda: solution.save(out, overwrite=overwrite))
+    except HybridError as error:
+        return Outcome(solution.figures(), summary.of_solution(solution), as_json, error)
     figures, sections = solution.figures(), summary.of_solution(solution)
     failure: HybridError | None = None
-    if out:
-        try:
-            ranks.on_first(lambda: solution.save(out, overwrite=overwrite))
-        except HybridError as error:
-            return Outcome(figures, sections, as_json, error)
     if verify:
         try:
             with ranks.failing_together():

@@ -5,7 +5,7 @@ import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -19,7 +19,11 @@ P_RANGE = (1.2, 5.0)
 
 
 def finite_number(name: str, value: object) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not abs(value) < 1e300:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, numbers.Real)
+        or not -1e300 < cast(float, value) < 1e300
+    ):
         raise InputError(f"{name} must be a finite number, not {value!r}.")
     return float(value)
 
@@ -85,7 +89,7 @@ class Problem:
     def replace(self, **changes: Any) -> "Problem":
         """A changed copy. A new mass removes the multiplier, and the other way round."""
         dropped = dict.fromkeys(("mass", "multiplier")) if changes.keys() & {"mass", "multiplier"} else {}
-        return Problem(**(vars(self) | dropped | changes))
+        return _from_keywords(vars(self) | dropped | changes)
 
     def description(self) -> dict[str, Any]:
         """The keys of a problem file, as plain values. A callable potential has no text, and gives None."""

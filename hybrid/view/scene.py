@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 type Panel = Callable[[Any], None]  # draws into the plotter's current view
 
 _PANEL_SIZE = (600, 640)
-_VOLUME_POINTS = 41
-_SLICE_CELLS = 99  # odd, so that no point falls on a singularity at the centre
+_VOLUME_POINTS = 29
+_SLICE_CELLS = 79  # odd, so that no point falls on a singularity at the centre
 _LEVELS = (0.06, 0.15, 0.35, 0.7)  # of the peak
 _LIFT = (0.003,) * 3  # keeps lines in front of the wall that they are drawn on
 # For each axis, the middle of the cube's edge that carries its ticks, and the direction in which they point.
@@ -80,7 +80,9 @@ def residual(solution: Solution, fields: "Fields", *, window: bool) -> bytes:
     shown = mesh_fields(fields)
     for field in shown:
         mesh[field.name] = field.values
-    cuts = [mesh.slice(normal, origin=1e-6 * normal, generate_triangles=False) for normal in np.eye(3)]
+    cuts: list[Any] = [
+        mesh.slice(normal, origin=1e-6 * normal, generate_triangles=False) for normal in np.eye(3)
+    ]
     for cut in cuts:
         cut["outside"] = np.abs(cut.points).max(axis=1)
     walls = _on_walls(cuts)
@@ -152,7 +154,9 @@ def _render(panels: dict[str, Panel], frame: Frame, title: str, window: bool) ->
             plotter.show(title="hybrid")
             return b""
         stream = io.BytesIO()
-        Image.fromarray(plotter.screenshot(return_img=True)).save(stream, format="png", compress_level=3)
+        Image.fromarray(np.asarray(plotter.screenshot(return_img=True))).save(
+            stream, format="png", compress_level=3
+        )
         return stream.getvalue()
     finally:
         plotter.close()
