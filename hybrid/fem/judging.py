@@ -1,0 +1,149 @@
+"""How wrong a discrete solution's energy may be. Newton's convergence says nothing about that."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from hybrid.arrays import Array
+from hybrid.fem.equation import potential_at, squares
+from hybrid.fem.locator import neighbours
+from hybrid.fem.nodes import Nodes
+from hybrid.fem.profile import MeshProfile
+from hybrid.fem.stage import Stage
+from hybrid.problem.landscape import survey
+from hybrid.quadrature import Rule, sphere_area
+from hybrid.solution.features import unseen_potential
+
+# Each figure's limit, with what it means to exceed it. Energies are relative to A = ‖∇u‖_p^p.
+LIMITS = {
+    "truncation": (2e-5, "the mesh is too small: the state has not decayed at its boundary"),
+    "refinement_change": (5e-5, "the mesh is too coarse: the energy still changes with the degree"),
+    "quadrature_gap": (2e-5, "the mesh is too coarse for the potential: a finer rule changes the energy"),
+    "unseen_potential": (1e-5, "the mesh is too coarse for a narrow feature of the potential"),
+    "newton_distance": (1e-5, "Newton's method has not converged"),
+    "translation_gain": (1e-5, "the potential pushes the state away"),
+    "negative_part": (1e-6, "the state changes sign"),
+}
+_CURED_BY_REFINING = ("refinement_change", "quadrature_gap", "unseen_potential")
+
+
+@dataclass(frozen=True)
+class Judgement:
+    figures: dict[str, float]
+    blame: Array  # each of this rank's cells' share of the error
+
+    @classmethod
+    def of(cls, coarse: Stage, fine: Stage) -> Self:
+        """Both stages are on one mesh, and `fine` has the higher degree."""
+        state, equation = fine.state, fine.equation
+        nodes, ranks, kinetic = equation.nodes, equation.space.ranks, state.sums.kinetic
+        detail, gaps = _finest_detail(fine) / kinetic, _quadrature_gaps(fine) / kinetic
+        detail_sum, gap_sum, gap_squares = ranks.sum(np.array([detail.sum(), gaps.sum(), gaps @ gaps]))
+        unseen = _unseen(fine) / kinetic
+        scale = equation.height * nodes.domain.length ** (nodes.domain.dim / equation.p - 1)
+        figures = {
+            # The detail cannot cancel by accident, as the difference of two energies can.
+            "refinement_change": max(_change(coarse, fine), detail_sum),
+            "quadrature_gap": max(abs(gap_sum), math.sqrt(gap_squares)),
+            "unseen_potential": unseen,
+            "truncation": boundary_term(fine.profile, equation.p, scale) / kinetic,
+            "newton_distance": fine.distance,
+            "translation_gain": _translation_gain(fine),
+            "negative_part": nodes.integral((-state.values).clip(0) ** equation.p) / state.sums.norm,
+        }
+        blame = detail + np.abs(gaps) + unseen * _near_landmarks(fine) / 20
+        return cls({name: float(figure) for name, figure in figures.items()}, blame)
+
+    def wants_refining(self, goal: float) -> bool:
+        return any(self.figures[name] > min(goal, LIMITS[name][0]) for name in _CURED_BY_REFINING)
+
+    def complaint(self) -> str | None:
+        for name, (limit, meaning) in LIMITS.items():
+            if not self.figures[name] <= limit:
+                return f"{meaning} ({name} = {self.figures[name]:.1e}, limit {limit:.0e})"
+        return None
+
+
+def boundary_term(profile: MeshProfile, p: float, scale: float) -> float:
+    """∫ |∇u / scale|^p |x − center| over the mesh's boundary.
+
+    By Hadamard's formula it is the rate at which the energy falls as the mesh is dilated, up to (p − 1)/p.
+    """
+    dim, length = len(profile.center), profile.length
+    if profile.radial:
+        radius = profile.vertices.max() * (1 - 1e-12)
+        points, areas = radius * np.eye(1, dim), sphere_area(dim) * radius ** (dim - 1)
+    else:
+        cells, opposite = np.nonzero(neighbours(profile.cells) < 0)
+        on_facet = np.arange(dim + 1) != opposite[:, None]
+        corners = profile.vertices[profile.cells[cells]]
+        facets = corners[on_facet].reshape(len(cells), dim, dim)
+        sides = facets[:, 1:] - facets[:, :1]
+        areas = np.sqrt(np.linalg.det(sides @ sides.transpose(0, 2, 1))) / math.factorial(dim - 1)
+        points = facets.mean(axis=1) * (1 - 1e-6) + 1e-6 * corners[~on_facet]
+    slopes = profile.sample(profile.origin + length * points)[1] * (length ** (dim / p) / scale)
+    arms = np.linalg.norm(points - (profile.center - profile.origin) / length, axis=1)
+    return float(np.sum(areas * arms * squares(slopes) ** (p / 2)))
+
+
+def _change(coarse: Stage, fine: Stage) -> float:
+    before, after = coarse.state, fine.state
+    change = abs(after.energy - before.energy) / after.sums.kinetic
+    if fine.equation.norm is None:  # the mass is then a result too, and J may happen not to feel it
+        change = max(change, abs(before.sums.norm / after.sums.norm - 1) / fine.equation.p / 5)
+    return change
+
+
+def _finest_detail(fine: Stage) -> Array:
+    """Each cell's energy in the part of the gradient that the next lower degree could not hold."""
+    equation, gradients = fine.equation, fine.state.gradients
+    nodes, slopes = equation.nodes, np.moveaxis(gradients, -1, 0)
+    detail = sum((g - nodes.fitted(g, equation.space.degree - 2, nodes.reference)) ** 2 for g in slopes)
+    return nodes.cell_integrals(equation.weight(squares(gradients) + detail, equation.p) * detail) / 2
+
+
+def _quadrature_gaps(fine: Stage) -> Array:
+    """Each cell's change of the action on a rule of higher degree."""
+    equation, state = fine.equation, fine.state
+    finer = Nodes(equation.space.domain, equation.nodes.degree + 3)
+
+    def action(nodes: Nodes, potential: Array, values: Array, gradients: Array) -> Array:
+        p, q, modulus = equation.p, equation.q, np.abs(values)
+        linear = squares(gradients) ** (p / 2) + (potential - state.multiplier) * modulus**p
+        return nodes.cell_integrals(linear / p - equation.coupling * modulus**q / q)
+
+    samples = finer.sample(equation.space.function(state.vector))
+    first = action(equation.nodes, equation.potential, state.values, state.gradients)
+    return action(finer, potential_at(equation.problem, finer), *samples) - first
+
+
+def _unseen(fine: Stage) -> float:
+    """A radial mesh has edges at V's features. On any other, the nodes may miss them."""
+    equation, nodes, domain = fine.equation, fine.equation.nodes, fine.equation.space.domain
+    if domain.radial:
+        return 0.0
+    local = domain.physical(nodes.points), nodes.weights.ravel() * domain.length**domain.dim
+    rule = Rule(*map(np.concatenate, zip(*domain.ranks.gather(local), strict=True)))
+    profile = fine.profile
+    missed = domain.ranks.on_first(lambda: unseen_potential(equation.problem, profile, rule))
+    return missed / (equation.mass_unit**equation.p * equation.multiplier_unit)
+
+
+def _near_landmarks(fine: Stage) -> Array:
+    """1 for the cells around V's features, weighted by the state's density there."""
+    domain = fine.equation.space.domain
+    if domain.radial:
+        return np.zeros(len(domain.corners))
+    marks = (survey(fine.equation.problem.potential).landmarks - domain.center) / domain.length
+    distances = np.linalg.norm(domain.corners.mean(axis=1)[:, None] - marks, axis=2).min(axis=1)
+    return (distances < 0.75 * domain.diameters) * np.abs(fine.state.values).max(axis=1) ** fine.equation.p
+
+
+def _translation_gain(fine: Stage) -> float:
+    """The energy's change on the way to rest, along the directions in which the state was pinned."""
+    if len(fine.soft) == 0:
+        return 0.0
+    hold = fine.hold
+    return float(np.abs(hold.force * hold.way) @ squares(hold.axes @ fine.soft.T))

@@ -1,0 +1,125 @@
+"""Meshes in gmsh's own file format, in the user's units."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+import gmsh
+import numpy as np
+
+from hybrid.errors import InputError, NotConverged
+from hybrid.fem.ball import Simplices, diameters, gmsh_model
+from hybrid.fem.domain import Domain
+from hybrid.fem.guess import Guess
+from hybrid.fem.locator import Locator
+from hybrid.parallel import Ranks
+
+MAX_CELLS = 1_000_000
+_MAX_BYTES = 500_000_000
+
+_HEADER = b"$MeshFormat"
+_NAMES = {1: "lines", 2: "triangles", 3: "tetrahedra"}
+_TYPES = {1: 1, 2: 2, 3: 4}  # gmsh's numbers for the straight simplices
+
+
+def read_mesh(path: str, dim: int) -> Simplices:
+    """The simplices of the highest dimension, which must be `dim`. Curved ones are straightened."""
+    with tempfile.TemporaryDirectory() as folder, gmsh_model():
+        try:
+            gmsh.merge(str(_inert_copy(Path(path), Path(folder))))
+        except InputError:
+            raise
+        except Exception as error:  # gmsh raises nothing more specific
+            reason = str(error).replace(f"{folder}/mesh.msh", path)
+            raise InputError(f"The mesh {path} cannot be read: {reason}. Save it from gmsh again.") from None
+        corners = _corners(path, dim)
+    if len(corners) > MAX_CELLS // (3 if dim == 1 else 1):
+        raise InputError(
+            f"The mesh {path} has {len(corners):,} cells, which is too many. Give a coarser one."
+        )
+    sizes = diameters(corners)
+    if not np.abs(corners[..., dim:] - corners[0, 0, dim:]).max(initial=0) <= 1e-9 * sizes.max():
+        raise InputError(
+            f"The mesh {path} must lie along the {'x-axis' if dim == 1 else 'xy-plane'}. Turn it."
+        )
+    corners = corners[..., :dim]
+    if not np.all(np.abs(np.linalg.det(corners[:, 1:] - corners[:, :1])) > 1e-12 * sizes**dim):
+        raise InputError(f"The mesh {path} has cells without volume. Mesh it again.")
+    # Format 2.2 repeats a cell for each physical group that it is in.
+    vertices, cells = np.unique(corners.reshape(-1, dim) + 0.0, axis=0, return_inverse=True)
+    cells = np.unique(np.sort(cells.reshape(-1, dim + 1), axis=1), axis=0)
+    facets = np.concatenate([np.delete(cells, corner, axis=1) for corner in range(dim + 1)])
+    if np.unique(facets, axis=0, return_counts=True)[1].max() > 2:
+        raise InputError(f"The mesh {path} has overlapping cells. Fragment its volumes, and mesh it again.")
+    return Simplices(vertices, cells)
+
+
+def write_mesh(mesh: Simplices, path: Path) -> None:
+    """Format 4.1, as text, with the cells as the physical group "domain"."""
+    dim = mesh.vertices.shape[1]
+    with gmsh_model():
+        entity, points = gmsh.model.addDiscreteEntity(dim), np.pad(mesh.vertices, ((0, 0), (0, 3 - dim)))
+        gmsh.model.mesh.addNodes(dim, entity, 1 + np.arange(len(points)), points.ravel())
+        gmsh.model.mesh.addElementsByType(entity, _TYPES[dim], [], 1 + mesh.cells.ravel())
+        gmsh.model.addPhysicalGroup(dim, [entity], name="domain")
+        gmsh.write(str(path))
+
+
+def placed(mesh: Simplices, guess: Guess, ranks: Ranks) -> Domain:
+    """The mesh in the units of a state that it must contain."""
+    moved = Simplices((mesh.vertices - guess.center) / guess.width, mesh.cells)
+    cell = Locator(moved.vertices, moved.cells).locate(np.zeros((1, len(guess.center))))[0]
+    place = ", ".join(f"{x:.4g}" for x in guess.center.round(12) + 0.0)
+    if cell[0] < 0:
+        raise NotConverged(
+            f"The mesh is too small or out of place: it does not contain the state's center, ({place}). "
+            "Give a mesh around that point, or leave the mesh out."
+        )
+    size = diameters(moved.vertices[moved.cells[cell]])[0]
+    if size > 6:
+        raise NotConverged(
+            f"The mesh is too coarse: its cell at ({place}) measures {size * guess.width:.3g}, and the state's "
+            f"width is {guess.width:.3g}. Give a finer mesh around that point, or leave the mesh out."
+        )
+    return Domain.of(moved, guess.center, guess.width, ranks)
+
+
+def _inert_copy(path: Path, folder: Path) -> Path:
+    """gmsh runs any file without a mesh's header as a script, and so it does an options file next to it."""
+    copy = folder / "mesh.msh"
+    try:
+        if path.stat().st_size > _MAX_BYTES:
+            raise InputError(f"The mesh {path} is larger than {_MAX_BYTES // 10**6} MB. Give a coarser one.")
+        shutil.copyfile(path, copy)
+    except OSError as error:
+        raise InputError(f"The mesh {path} cannot be read: {error.strerror}. Check its path.") from None
+    with copy.open("rb") as file:
+        header = file.read(len(_HEADER))
+    if header != _HEADER:
+        raise InputError(
+            f"{path} is no gmsh mesh: it does not begin with $MeshFormat. Save the mesh in format 4.1 or 2.2; "
+            "`gmsh -3 FILE.geo` makes one from a geometry."
+        )
+    return copy
+
+
+def _corners(path: str, dim: int) -> np.ndarray:
+    """(cells, dim + 1, 3), from the current model."""
+    kinds = {kind: gmsh.model.mesh.getElementProperties(kind) for kind in gmsh.model.mesh.getElementTypes()}
+    highest = max((properties[1] for properties in kinds.values()), default=0)
+    if highest != dim:
+        found = f"cells of dimension {highest}" if highest else "no cells"
+        raise InputError(
+            f"The mesh {path} has {found}, but the problem needs {_NAMES[dim]}. Mesh it with `gmsh -{dim}`, and "
+            "if it has physical groups, put the cells in one."
+        )
+    tags, coordinates, _ = gmsh.model.mesh.getNodes()
+    order, blocks = np.argsort(tags), []
+    for kind, (name, cell_dim, _, count, _, corners) in kinds.items():
+        if cell_dim == dim and corners != dim + 1:
+            raise InputError(
+                f"The mesh {path} has cells of the kind {name}. Mesh it with {_NAMES[dim]} only."
+            )
+        if cell_dim == dim:
+            blocks.append(gmsh.model.mesh.getElementsByType(kind)[1].reshape(-1, count)[:, :corners])
+    return coordinates.reshape(-1, 3)[order[np.searchsorted(tags, np.concatenate(blocks), sorter=order)]]

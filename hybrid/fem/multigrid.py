@@ -1,0 +1,90 @@
+"""Approximate inverses of positive definite matrices on Lagrange spaces of high degree."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+
+import numpy as np
+from dolfinx import fem
+from dolfinx.fem import petsc
+from petsc4py import PETSc
+
+from hybrid.arrays import Array
+from hybrid.fem import krylov
+from hybrid.fem.assembly import as_vec, destroying, times
+from hybrid.fem.space import Space
+
+
+class Multigrid:
+    """One cycle: Gauss–Seidel at the full degree, around algebraic multigrid on the linear elements.
+
+    It costs a fraction of algebraic multigrid on the whole matrix. An interval's band matrix is factorised.
+    """
+
+    def __init__(self, space: Space, held: ExitStack) -> None:
+        self._space = space
+        self._held = held.enter_context(ExitStack())
+        self._lift = held.enter_context(_interpolation(space)) if space.domain.mesh_dim > 1 else None
+
+    def rebuild(self, diffusion: Array, reaction: Array) -> None:
+        self._held.close()
+        self._reaction = reaction
+        self.matrix = self._held.enter_context(self._space.operator(diffusion, reaction))
+        self.inverse = self._held.enter_context(destroying(PETSc.PC().create(self.matrix.comm)))
+        self.inverse.setOperators(self.matrix)
+        if self._lift is None:
+            self.inverse.setType("redundant" if self._space.ranks.size > 1 else "cholesky")
+        else:
+            self._two_levels(self._lift)
+        self.inverse.setUp()
+
+    def __call__(self, vector: Array) -> Array:
+        result = np.zeros_like(vector)
+        with as_vec(vector, self.matrix) as given, as_vec(result, self.matrix) as unknown:
+            self.inverse.apply(given, unknown)
+        return result
+
+    def neighbour(self, reaction: Array) -> AbstractContextManager[PETSc.Mat]:
+        """The operator with another reaction. Applying the difference is far cheaper than assembling it."""
+        space, difference = self._space, reaction - self._reaction
+
+        def apply(vector: Array) -> Array:
+            return times(self.matrix, vector) + space.load(None, difference * space.values(vector))
+
+        return krylov.matrix_free(apply, self.diagonal(), space.ranks)
+
+    def diagonal(self) -> Array:
+        with destroying(self.matrix.getDiagonal()) as diagonal:
+            return diagonal.array.copy()
+
+    def _two_levels(self, lift: PETSc.Mat) -> None:
+        coarse = self._held.enter_context(destroying(self.matrix.ptap(lift)))
+        self.inverse.setType("mg")
+        self.inverse.setMGLevels(2)
+        self.inverse.setMGInterpolation(1, lift)
+        with destroying(self.inverse.getMGCoarseSolve()) as bottom:
+            bottom.setOperators(coarse)
+            bottom.setPC(self._held.enter_context(krylov.preconditioner(coarse)))
+        with destroying(self.inverse.getMGSmoother(1)) as smoother, destroying(smoother.getPC()) as sweep:
+            smoother.setType("richardson")
+            smoother.setTolerances(max_it=1)
+            sweep.setType("sor")
+
+
+@contextmanager
+def _interpolation(space: Space) -> Iterator[PETSc.Mat]:
+    """From the linear elements. Its columns for the boundary hit the fixed dofs alone, and those only these."""
+    linear = space.domain.lagrange(1)
+    with destroying(petsc.interpolation_matrix(linear, space.functions)) as full:
+        full.assemble()
+        free = np.ones(len(fem.Function(linear).x.array), dtype=bool)
+        free[space.domain.boundary_dofs(linear)] = False
+        first, last = full.getOwnershipRangeColumn()
+        columns = np.arange(first, last, dtype=PETSc.IntType)[free[: last - first]]
+        rows = np.arange(*full.getOwnershipRange(), dtype=PETSc.IntType)
+        with (
+            destroying(PETSc.IS().createGeneral(rows, full.comm)) as every,
+            destroying(PETSc.IS().createGeneral(columns, full.comm)) as inner,
+            destroying(full.createSubMatrix(every, inner)) as lift,
+        ):
+            lift.chop(1e-12)
+            yield lift

@@ -1,0 +1,38 @@
+"""Degrees, grading and goals, by the mesh's dimension and the accuracy."""
+
+from dataclasses import dataclass, replace
+
+from hybrid.problem.settings import Accuracy
+
+
+@dataclass(frozen=True)
+class Plan:
+    degrees: tuple[int, ...]  # the first finds the state, and the last two are compared
+    growth: float  # of the cell size with the radius
+    goal: float  # for the change between those two, over the kinetic term
+    tail: float  # the share of the energy that may lie outside the mesh
+    tolerance: float  # of Newton's method
+    max_cells: int
+    max_meshes: int
+
+
+_BY_MESH_DIM = {
+    1: Plan((5, 7), growth=0.15, goal=1e-10, tail=1e-14, tolerance=1e-11, max_cells=4000, max_meshes=12),
+    2: Plan((2, 4, 5), growth=0.25, goal=1e-7, tail=1e-11, tolerance=1e-8, max_cells=20_000, max_meshes=8),
+    3: Plan((2, 3, 4), growth=0.245, goal=1.7e-5, tail=1e-8, tolerance=1e-6, max_cells=30_000, max_meshes=6),
+}
+
+
+def plan_for(mesh_dim: int, accuracy: Accuracy) -> Plan:
+    plan = _BY_MESH_DIM[mesh_dim]
+    if accuracy == "low":
+        return replace(plan, growth=1.15 * plan.growth, goal=min(100 * plan.goal, 4e-5), tail=10 * plan.tail)
+    if accuracy == "high":
+        tighter = {name: getattr(plan, name) / 10 for name in ("goal", "tail", "tolerance")}
+        return replace(plan, growth=0.72 * plan.growth, max_cells=2 * plan.max_cells, **tighter)  # type: ignore[arg-type]
+    return plan
+
+
+def rule_for(mesh_dim: int, degree: int) -> int:
+    """The quadrature degree that goes with an element."""
+    return 2 * degree + {1: 9, 2: 4, 3: 1}[mesh_dim]

@@ -1,0 +1,132 @@
+"""From a guess to a judged solution: find the state at a low degree, raise the degree, refine where needed."""
+
+import logging
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from hybrid.errors import NotConverged
+from hybrid.fem.domain import Domain
+from hybrid.fem.frame import Frame
+from hybrid.fem.guess import Guess
+from hybrid.fem.judging import LIMITS, Judgement
+from hybrid.fem.stage import Stage, Task, solved
+from hybrid.parallel import Ranks
+
+log = logging.getLogger(__name__)
+
+MAX_UNKNOWNS = 1_500_000
+
+_ROUGH = 1e-3  # Newton's tolerance while the state is being found
+_LOST = 2e-2
+_MAX_FRAMES = 10
+_CHILDREN = {1: 2, 2: 6, 3: 16}  # new cells per marked cell, its neighbours' included
+
+
+class Unresolved(NotConverged):
+    """The state was found, but the mesh is not good enough for it."""
+
+
+@dataclass(frozen=True)
+class Result:
+    stage: Stage
+    judgement: Judgement
+    mass_slope: float
+
+
+def find(task: Task, guess: Guess, ranks: Ranks) -> Stage:
+    """The state at the lowest degree, on a mesh that suits it."""
+    frame = _frame(task, guess, ranks)
+    for _ in range(_MAX_FRAMES):
+        domain = frame.domain(task.plan.growth, ranks)
+        with solved(task, domain, task.plan.degrees[0], guess, _ROUGH) as stage:
+            guess = stage.guess()
+        needed = _frame(task, guess, ranks)
+        if frame.suits(needed):
+            _require_found(stage)
+            return stage
+        frame = needed
+    raise NotConverged(
+        "The state keeps moving, spreading or collapsing as the mesh follows it. "
+        "Give a multiplier, another center, or a start."
+    )
+
+
+def refine(task: Task, start: Stage) -> Result:
+    """Refine the mesh of `start` until the two highest degrees agree."""
+    plan, domain = task.plan, start.equation.space.domain
+    guess: Guess | Stage = start
+    for meshes_left in reversed(range(plan.max_meshes)):
+        coarse = _coarse(task, domain, plan.degrees[-2], guess)
+        with solved(task, domain, plan.degrees[-1], coarse, plan.tolerance, coarse.soft) as fine:
+            _require_found(fine)
+            judgement = Judgement.of(coarse, fine)
+            log.info("Change with the degree: %.1e", judgement.figures["refinement_change"])
+            room = (plan.max_cells - domain.cell_count) // _CHILDREN[domain.mesh_dim] if meshes_left else 0
+            refining = judgement.wants_refining(plan.goal) and room > domain.cell_count / 100
+            drifting = judgement.figures["translation_gain"] > min(plan.goal, LIMITS["translation_gain"][0])
+            if not (refining or (drifting and meshes_left and fine.drift().any())):
+                return _vouched(fine, judgement, 'Try the accuracy "high", or another method.')
+        guess = fine.guess()
+        if refining:
+            excess = (
+                max(judgement.figures[name] for name in ("refinement_change", "quadrature_gap")) / plan.goal
+            )
+            domain = domain.refined(_worst(judgement.blame, excess, room, domain.ranks))
+    raise AssertionError("the last mesh returns")
+
+
+def on_given_mesh(task: Task, domain: Domain, guess: Guess) -> Result:
+    """Raise the degree on the user's mesh, which is never changed, until two degrees agree."""
+    remedy = "Give a larger or finer mesh around the state, or leave the mesh out."
+    dim, plan = domain.mesh_dim, task.plan
+    # A simplicial mesh has about d! cells per vertex.
+    sizes = {k: domain.cell_count * k**dim / math.factorial(dim) for k in (1, *plan.degrees)}
+    degrees = [degree for degree, size in sizes.items() if size <= MAX_UNKNOWNS]
+    degrees = degrees[len(degrees) > 2 :]
+    coarse = _coarse(task, domain, degrees[0], guess, strict=False)
+    for degree in degrees[1:]:
+        start = coarse if coarse.distance < _LOST else guess
+        with solved(task, domain, degree, start, plan.tolerance) as fine:
+            judgement = Judgement.of(coarse, fine)
+            if degree == degrees[-1] or not (judgement.wants_refining(plan.goal) or judgement.complaint()):
+                return _vouched(fine, judgement, remedy)
+        coarse = fine
+    raise AssertionError("the last degree returns")
+
+
+def _coarse(task: Task, domain: Domain, degree: int, start: Guess | Stage, strict: bool = True) -> Stage:
+    # At a given mass the energy is stationary, so its error is the square of Newton's.
+    tolerance = 0.03 * task.plan.goal ** (1 if task.problem.mass is None else 0.5)
+    with solved(task, domain, degree, start, tolerance) as stage:
+        if strict:
+            _require_found(stage)
+        return stage
+
+
+def _frame(task: Task, guess: Guess, ranks: Ranks) -> Frame:
+    with ranks.jointly():
+        return Frame.around(guess, task.problem, task.radial, task.plan.tail)
+
+
+def _require_found(stage: Stage) -> None:
+    if not stage.distance < _LOST:
+        raise NotConverged(
+            f"Newton's method did not converge near λ = {stage.multiplier:.7g}. "
+            "Give a smaller multiplier, another center, or a start."
+        )
+
+
+def _vouched(stage: Stage, judgement: Judgement, remedy: str) -> Result:
+    if complaint := judgement.complaint():
+        cells = stage.equation.space.domain.cell_count
+        raise Unresolved(f"The finite-element solution on {cells} cells is refused, as {complaint}. {remedy}")
+    return Result(stage, judgement, stage.mass_slope())
+
+
+def _worst(blame: np.ndarray, excess: float, limit: int, ranks: Ranks) -> np.ndarray:
+    """Marks the fewest cells, and at most `limit`, whose cure would shrink the error by `excess`."""
+    falling = np.sort(np.concatenate(ranks.gather(blame)))[::-1]
+    share = np.clip(1 - 0.6 / max(excess, 1), 0.5, 0.97)
+    return blame >= falling[min(int(np.searchsorted(np.cumsum(falling), share * falling.sum())), limit)]

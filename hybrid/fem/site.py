@@ -1,0 +1,157 @@
+"""Where the state sits and how wide it is, from the energy of a trial shape at V's wells and bumps."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import optimize
+
+from hybrid.arrays import Array
+from hybrid.errors import NotConverged
+from hybrid.fem.descent import above_the_spectrum
+from hybrid.fem.guess import Guess, best_trial
+from hybrid.problem import Problem, Settings
+from hybrid.problem.landscape import survey
+from hybrid.problem.sampling import sampled, star
+from hybrid.quadrature import Rule, one_direction, sphere
+from hybrid.solution.search import wanted_state
+
+
+@dataclass(frozen=True)
+class _Site:
+    guess: Guess
+    level: float  # rises with the energy or, at a given multiplier, with the action
+
+
+def first_guess(problem: Problem, settings: Settings) -> Guess:
+    """In the best well, if one beats the level at infinity, and else on the highest bump."""
+    landscape, scan = survey(problem.potential), _Scan(problem, settings)
+    asked = None if settings.center is None else np.array(settings.center)
+    if landscape.constant or settings.symmetry == "radial":
+        site = scan.best_width(asked if landscape.constant and asked is not None else landscape.radial_center)
+    else:
+        starts = landscape.sites if asked is None else asked[None]
+        heights = np.nan_to_num(sampled(problem.potential, starts)).clip(-1e100, 1e100)
+        order = np.argsort(heights, kind="stable")
+        # The wells of a lattice only reach the level at infinity, and hold a state all the same.
+        low = heights <= landscape.limit + 1e-9 * (np.ptp(heights) + np.abs(heights).min())
+        site = _extreme([scan.at_rest(starts[index], +1) for index in order[low[order]][:4]], +1)
+        site = site or _extreme([scan.at_rest(starts[index], -1) for index in order[::-1][:3]], -1)
+    if site is None:
+        raise NotConverged(
+            "No place was found where the potential holds a state of this size at rest. "
+            "If it has a well or a bump that was missed, give its center."
+        )
+    return site.guess
+
+
+def _extreme(sites: list[_Site | None], sense: int) -> _Site | None:
+    """The first of the lowest (`sense` +1) or the highest (−1)."""
+    found = [site for site in sites if site]
+    best = min((sense * site.level for site in found), default=0.0)
+    return next((site for site in found if sense * site.level <= best + 1e-7 * abs(best)), None)
+
+
+class _Scan:
+    def __init__(self, problem: Problem, settings: Settings) -> None:
+        self.problem, self.landscape = problem, survey(problem.potential)
+        p, q, dim = problem.p, problem.q, problem.dim
+        self.trial = best_trial(dim, p, q)
+        self.unit = self.trial.width()
+        radii, self.shares = self.trial.density()
+        self.radii = radii / self.unit
+        # Of the shape with the width 1 and the mass 1, whose kinetic term is 1.
+        self.log_peak = (dim * math.log(self.unit) - self.trial.log_integral(p)) / p
+        self.log_focusing = self.trial.log_integral(q) + q * self.log_peak - dim * math.log(self.unit)
+        pass_wanted = problem.mass is not None and wanted_state(problem, settings) == "mountain-pass"
+        self.sense = -1 if pass_wanted else 1
+        self.directions = sphere(dim, 11 if dim == 3 else 31) if dim <= 3 else _star_rule(dim)
+
+    def best_width(self, center: Array | None) -> _Site | None:
+        """The narrowest maximum, or the lowest minimum, of the level along dilations."""
+        assert center is not None
+        grid = self._log_widths(center)
+        levels = self.sense * np.array([self._site(center, step, quick=True).level for step in grid])
+        rises = np.diff(levels) / (np.abs(levels[1:]) + 1e-300)
+        dips = 1 + np.flatnonzero((rises[:-1] < -1e-13) & (rises[1:] >= 0))
+        if len(dips) == 0:
+            return None
+        best = dips[0] if self.sense < 0 else dips[np.argmin(levels[dips])]
+        found = optimize.minimize_scalar(
+            lambda step: self.sense * self._site(center, step).level,
+            bounds=(grid[best - 1], grid[best + 1]),
+            options={"xatol": 1e-3},
+        )
+        return self._site(center, found.x)
+
+    def at_rest(self, start: Array, sense: int) -> _Site | None:
+        """Slide down (`sense` +1) or up (−1) from `start` until the mean of V over the state is stationary."""
+        site = self.best_width(start)
+        if site is None or self._is_central(start, 1e-7 * site.guess.width):
+            return site
+        width, dim, limit = site.guess.width, len(start), self.landscape.limit
+        simplex = 0.2 * np.eye(dim + 1, dim, -1)
+        found = optimize.minimize(
+            lambda shift: sense * self._mean(start + width * shift, width),
+            np.zeros(dim),
+            method="Nelder-Mead",
+            options={"initial_simplex": simplex, "xatol": 2e-3, "fatol": np.inf, "maxfev": 150 * dim},
+        )
+        if abs(sense * found.fun - limit) <= 1e-3 * abs(self._mean(start, width) - limit) < np.inf:
+            return None  # it has run off to infinity
+        center = start + width * found.x
+        return self.best_width(
+            self.landscape.radial_center if self._is_central(center, width / 10) else center
+        )
+
+    def _is_central(self, point: Array, tolerance: float) -> bool:
+        middle = self.landscape.radial_center
+        return middle is not None and bool(np.linalg.norm(point - middle) <= tolerance)
+
+    def _mean(self, center: Array, width: float, quick: bool = False) -> float:
+        central = self.landscape.constant or self._is_central(center, 1e-7 * width)
+        dim = self.problem.dim
+        rule = one_direction(dim) if central else _star_rule(dim) if quick else self.directions
+        values = sampled(self.problem.potential, center + (width * self.radii)[:, None, None] * rule.points)
+        return float(
+            self.shares @ np.nan_to_num(values).clip(-1e200, 1e200) @ rule.weights / rule.weights.sum()
+        )
+
+    def _site(self, center: Array, log_width: float, quick: bool = False) -> _Site:
+        problem, width = self.problem, math.exp(log_width)
+        p, q, multiplier = problem.p, problem.q, problem.multiplier
+        linear = width**-p + self._mean(center, width, quick)
+        log_focusing = self.log_focusing - problem.k * log_width
+        if multiplier is None:
+            log_mass = math.log(problem.mass or 1)
+            focusing = math.exp(min((q - p) * log_mass + log_focusing, 500))
+            multiplier, level = linear - focusing, linear / p - focusing / q
+        else:
+            if linear < multiplier - 0.2 * width**-p and not quick:
+                raise above_the_spectrum(multiplier)
+            log_coupling = math.log(max(linear - multiplier, 1e-6 * width**-p))
+            log_mass, level = (log_coupling - log_focusing) / (q - p), log_coupling - p / q * log_focusing
+        peak = math.exp(np.clip(log_mass + self.log_peak - problem.dim / p * log_width, -700, 700))
+        return _Site(Guess(self.trial, center, width, multiplier, peak, width / self.unit), level)
+
+    def _log_widths(self, center: Array) -> Array:
+        """Around 1, where potentials have their features, and around the potential-free state's width."""
+        problem, free = self.problem, 0.0
+        p, q, k = problem.p, problem.q, problem.k
+        if problem.multiplier is not None:
+            gap = abs(self._mean(center, 1e-3) - problem.multiplier)
+            free = math.log((q - k) / (k * max(gap, 1e-100))) / p
+        elif problem.regime != "critical":
+            free = ((q - p) * math.log(problem.mass or 1) + math.log(k / q) + self.log_focusing) / (k - p)
+        if abs(free) > 230 / max(p, problem.dim):
+            raise NotConverged(
+                f"The state's width, about 1e{free / math.log(10):+.0f}, is past the range of floating point. "
+                "Rescale the problem."
+            )
+        low, high = min(free - 3, -9), max(free + 3, 9)
+        return np.linspace(low, high, min(round(4 * (high - low)), 300))
+
+
+def _star_rule(dim: int) -> Rule:
+    directions = star(dim, 4 * dim)
+    return Rule(directions, np.ones(len(directions)))

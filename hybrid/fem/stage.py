@@ -1,0 +1,131 @@
+"""The discrete solution on one mesh at one degree."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from dolfinx import fem
+
+from hybrid.arrays import Array
+from hybrid.fem.assembly import dof_count, owned
+from hybrid.fem.descent import descend
+from hybrid.fem.domain import Domain
+from hybrid.fem.equation import Equation, Iterate
+from hybrid.fem.guess import Guess
+from hybrid.fem.multigrid import Multigrid
+from hybrid.fem.newton import newton, tangent
+from hybrid.fem.nodes import Nodes
+from hybrid.fem.plan import Plan, rule_for
+from hybrid.fem.profile import MeshProfile
+from hybrid.fem.space import Space
+from hybrid.fem.translation import Hold, pins
+from hybrid.problem import Problem
+
+log = logging.getLogger(__name__)
+
+# Below this stiffness the mesh would move the state more than the potential does, so it is pinned.
+_SOFT = 2e-3
+_SOFT_WHEN_ROUGH = 2e-2
+
+
+@dataclass(frozen=True)
+class Task:
+    problem: Problem
+    plan: Plan
+    radial: bool
+    minimizing: bool  # whether the state is a minimum of J at its mass
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    state: Iterate
+    distance: float  # from the discrete solution, relative
+    soft: Array  # the directions in which the state is pinned
+    inverse: Multigrid  # alive inside `solved` only
+
+    @property
+    def equation(self) -> Equation:
+        return self.state.equation
+
+    @property
+    def multiplier(self) -> float:
+        return self.state.multiplier * self.equation.multiplier_unit
+
+    @cached_property
+    def hold(self) -> Hold:
+        return Hold.of(self.state)
+
+    @cached_property
+    def profile(self) -> MeshProfile:
+        """In the user's units, centred at the barycentre."""
+        equation, nodes = self.equation, self.equation.nodes
+        center = nodes.domain.center
+        if not nodes.domain.radial:
+            density = nodes.weights * np.abs(self.state.values) ** equation.p / self.state.sums.norm
+            middle = equation.space.ranks.sum(np.einsum("cn,cni->i", density, nodes.points))
+            center = nodes.domain.physical(middle)[0]
+        return equation.space.profile(equation.height * self.state.vector, center)
+
+    def guess(self) -> Guess:
+        """The state, moved to where the potential wants it if it is pinned."""
+        sums, length = self.state.sums, self.equation.space.domain.length
+        center = self.profile.center + length * self.drift() if len(self.soft) else self.profile.center
+        width = length * (sums.norm / sums.kinetic) ** (1 / self.equation.p)
+        return Guess(self.profile, center, width, self.multiplier)
+
+    def drift(self) -> Array:
+        held = np.abs(self.hold.stiffness) > self.hold.noise
+        return (0.5 * np.tanh(2 * self.hold.way) * held) @ self.hold.axes @ self.soft.T @ self.soft
+
+    def mass_slope(self) -> float:
+        """d(log m)/dλ, whose error is the square of the linear solver's."""
+        equation, tolerance = self.equation, 1e-9 if self.equation.space.domain.mesh_dim == 1 else 3e-4
+        change = tangent(self.state, self.inverse, pins(self.state, self.soft), tolerance)
+        return equation.space.dot(change, self.state.normal) / self.state.sums.norm / equation.multiplier_unit
+
+
+@contextmanager
+def solved(
+    task: Task, domain: Domain, degree: int, start: Guess | Stage, tolerance: float, soft: Array | None = None
+) -> Iterator[Stage]:
+    """Descend and then run Newton's method, from a guess or from a lower degree on the same mesh."""
+    state = _transferred(task, Space(Nodes(domain, rule_for(domain.mesh_dim, degree)), degree), start)
+    unstable = soft = np.zeros((0, 1)) if task.radial else soft
+    if not task.radial:
+        hold = Hold.of(state)
+        limit = _SOFT_WHEN_ROUGH if degree < 3 else _SOFT
+        soft = hold.axes[np.abs(hold.stiffness) < limit] if soft is None else soft
+        unstable = hold.axes[hold.stiffness < limit]
+    assert soft is not None and unstable is not None
+    with ExitStack() as held:
+        inverse = Multigrid(state.equation.space, held)
+        state = descend(state, inverse, pins(state, unstable), task.minimizing)
+        stage = Stage(*newton(state, inverse, pins(state, soft), tolerance), soft, inverse)
+        equation = stage.equation
+        log.info(
+            "Degree %d on %d cells, %d unknowns: energy %.10g",
+            degree,
+            domain.cell_count,
+            dof_count(equation.space.functions),
+            stage.state.energy * equation.mass_unit**equation.p * equation.multiplier_unit,
+        )
+        yield stage
+
+
+def _transferred(task: Task, space: Space, start: Guess | Stage) -> Iterate:
+    if isinstance(start, Stage):
+        function = fem.Function(space.functions)
+        function.interpolate(start.equation.space.function(start.state.vector))
+        vector, height = owned(function).copy(), start.equation.height
+    else:
+        vector = np.abs(start.values(space.domain.physical(space.places())))
+        height = max(space.ranks.gather(float(vector.max(initial=1e-300))))
+        vector /= height
+    equation = Equation(task.problem, space, height, task.plan.tail)
+    state = equation.at(space.clamped(vector), start.multiplier / equation.multiplier_unit)
+    if task.problem.multiplier is not None:
+        return replace(state, multiplier=task.problem.multiplier / equation.multiplier_unit)
+    return state

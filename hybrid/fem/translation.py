@@ -1,0 +1,73 @@
+"""How the potential holds a state in place.
+
+A translation costs little energy or none, often less than the mesh's error in L₊∂ᵢw. So that product is never
+formed on the mesh: differentiating the equation gives L₊∂ᵢw = −∂ᵢV |w|^(p−2) w.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from hybrid.arrays import Array
+from hybrid.fem.equation import Iterate
+from hybrid.fem.space import Space
+
+FLAT = 3e-4  # of the largest stiffness: a direction in which the state may move freely
+
+
+def varying_part(space: Space, potential: Array, density: Array) -> tuple[Array, float]:
+    """V less its mean, which keeps quadrature errors in proportion, and the size of its rounding errors."""
+    mean = space.nodes.integral(potential * density) / space.nodes.integral(density)
+    return potential - mean, 1e-14 * abs(mean)
+
+
+def pulls(space: Space, varying: Array, momentum: Array, slopes: Array) -> Array:
+    """−∂ᵢV · momentum as a load for each axis, with the derivative moved off V, which may jump.
+
+    `slopes` is the gradient of `momentum`. On a radial domain the load acts on functions f(r) x₁/r.
+    """
+    domain, force = space.domain, varying * momentum
+    spreading = (domain.dim - 1) * force / space.nodes.points[..., 0] if domain.radial else 0.0
+    axes = np.eye(domain.mesh_dim)
+    return np.array([space.load(force[..., None] * e, varying * (slopes @ e) + spreading) for e in axes])
+
+
+@dataclass(frozen=True)
+class Hold:
+    """The first two derivatives of the energy under a rigid translation, along the axes of the second."""
+
+    axes: Array  # rows
+    force: Array  # over the kinetic term, as is the stiffness
+    stiffness: Array
+    noise: float
+
+    @classmethod
+    def of(cls, state: Iterate) -> Self:
+        equation, space = state.equation, state.equation.space
+        varying, rounding = varying_part(space, equation.potential, state.momentum * state.values)
+        rate = (equation.p - 1) * equation.weight(state.values**2, equation.p)
+        loads = pulls(space, varying, state.momentum, rate[..., None] * state.gradients)
+        modes = np.array([space.smoothed(slope) for slope in np.moveaxis(state.gradients, -1, 0)])
+        matrix = space.ranks.sum(loads @ modes.T) / state.sums.kinetic
+        force = np.einsum("cn,cni->i", space.nodes.weights * varying * state.momentum, state.gradients)
+        stiffness, axes = np.linalg.eigh((matrix + matrix.T) / 2)
+        noise = FLAT * np.abs(stiffness).max() + rounding
+        return cls(axes.T, space.ranks.sum(force) @ axes / state.sums.kinetic, stiffness, noise)
+
+    @property
+    def saddle(self) -> bool:
+        return bool(self.stiffness[0] < -self.noise)
+
+    @property
+    def way(self) -> Array:
+        """How far along each axis the state is from rest; at most its own size, where there is no telling."""
+        flat = np.abs(self.stiffness) <= self.noise
+        return np.clip(self.force / np.where(flat, self.noise + 1e-300, self.stiffness), -1, 1)
+
+
+def pins(state: Iterate, directions: Array) -> Array:
+    """Constraints that keep the state from moving in these directions."""
+    space = state.equation.space
+    rows = [space.load(None, state.gradients @ direction) for direction in directions]
+    return np.reshape(rows, (len(rows), space.size))
