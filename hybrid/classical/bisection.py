@@ -1,5 +1,6 @@
 """Single shooting: bisection on u(0) between shots that cross zero and shots that do not."""
 
+import itertools
 import math
 from dataclasses import dataclass
 
@@ -14,6 +15,10 @@ class _Shot:
     crossed: bool
     path: list[tuple[float, float, float, float]]  # r, u, flux, and the log of the unit of u
 
+    @property
+    def height(self) -> float:
+        return self.path[0][3]
+
     def trajectory(self, p: float) -> Trajectory:
         radii, u, flux, unit = np.array(self.path).T
         return Trajectory(radii, unit + np.log(u), flux / signed_power(u, p - 1))
@@ -27,47 +32,64 @@ class Shooter:
 
     def __init__(self, equation: RadialEquation) -> None:
         self.equation = equation
+        self.power = equation.problem.q - equation.problem.p
         self.radii, self.barrier = equation.grid
         self.steps = np.column_stack([self.radii[:-1], np.diff(self.radii), self.barrier]).tolist()
 
     def separatrix(self, one_hump: bool) -> Trajectory | None:
-        """The boundary between the two kinds of shot, as far out as shots from both sides agree.
+        """The boundary between the two kinds of shot that is nearest to the equilibrium at the centre.
 
         With `one_hump`, a shot that rises again after falling counts as one that never crosses.
         """
-        problem = self.equation.problem
-        power = problem.q - problem.p
-        at_core = self.barrier[np.searchsorted(self.radii, 1e-2 * self.equation.length), 0]
-        height = math.log(at_core if at_core > 0 else self.equation.length**-problem.p) / power
-        shot, stride = self._shoot(height, one_hump), 0.25 / max(power, 0.1)
+        height = self._equilibrium()
+        shot, stride = self._shoot(height, one_hump), 0.25 / max(self.power, 0.1)
         for _ in range(24):
             other_height = height + (-stride if shot.crossed else stride)
+            if self.power * other_height > self.equation.problem.p * math.log(0.1 / self.radii[0]):
+                break
             other = self._shoot(other_height, one_hump)
             if other.crossed != shot.crossed:
-                break
+                return self._bisected(shot, other, one_hump)
             height, shot, stride = other_height, other, 1.4 * stride
-            if power * height > problem.p * math.log(0.1 / self.radii[0]):
-                return None
-        else:
-            return None
-        sides = {shot.crossed: (height, shot), other.crossed: (other_height, other)}
-        for _ in range(44):
-            middle = (sides[True][0] + sides[False][0]) / 2
-            shot = self._shoot(middle, one_hump)
-            sides[shot.crossed] = (middle, shot)
-        over, under = (sides[crossed][1].trajectory(problem.p) for crossed in (True, False))
-        apart = np.abs(over.w - np.interp(over.radii, under.radii, under.w)) > 1e-2
-        shared = np.cumsum(apart | (over.radii > under.radii[-1])) == 0
-        return Trajectory(over.radii[shared], over.w[shared], over.y[shared]) if shared.sum() > 2 else None
+        return None
+
+    def separatrices(self, radius: float) -> list[Trajectory]:
+        """The boundaries down to the small u(0) from which u grows to a hump near `radius`."""
+        p = self.equation.problem.p
+        rates = (np.maximum(self.barrier[:, 1], 0.0) / (p - 1)) ** (1 / p)
+        growth = np.diff(self.radii) @ (rates * (self.radii[1:] < radius)) + 6 / min(self.power, 1.0)
+        heights = self._equilibrium() - np.linspace(
+            -3 / max(self.power, 1.0), growth, min(int(3 * growth), 150)
+        )
+        shots = [self._shoot(height, one_hump=True) for height in heights.tolist()]
+        pairs = [(a, b) for a, b in itertools.pairwise(shots) if a.crossed != b.crossed]
+        return [path for a, b in pairs[:1] + pairs[1:][-3:] if (path := self._bisected(a, b, one_hump=True))]
 
     def linear_shot_crosses(self, shift: float = 0.0) -> bool:
         """Whether λ + `shift` is above the lowest eigenvalue of −Δ_p + V, by Sturm's comparison."""
         return self._shoot(-math.inf, one_hump=False, shift=shift).crossed
 
+    def _equilibrium(self) -> float:
+        """log u(0) at which the nonlinearity balances V − λ in the core."""
+        length = self.equation.length
+        at_core = self.barrier[np.searchsorted(self.radii, 1e-2 * length), 0]
+        return math.log(at_core if at_core > 0 else length**-self.equation.problem.p) / self.power
+
+    def _bisected(self, one: _Shot, other: _Shot, one_hump: bool) -> Trajectory | None:
+        """The boundary between two shots, as far out as the last shots from both sides agree."""
+        sides = {one.crossed: one, other.crossed: other}
+        for _ in range(44):
+            shot = self._shoot((sides[True].height + sides[False].height) / 2, one_hump)
+            sides[shot.crossed] = shot
+        over, under = (sides[crossed].trajectory(self.equation.problem.p) for crossed in (True, False))
+        apart = np.abs(over.w - np.interp(over.radii, under.radii, under.w)) > 1e-2
+        shared = np.cumsum(apart | (over.radii > under.radii[-1])) == 0
+        return Trajectory(over.radii[shared], over.w[shared], over.y[shared]) if shared.sum() > 2 else None
+
     def _shoot(self, height: float, one_hump: bool, shift: float = 0.0) -> _Shot:
         """From u(0) = e^height, in u and its flux, where a zero of u is no singularity."""
         problem = self.equation.problem
-        p, power, friction = problem.p, problem.q - problem.p, problem.dim - 1
+        p, power, friction = problem.p, self.power, problem.dim - 1
         root, strength = 1 / (p - 1), math.exp(power * height)
 
         def slopes(r: float, barrier: float, u: float, flux: float) -> tuple[float, float]:

@@ -68,38 +68,58 @@ class RadialEquation:
         return float(radii[barrier <= 0].max(initial=0.0))
 
     @cached_property
+    def shoulder(self) -> float:
+        """The radius out to which a bump makes V − λ several times what it is at infinity, or zero."""
+        radii, barrier = self._table
+        far = survey(self.problem.potential).limit - self.multiplier
+        return float(
+            radii[(barrier > 3 * far) & (radii > self.length) & (radii < 1e6 * self.length)].max(initial=0.0)
+        )
+
+    @cached_property
     def length(self) -> float:
         """The radius over which V − λ alone changes u by a factor e."""
-        radii, barrier = self._table
-        return float(np.interp(1.0, self._phase(radii, barrier), radii))
+        return float(np.interp(1.0, self._phase, self._table[0]))
 
     @cached_property
     def grid(self) -> tuple[Array, Array]:
-        """Radii on which Runge–Kutta steps follow any solution until it has decayed, and V − λ between them."""
-        problem = self.problem
-        radii, barrier = self._table
-        phase = self._phase(radii, barrier)
+        """Radii on which Runge–Kutta steps follow a solution until it has decayed, and V − λ on each."""
+        problem, radii = self.problem, self._table[0]
         # For q near p the nonlinearity fades slowly, and the state is many decay lengths wide.
         depth = 70 + 3 * problem.dim + 25 * math.sqrt(problem.dim / (problem.q - problem.p))
-        past = np.interp(self.last_well, radii, phase)
-        end = radii[min(np.searchsorted(phase, past + depth), len(radii) - 1)]
+        past = np.interp(self.last_well, radii, self._phase)
+        end = radii[min(int(np.searchsorted(self._phase, past + depth)), len(radii) - 1)]
         start = max(1e-14 * self.length, self.smallest_radius)
         coarse = np.geomspace(start, end, int(2 * math.log(end / start)) + 2)
         edges = resolving_edges(problem.potential, self.center, coarse)
-        fine = np.interp(np.arange(0, len(edges) - 0.99, 0.125), np.arange(len(edges)), edges)
-        phase = self._phase(fine, self._barrier(fine))
-        fine = fine[: np.searchsorted(phase, np.interp(self.last_well, fine, phase) + depth) + 1]
-        stride = 0.2 * math.sqrt(problem.p / problem.q)
-        counts = np.ceil(np.minimum(np.diff(phase[: len(fine)]), past + depth) / stride).clip(min=1)
-        steps = np.append(0.0, np.cumsum(counts))
-        if steps[-1] > _MAX_STEPS:
-            raise NotConverged(
-                f"The potential dips below λ = {self.multiplier:.7g} as far out as r = {self.last_well:.4g}, which "
-                'is too many decay lengths for shooting. Use the method "ritz".'
-            )
-        grid = np.interp(np.arange(steps[-1] + 1), steps, fine)
+        grid = self._steps(
+            np.interp(np.arange(0, len(edges) - 0.99, 0.125), np.arange(len(edges)), edges), depth
+        )
         # Each step samples V just inside its ends, so that a jump at an edge counts on the right side.
         return grid, self._barrier(grid[:-1, None] + np.diff(grid)[:, None] * np.array([1e-6, 0.5, 1 - 1e-6]))
+
+    def _steps(self, radii: Array, depth: float) -> Array:
+        """`radii`, subdivided where u changes fast, up to `depth` decay lengths past the last well."""
+        rates = self._rate(self._barrier((radii[1:] + radii[:-1]) / 2))
+        phase = np.append(0.0, np.cumsum(np.diff(radii) * rates))
+        last = min(np.interp(self.last_well, radii, phase) + depth, phase[-1])
+        kept = phase < last
+        counts = np.ceil(
+            np.diff(phase[kept], append=last) / (0.2 * math.sqrt(self.problem.p / self.problem.q))
+        )
+        steps = np.append(0.0, np.cumsum(counts.clip(min=1)))
+        if steps[-1] > _MAX_STEPS:
+            raise NotConverged(
+                f"The potential dips below λ = {self.multiplier:.7g} as far out as r = {self.last_well:.4g}, "
+                'which is too many decay lengths for shooting. Use the method "ritz".'
+            )
+        grid = np.interp(
+            np.arange(steps[-1] + 1), steps, np.append(radii[kept], np.interp(last, phase, radii))
+        )
+        # In front of a high wall u falls linearly to almost nothing, and log u needs ever shorter steps.
+        walls = kept[1:-1] & (rates[1:] > 8 * rates[:-1]) & (rates[1:] * radii[1:-1] > 30)
+        ahead = radii[1:-1][walls] - np.geomspace(0.3 / rates[1:][walls], 0.1 * radii[1:-1][walls], 30)
+        return np.union1d(grid, ahead)
 
     @cached_property
     def _table(self) -> tuple[Array, Array]:
@@ -117,7 +137,13 @@ class RadialEquation:
             along_radius(self.problem.potential, self.center, radii) - self.multiplier, -1e150, 1e150
         )
 
-    def _phase(self, radii: Array, barrier: Array) -> Array:
-        """∫ (|V − λ| / (p−1))^(1/p) dr: the decay, or the turning, of a small solution."""
-        rate = (np.abs(np.nan_to_num(barrier)) / (self.problem.p - 1)) ** (1 / self.problem.p)
+    def _rate(self, barrier: Array) -> Array:
+        """How fast a small solution decays, or turns."""
+        return (np.abs(np.nan_to_num(barrier)) / (self.problem.p - 1)) ** (1 / self.problem.p)
+
+    @cached_property
+    def _phase(self) -> Array:
+        """The rate's integral up to each radius of the table; too small rather than too large."""
+        radii, barrier = self._table
+        rate = self._rate(barrier)
         return np.append(0.0, np.cumsum(np.diff(radii) * np.minimum(rate[1:], rate[:-1])))

@@ -36,7 +36,7 @@ class Matched:
 
 
 class Matching:
-    """The unknowns are w and y at `stage_radii(edges)`; neighbours hold the same value at their common edge."""
+    """The unknowns are w and y at `stage_radii(edges)`; neighbours agree at their common edge."""
 
     def __init__(self, equation: RadialEquation, edges: Array, w: Array, y: Array) -> None:
         self.equation, self.edges, self.w, self.y = equation, edges, w.copy(), y.copy()
@@ -51,7 +51,10 @@ class Matching:
     def solve(self) -> Matched:
         power, previous = self.equation.problem.q - self.equation.problem.p, np.inf
         for _ in range(_MAX_ITERATIONS):
-            (dw, tangent), (dy, _) = self._newton_step_and_tangent()
+            try:
+                (dw, tangent), (dy, _) = self._newton_step_and_tangent()
+            except np.linalg.LinAlgError:
+                break
             # Where the nonlinearity has faded the equation is linear in w, and any step in w is safe.
             felt = np.exp(np.minimum(power * (np.maximum(self.w, self.w + dw) - self.w.max()), 0.0))
             size = max(np.max(np.abs(dw) * felt) * min(power, 4.0), np.max(np.abs(dy) / self._y_scale()))

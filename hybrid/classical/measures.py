@@ -8,6 +8,7 @@ from hybrid.classical.matching import STAGES, Matched
 from hybrid.classical.panels import turning_points
 from hybrid.errors import NotConverged
 from hybrid.problem import Settings
+from hybrid.problem.sampling import along_radius
 from hybrid.quadrature import gauss_panels, sphere_area
 from hybrid.solution import Solution
 from hybrid.solution.integrals import Integrals, signed_power
@@ -27,14 +28,15 @@ def checked_solution(equation: RadialEquation, matched: Matched, settings: Setti
     norm, kinetic, interaction = density.sum(), density @ (y * w_slope), density @ reaction
     if not all(1e-290 < value < 1e290 for value in (norm, kinetic, interaction)):
         raise NotConverged(
-            f"At λ = {equation.multiplier:.7g} the state's peak is about 1e{w.max() / np.log(10):.0f}, and its "
-            "integrals leave the range of floating point. Rescale the problem, or move q away from p."
+            f"At λ = {equation.multiplier:.7g} the state's peak is about 1e{w.max() / np.log(10):.0f}, "
+            "and its integrals leave the range of floating point. Rescale the problem, or move q away from p."
         )
 
     # `Integrals.of` would load torch for ∇V, which also misses a jump; differences of V do not.
     varying = potential - density @ potential / norm
     pull = density / weights * p * w_slope
-    stiffness = -np.diff(potential) @ (pull[1:] + pull[:-1]) / (2 * dim)
+    stiffness = float(-np.diff(potential) @ (pull[1:] + pull[:-1]) / (2 * dim))
+    resolved = abs(stiffness) > 1e-13 * np.abs(pull * potential).max()
     summits = np.append(0.0, turning_points(profile))
     heights = profile.at_radii(summits)[0]
     integrals = Integrals(
@@ -54,9 +56,9 @@ def checked_solution(equation: RadialEquation, matched: Matched, settings: Setti
     for name, defect in defects.items():
         if not defect < _LARGEST_DEFECT:
             raise NotConverged(
-                f"Shooting at λ = {equation.multiplier:.7g} left a {name.replace('_', ' ')} of {defect:.1e}. The "
-                "potential is too rough, or too large next to the state's kinetic energy: smooth it, or remove "
-                "its constant part."
+                f"Shooting at λ = {equation.multiplier:.7g} left a {name.replace('_', ' ')} of {defect:.1e}. "
+                "The potential is too rough, or too large next to the state's kinetic energy: "
+                "smooth it, or remove its constant part."
             )
     lopsided = _gains_from_leaning(equation, radii, density, w_slope, reaction)
     return Solution(
@@ -71,11 +73,19 @@ def checked_solution(equation: RadialEquation, matched: Matched, settings: Setti
         peak=float(np.exp(heights.max())),
         center=tuple(profile.center.tolist()),
         mass_slope=matched.mass_slope,
-        translation_saddle=bool(
-            stiffness < -1e-13 * np.abs(pull).max() * np.abs(potential).min() or lopsided
-        ),
+        translation_saddle=(stiffness < 0 if resolved else _on_a_summit(equation, integrals.width))
+        or lopsided,
         diagnostics={**defects, "panels": len(profile.edges) - 1},
     )
+
+
+def _on_a_summit(equation: RadialEquation, width: float) -> bool:
+    """For a state too narrow to feel V change in floating point: whether V's first change is a fall."""
+    values = along_radius(
+        equation.problem.potential, equation.center, np.ldexp(width, np.arange(300), dtype=float)
+    )
+    changes = (values - values[0])[np.abs(values - values[0]) > 1e-11 * abs(values[0])]
+    return bool(len(changes) and changes[0] < 0)
 
 
 def _gains_from_leaning(

@@ -1,7 +1,5 @@
 """From a rough trajectory to a matched solution, on panels that are refined until it is resolved."""
 
-import math
-
 import numpy as np
 from scipy import optimize
 
@@ -18,20 +16,24 @@ _MAX_PANELS = 4000
 _MAX_ROUNDS = 16
 
 
-def polished(equation: RadialEquation, rough: Trajectory) -> Matched:
-    """The solution near `rough`. Raises NotConverged if Newton's method finds none."""
+def polished(equation: RadialEquation, rough: Trajectory, edges: Array | None = None) -> Matched:
+    """The solution near `rough`, starting on the `edges` of a close one if given. Raises NotConverged."""
     for _ in range(3):
-        matched = _on_first_panels(equation, _with_tail(equation, rough))
+        guess = _with_tail(equation, rough) if edges is None else rough
+        matched, edges = (
+            _matched(equation, guess, _first_edges(equation, guess) if edges is None else edges),
+            None,
+        )
         rough = trajectory_of(matched.profile)
         if _drop(equation, rough.radii, rough.w)[-1] > _DEPTH - 8:
             break
     else:
         raise NotConverged("The matched shots do not decay.")
     for _ in range(_MAX_ROUNDS):
-        edges = _refined(equation, matched)
-        if not len(matched.profile.edges) < len(edges) < _MAX_PANELS:
+        finer = _refined(equation, matched)
+        if not len(matched.profile.edges) < len(finer) < _MAX_PANELS:
             break
-        matched = Matching(equation, edges, *matched.profile.at_radii(stage_radii(edges))).solve()
+        matched = Matching(equation, finer, *matched.profile.at_radii(stage_radii(finer))).solve()
     return matched
 
 
@@ -58,27 +60,34 @@ def _drop(equation: RadialEquation, radii: Array, w: Array) -> Array:
 
 
 def _with_tail(equation: RadialEquation, rough: Trajectory) -> Trajectory:
-    """`rough` up to where it can be trusted, and from there on with y′ ≈ 0."""
+    """`rough` as far as it can be trusted, and a decaying tail from there on."""
     p, q, dim = equation.problem.p, equation.problem.q, equation.problem.dim
     trusted = np.flatnonzero(rough.w > rough.w.max() - 14 - 3 * dim)[-1] + 1
-    path = np.column_stack([rough.radii, rough.w, rough.y])[:trusted].tolist()
-    radius, w, y = path[-1]
     grid, barrier = equation.grid
-    first = int(np.searchsorted(grid[1:], radius, side="right"))
-    for next_radius, height in zip(grid[first + 1 :].tolist(), barrier[first:, 1].tolist(), strict=True):
-        net = max(height - math.exp(min((q - p) * w, 700)), 1e-2 * abs(height))
-        y = -(((net + (dim - 1) * abs(y) / next_radius) / (p - 1)) ** (1 - 1 / p))
-        radius, w = next_radius, w - (next_radius - radius) * abs(y) ** (1 / (p - 1))
-        path.append([radius, w, y])
-    radii, ws, ys = np.array(path).T
+    first = min(int(np.searchsorted(grid[1:], rough.radii[trusted - 1], side="right")), len(grid) - 2)
+    radii, heights = np.append(rough.radii[trusted - 1], grid[first + 1 :]), barrier[first:, 1]
+    steps = np.diff(radii).clip(min=0.0)
+    w = np.append(rough.w[trusted - 1], np.full(len(steps), -np.inf))
+    for _ in range(2):  # first without the nonlinearity, then with the first pass's
+        net = np.maximum(heights - np.exp((q - p) * w[1:]), 1e-2 * np.abs(heights))
+        decay = [float((net[-1] / (p - 1)) ** (1 - 1 / p))]  # −y, for which the stable direction is inwards
+        for step, height, radius in np.column_stack([steps, net, radii[1:]])[::-1].tolist():
+            gain = step * (height + (dim - 1) * decay[-1] / radius)
+            decay.append((decay[-1] + gain) / (1 + step * (p - 1) * decay[-1] ** (1 / (p - 1))))
+        y = -np.array(decay[::-1])
+        w[1:] = w[0] - np.cumsum(steps * (y[1:] * y[:-1]) ** (0.5 / (p - 1)))
+    radii, w, y = (
+        np.append(head[:trusted], tail[1:])
+        for head, tail in ((rough.radii, radii), (rough.w, w), (rough.y, y))
+    )
     # A well further out decides whether u stays positive, however small u is there.
-    clear = np.interp(equation.last_well, radii, ws) - ws > 6
-    done = (_drop(equation, radii, ws) > _DEPTH) & (radii > equation.last_well) & clear
+    clear = (radii > equation.last_well) & (np.interp(equation.last_well, radii, w) - w > 6)
+    done = clear & (_drop(equation, radii, w) > _DEPTH)
     end = np.argmax(done) + 1 if done.any() else len(radii)
-    return Trajectory(radii[:end], ws[:end], ys[:end])
+    return Trajectory(radii[:end], w[:end], y[:end])
 
 
-def _on_first_panels(equation: RadialEquation, guess: Trajectory) -> Matched:
+def _first_edges(equation: RadialEquation, guess: Trajectory) -> Array:
     problem = equation.problem
     change = np.append(0.0, np.cumsum(np.abs(np.diff(guess.w)))) * max(1.0, problem.q - problem.p)
     inner = min(np.interp(0.5, change, guess.radii), equation.length) * (0.2 if problem.p == 2 else 1e-3)
@@ -90,7 +99,10 @@ def _on_first_panels(equation: RadialEquation, guess: Trajectory) -> Matched:
         np.linspace(0, progress[-1], count), np.append(0.0, progress), np.append(0.0, guess.radii)
     )
     edges = resolving_edges(problem.potential, equation.center, edges)
-    edges = edges[(edges == 0) | (edges > equation.smallest_radius)]
+    return edges[(edges == 0) | (edges > equation.smallest_radius)]
+
+
+def _matched(equation: RadialEquation, guess: Trajectory, edges: Array) -> Matched:
     radii = stage_radii(edges)
     w = np.interp(radii, guess.radii, guess.w)
     y = np.interp(radii, np.append(0.0, guess.radii), np.append(0.0, guess.y))
@@ -98,7 +110,7 @@ def _on_first_panels(equation: RadialEquation, guess: Trajectory) -> Matched:
 
 
 def _refined(equation: RadialEquation, matched: Matched) -> Array:
-    """Unresolved panels are halved. For p ≠ 2, u is not smooth where u′ = 0, so panels shrink towards there."""
+    """Unresolved panels are halved, and graded towards where u′ = 0: for p ≠ 2, u is not smooth there."""
     edges = matched.profile.edges
     unresolved = matched.errors > _TOLERANCE
     added = [(edges[1:] + edges[:-1])[unresolved] / 2]

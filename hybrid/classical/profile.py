@@ -14,7 +14,7 @@ from hybrid.solution.profile import Profile
 
 @dataclass(frozen=True, eq=False)
 class ShootingProfile(Profile):
-    """w = log u and y = |u′|^(p−2) u′ / u^(p−1) on panels in r. Past the last, u decays at a constant rate."""
+    """w = log u and y = |u′|^(p−2) u′ / u^(p−1) on panels in r. Past the last, y is constant."""
 
     kind: ClassVar[str] = "shooting"
 
@@ -58,7 +58,7 @@ class ShootingProfile(Profile):
         return cls(arrays["center"], arrays["p"].item(), arrays["edges"], arrays["series"])
 
     def _sum(self, series: Array, radii: Array) -> Array:
-        """Clenshaw's recurrence, one term at a time, so that a million points need no more than a few arrays."""
+        """Clenshaw's recurrence, one term at a time, so that many points need little memory."""
         panel = np.searchsorted(self.edges[1:-1], radii, side="right")
         x = np.minimum(2 * (radii - self.edges[panel]) / np.diff(self.edges)[panel] - 1, 1.0)
         total = previous = np.zeros((len(series), *radii.shape))

@@ -3,7 +3,7 @@
 import logging
 import math
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from hybrid.problem import Problem, Settings
 from hybrid.problem.existence import require_possible
 from hybrid.problem.landscape import survey
 from hybrid.problem.sampling import along_radius
-from hybrid.solution import Solution
+from hybrid.solution import Profile, Solution
 from hybrid.solution.mass_curve import headroom, nonlinearity
 from hybrid.solution.search import at_mass
 
@@ -53,10 +53,10 @@ def _shoot(problem: Problem, settings: Settings, start: Solution | None) -> Solu
     )
     if problem.multiplier is None:
         _log.info("Shooting, with a search over λ for the mass %.10g", problem.mass)
-        return at_mass(problem, settings, solver.at_multiplier, start)
+        return at_mass(problem, settings, solver.at_multiplier, start, amplified=_amplified)
     _log.info("Shooting at λ = %.10g", problem.multiplier)
     solution = solver.at_multiplier(problem.multiplier, start)
-    if settings.state not in ("auto", solution.state):
+    if settings.state != "auto" and solution.state not in (settings.state, "critical"):
         raise NoSolution(
             f"The radial solution at λ = {problem.multiplier:.10g} is a {solution.state} state, not a "
             f'{settings.state}. Use the state "auto", or another multiplier.'
@@ -74,8 +74,8 @@ def _require_mild_singularity(problem: Problem, center: Array) -> None:
     inner, outer = np.abs(along_radius(problem.potential, center, radii)) * radii**order
     if inner > 0.9 * outer > 0:
         raise InputError(
-            f"The potential grows like 1/r^{order:g} or faster at its centre, so u has no finite, positive value "
-            "there to shoot from. Soften it, as in 1/(r^2 + 0.01)."
+            f"The potential grows like 1/r^{order:g} or faster at its centre, so u has no finite, "
+            "positive value there to shoot from. Soften it, as in 1/(r^2 + 0.01)."
         )
 
 
@@ -99,13 +99,15 @@ class _Solver:
             return self._from_scratch(shooter)
         except NotConverged as error:
             for drop in (3 * margin, 100 * margin, 1000 * margin):
-                with suppress(NotConverged):
+                try:
                     lower = self._from_scratch(
                         Shooter(RadialEquation(self.problem, self.center, multiplier - drop))
                     )
-                    return self._continued(lower, multiplier, attempts=30)
-            if equation.last_well > 0 and shooter.linear_shot_crosses(margin):
-                raise _above_the_spectrum(multiplier) from None
+                except NotConverged:
+                    continue
+                with suppress(NotConverged):
+                    return self._continued(lower, multiplier, attempts=20)
+                break
             raise error
 
     def _can_start_from(self, near: Solution) -> bool:
@@ -117,51 +119,88 @@ class _Solver:
         return same and isinstance(near.profile, ShootingProfile)
 
     def _from_scratch(self, shooter: Shooter) -> Solution:
-        for one_hump in (True, False):
-            rough = shooter.separatrix(one_hump)
-            try:
-                matched = rough and polished(shooter.equation, rough)
-            except (NotConverged, np.linalg.LinAlgError):
-                continue
-            if matched:
-                return checked_solution(shooter.equation, matched, self.settings)
-        raise NotConverged(
-            f"Shooting found no positive radial solution at λ = {shooter.equation.multiplier:.10g}. "
+        """Where a ring-shaped well or a tall bump gives several solutions, the one of least action."""
+        equation, landscape = shooter.equation, survey(self.problem.potential)
+        found: list[Solution] = []
+        failure = NotConverged(
+            f"Shooting found no positive radial solution at λ = {equation.multiplier:.10g}. "
             'Try a lower multiplier, or the method "ritz".'
         )
 
+        def attempt(rough: Trajectory | None) -> None:
+            nonlocal failure
+            matched = None
+            with suppress(NotConverged):
+                matched = rough and polished(equation, rough)
+            try:
+                found.extend([checked_solution(equation, matched, self.settings)] if matched else [])
+            except NotConverged as error:
+                failure = error
+
+        attempt(shooter.separatrix(one_hump=True))
+        rings = [equation.shoulder]
+        if not landscape.constant:
+            rings.append(float(np.linalg.norm(landscape.sites[0] - self.center)))
+        if max(rings) > 0:
+            for rough in shooter.separatrices(max(rings)):
+                attempt(rough)
+        if not found:
+            attempt(shooter.separatrix(one_hump=False))
+        if not found:
+            raise failure
+        return min(found, key=lambda solution: solution.action)
+
     def _continued(self, near: Solution, multiplier: float, attempts: int) -> Solution:
         """Steps along the branch of `near`, so as not to land on another where there are several."""
-        stride = math.inf if survey(self.problem.potential).constant else 1.2
+        longest = 1.2 if nonlinearity(near) > 0.02 else 8.0  # a nearly linear state only changes its height
+        stride = math.inf if survey(self.problem.potential).constant else longest
         for _ in range(attempts):
+            assert isinstance(near.profile, ShootingProfile)
+            same_potential = near.problem.potential == self.problem.potential
+            if (
+                same_potential
+                and multiplier >= near.multiplier + near.interaction / near.mass**near.problem.p
+            ):
+                raise _above_the_spectrum(multiplier)  # it is above a Rayleigh quotient
             room = headroom(near)
             lowest, highest = (near.multiplier - room * math.expm1(sign * stride) for sign in (1, -1))
             target = multiplier if stride == math.inf else min(max(multiplier, lowest), highest)
             growth = max(1 + (near.multiplier - target) / room, 1e-300)
             equation = RadialEquation(self.problem, self.center, target)
+            # A linear state only changes its height, and fresh panels would shift the eigenvalue past λ.
+            linear = same_potential and nonlinearity(near) * max(growth, 1) < 0.02
+            guess = _rescaled(near, growth, 0.0 if linear else min(1.0, nonlinearity(near)))
             try:
-                near = checked_solution(equation, polished(equation, _rescaled(near, growth)), self.settings)
-            except (NotConverged, np.linalg.LinAlgError):
+                matched = polished(equation, guess, near.profile.edges if linear else None)
+                near = checked_solution(equation, matched, self.settings)
+            except NotConverged:
                 stride = min(abs(math.log(growth)), 3.0) / 3
                 continue
             if target == multiplier:
                 return near
-            stride = min(1.5 * stride, 1.2)
+            stride = min(1.5 * stride, longest)
         raise NotConverged(f"The branch could not be followed past λ = {near.multiplier:.10g}.")
 
 
-def _rescaled(near: Solution, growth: float) -> Trajectory:
-    """`near`, with u^(q−p) multiplied by `growth`. A free state narrows with it; a linear one does not."""
+def _rescaled(near: Solution, growth: float, freedom: float) -> Trajectory:
+    """`near`, with u^(q−p) multiplied by `growth`. It narrows as a free state does if `freedom` is 1."""
     assert isinstance(near.profile, ShootingProfile)
     p, q, path = near.problem.p, near.problem.q, trajectory_of(near.profile)
-    dilation = growth ** (min(1.0, nonlinearity(near)) / p)
+    dilation = growth ** (freedom / p)
     return Trajectory(
         path.radii / dilation, path.w + math.log(growth) / (q - p), path.y * dilation ** (p - 1)
     )
 
 
+def _amplified(profile: Profile, factor: float) -> Profile:
+    assert isinstance(profile, ShootingProfile)
+    series = profile.series.copy()
+    series[0, :, 0] += math.log(factor)
+    return replace(profile, series=series)
+
+
 def _above_the_spectrum(multiplier: float) -> NoSolution:
     return NoSolution(
-        f"A positive solution needs λ below the lowest eigenvalue of −Δ_p + V, and λ = {multiplier:.10g} is not. "
-        "Give a smaller multiplier, or a mass."
+        f"A positive solution needs λ below the lowest eigenvalue of −Δ_p + V, "
+        f"and λ = {multiplier:.10g} is not. Give a smaller multiplier, or a mass."
     )

@@ -23,13 +23,13 @@ def require_possible(problem: Problem, settings: Settings) -> None:
         )
     if problem.multiplier is not None and problem.multiplier >= landscape.limit:
         raise NoSolution(
-            f"A positive state decays exponentially only if λ is below the potential's lower limit at infinity, "
+            "A state decays exponentially only if λ is below the potential's lower limit at infinity, "
             f"{landscape.limit:.10g}, and λ = {problem.multiplier:.10g} is not. Give a smaller multiplier."
         )
     if landscape.constant and settings.state != "auto":
         only = {"subcritical": "minimizer", "supercritical": "mountain-pass"}.get(problem.regime, "critical")
         if settings.state != only and (only != "critical" or problem.mass is None):
             raise NoSolution(
-                f"With a constant potential and the mass-{problem.regime} q = {problem.q:g}, every solution is a "
-                f'{only} state, and none is a {settings.state}. Use the state "auto".'
+                f"With a constant potential and the mass-{problem.regime} q = {problem.q:g}, "
+                f'every solution is a {only} state, and none is a {settings.state}. Use the state "auto".'
             )

@@ -12,8 +12,8 @@ from hybrid.problem.potential import Formula, Potential
 _SWITCHES = ("Lt", "LtE", "Gt", "GtE", "min", "max")
 
 
-def landmarks(potential: Potential, starts: Array) -> Array:
-    """The points near `starts` where a function's argument, a power's base or a denominator is least.
+def landmarks(potential: Potential, starts: Array, origin: Array | float = 0.0) -> Array:
+    """Where, near `origin + starts`, a function's argument, a power's base or a denominator is least.
 
     A callable has no tree, and so no landmarks.
     """
@@ -29,7 +29,7 @@ def landmarks(potential: Potential, starts: Array) -> Array:
         return sizes
 
     repeated = np.tile(starts, (len(groups), 1))
-    return descend(size, repeated, np.linalg.norm(repeated, axis=1))
+    return descend(size, origin + repeated, np.linalg.norm(repeated, axis=1))
 
 
 def _groups(tree: Node) -> list[tuple[Node, ...]]:

@@ -43,6 +43,9 @@ def _survey(potential: Potential, fingerprint: bytes) -> Landscape:
         found = landmarks(potential, 1e-3 * star(dim, 1)[[dim, -1]])
         marks = _distinct(np.vstack([origin, found[np.linalg.norm(found, axis=1) < 1e14]]))
         cloud = _cloud(potential)
+        if not isinstance(potential, Formula) and np.ptp(sampled(potential, cloud)) == 0:
+            count = 2**20 // dim  # to call it constant would be a wrong answer, so look harder
+            cloud = np.vstack([cloud, np.linspace(1, 1e3, count)[:, None] * generic_directions(dim, count)])
         witnesses = np.vstack([marks, _surroundings(marks), cloud])
         values = sampled(potential, witnesses)
         low, high = np.nanmin(values), np.nanmax(values)
@@ -65,16 +68,15 @@ def _survey(potential: Potential, fingerprint: bytes) -> Landscape:
 
 
 def _cloud(potential: Potential) -> Array:
-    """Points at all scales, by increasing radius."""
+    """Points at all scales."""
     dim = potential.dim
     cloud = np.geomspace(1e-4, 1e4, 2048)[:, None] * generic_directions(dim, 2048)
     if isinstance(potential, Formula):
         return cloud
     on_axes = np.geomspace(1, 1e4, 4096 // dim)[:, None, None] * star(dim)
-    count = 2**17 // dim
+    count = 2**15 // dim
     in_ball = np.geomspace(3, 1e3, count)[:, None] * generic_directions(dim, count)
-    cloud = np.vstack([cloud, on_axes.reshape(-1, dim), in_ball])
-    return cloud[np.argsort(np.linalg.norm(cloud, axis=1))]
+    return np.vstack([cloud, on_axes.reshape(-1, dim), in_ball])
 
 
 def _surroundings(marks: Array) -> Array:
@@ -85,7 +87,8 @@ def _surroundings(marks: Array) -> Array:
 def _extrema(potential: Potential, marks: Array, cloud: Array) -> tuple[list[Array], list[Array]]:
     """Local minima and local maxima, each from the most extreme on."""
     radii = np.linalg.norm(cloud, axis=1)
-    shells = np.split(np.arange(len(cloud)), np.searchsorted(radii, np.geomspace(1e-3, 3e3, _SHELLS)))
+    shell_of = np.searchsorted(np.geomspace(1e-3, 3e3, _SHELLS), radii)
+    shells = [np.flatnonzero(shell_of == shell) for shell in range(_SHELLS + 1)]
     values = sampled(potential, cloud)
     unbiased = np.geomspace(0.2, 12, 16)[:, None] * generic_directions(potential.dim, 16)
     starts = []

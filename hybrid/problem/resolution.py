@@ -67,7 +67,7 @@ class _Judge:
         return along_radius(self.potential, self.center, radii)
 
     def unresolved(self, left: Array, right: Array) -> np.ndarray:
-        """Whether a panel's error counts, next to ∫|V| r^(N−1) dr up to the end of the given panel around it."""
+        """Whether a panel's error counts, next to ∫|V| r^(N−1) dr up to the next given edge."""
         dim = self.potential.dim
         middle, half = (left + right)[:, None] / 2, (right - left)[:, None] / 2
         blur = 4e-16 * (right + np.abs(self.center).min())

@@ -1,7 +1,5 @@
 """V on rays and spheres, for the modules that explore it."""
 
-from functools import cache
-
 import numpy as np
 
 from hybrid.arrays import Array
@@ -21,7 +19,6 @@ def along_radius(potential: Potential, center: Array, radii: Array) -> Array:
     return sampled(potential, center + radii[..., None] * axis)
 
 
-@cache
 def generic_directions(dim: int, count: int) -> Array:
     normal = np.random.default_rng(count).normal(size=(count, dim))
     return normal / np.linalg.norm(normal, axis=1, keepdims=True)

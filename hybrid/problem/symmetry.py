@@ -42,7 +42,7 @@ def _is_radial(potential: Potential, center: Array, witnesses: Array) -> bool:
 
 
 def _chord_midpoints(potential: Potential, guess: Array) -> Array | None:
-    """Each chord of a level sphere is halved by the centre's coordinate, even where V jumps or is singular."""
+    """The centre's coordinate halves each chord of a level sphere, even if V jumps or is singular."""
     dim, distance = potential.dim, np.linalg.norm(guess)
     rays, radii = star(dim)[:, None], (distance or 1.0) * 1.9 ** np.arange(-45.5, 30)
     values = sampled(potential, guess + radii[:, None] * rays)

@@ -88,6 +88,15 @@ class MassCurve:
         pairs = itertools.pairwise(self.samples)
         return next(((a, b) for a, b in pairs if sense * a.excess < 0 <= sense * b.excess), None)
 
+    def keep_family(self, a: Sample, b: Sample, sense: int) -> bool:
+        """At a jump between two families, forget the one that has the wrong slope, if just one has."""
+        if a.slope * b.slope >= 0:
+            return False
+        cut = [sample.multiplier for sample in self.samples].index(b.multiplier)
+        self.samples = self.samples[:cut] if sense * a.slope > 0 else self.samples[cut:]
+        self.ends = {LEFT: End(), RIGHT: End()}
+        return True
+
     def fold_ahead(self) -> float | None:
         """The λ of a fold that is not yet located, and that bends towards the wanted mass."""
         for a, b in itertools.pairwise(self.samples):
@@ -102,18 +111,29 @@ class MassCurve:
                     return cubic.multiplier(place)
         return None
 
+    def wide_gap(self) -> float | None:
+        """The middle of an interval so long that a pair of folds in it could come closer to the wanted mass."""
+        closest = min(abs(sample.excess) for sample in self.samples)
+        for a, b in itertools.pairwise(self.samples):
+            cubic = _Cubic(a, b)
+            detour = abs(a.excess) + abs(b.excess) - 2 * closest
+            steepest = max(abs(a.rate), abs(b.rate))
+            if cubic.span > 0.8 and steepest > 1e-2 and detour < 1.5 * cubic.span * steepest:
+                return cubic.multiplier(0.5)
+        return None
+
     def approaches(self, side: int, sense: int) -> bool:
         """Whether the curve, followed outwards, heads for the wanted mass in the wanted sense."""
         end = self.outermost(side)
         return sense * end.slope > 0 and side * sense * end.excess < 0
 
     def step_out(self, side: int, sense: int) -> float:
-        """The next λ beyond the outermost sample: Newton's in log(top − λ), as far as that can be trusted."""
+        """The next λ outwards: Newton's in log(top − λ), as far as that can be trusted."""
         last, end = self.outermost(side), self.ends[side]
         step = end.stride
         if self.approaches(side, sense):
             scale_free = abs(nonlinearity(last.solution) - 1) < (1e-3 if side == LEFT else 1e-7)
-            step = min(abs(last.excess / last.rate), 100.0 if scale_free and not end.failures else step)
+            step = min(abs(last.excess / last.rate), 40.0 if scale_free and not end.failures else step)
         else:
             step = min(step, 3.0)  # a longer one could pass over two folds
         if side == RIGHT and not last.below_limit:
@@ -142,7 +162,7 @@ class MassCurve:
         if max(abs(last.rate), abs(before.rate)) < 1e-9:
             return last.excess if side == LEFT or last.gap < 1e-8 * self.samples[0].gap else None
         span = math.log1p(abs(last.multiplier - before.multiplier) / min(last.gap, before.gap))
-        if not (abs(last.rate) < 1e-4 and span > 0.3 and 0 < last.rate / before.rate < math.exp(-0.2 * span)):
+        if not (abs(last.rate) < 1e-5 and span > 0.3 and 0 < last.rate / before.rate < math.exp(-0.2 * span)):
             return None
         remainder = side * last.rate * span / math.log(before.rate / last.rate)
         return last.excess + remainder if abs(remainder) < abs(last.excess) / 2 else None
@@ -161,6 +181,13 @@ class MassCurve:
             return free and abs(last.rate - free_rate) < 0.2 * abs(free_rate)
         linear = nonlinearity(last.solution) < 0.2 and abs(last.rate * (problem.q - problem.p) + 1) < 0.2
         return linear or last.gap < 1e-7 * self.samples[0].gap
+
+
+def jumps(a: Sample, b: Sample, noise: float) -> bool:
+    """Whether the mass changes between two samples by far more than their slopes explain."""
+    span = math.log1p((b.multiplier - a.multiplier) / b.gap)
+    explained, rise = span * max(abs(a.rate), abs(b.rate)), abs(b.excess - a.excess)
+    return (span < 1 and rise > 4 * explained + 0.7) or (span < 1e-3 and rise > 100 * explained + 4 * noise)
 
 
 def crossing(a: Sample, b: Sample, cautious: bool) -> float:

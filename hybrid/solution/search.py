@@ -13,7 +13,8 @@ from hybrid.errors import NoSolution, NotConverged, SolveError
 from hybrid.problem import Problem, Settings
 from hybrid.problem.landscape import survey
 from hybrid.problem.sampling import sampled, star
-from hybrid.solution.mass_curve import LEFT, RIGHT, MassCurve, Sample, crossing
+from hybrid.solution.mass_curve import LEFT, RIGHT, MassCurve, Sample, crossing, jumps, nonlinearity
+from hybrid.solution.profile import Profile
 from hybrid.solution.solution import Solution
 
 type SolveAt = Callable[[float, Solution | None], Solution]
@@ -39,11 +40,18 @@ def wanted_state(problem: Problem, settings: Settings) -> Literal["minimizer", "
 
 
 def at_mass(
-    problem: Problem, settings: Settings, solve_at: SolveAt, start: Solution | None = None
+    problem: Problem,
+    settings: Settings,
+    solve_at: SolveAt,
+    start: Solution | None = None,
+    *,
+    amplified: Callable[[Profile, float], Profile] | None = None,
 ) -> Solution:
     """The wanted state of `problem`, which gives a mass.
 
     `solve_at(multiplier, near)` returns a solution with its `mass_slope`, or raises SolveError.
+    `amplified(profile, factor)` multiplies u. With it, the search reaches bound states of masses so small
+    that λ cannot tell them apart.
     """
     assert problem.mass is not None
     landscape = survey(problem.potential)
@@ -52,15 +60,17 @@ def at_mass(
     if landscape.constant and problem.regime == "critical":
         raise NoSolution(
             f"At the mass-critical q = {problem.q:g} with a constant potential, every solution has the mass "
-            f"{curve.samples[0].solution.mass:.10g}, whatever its multiplier. Give a multiplier instead of a mass."
+            f"{curve.samples[0].solution.mass:.10g}, whatever its multiplier. Give a multiplier instead."
         )
-    search = _Search(problem, curve, solve_at, _TOLERANCES[settings.accuracy])
+    search = _Search(problem, curve, solve_at, _TOLERANCES[settings.accuracy], amplified is not None)
     state = wanted_state(problem, settings)
     found = search.find(_SENSES[state])
-    if found is None and settings.state == "auto":
+    if found is None and settings.state == "auto" and search.explored(_SENSES[state]):
         found = search.find(-_SENSES[state])
     if found is None:
         raise search.refusal(state, either=settings.state == "auto")
+    if amplified and _only_amplitude_differs(found):
+        return _with_amplitude(problem, found, amplified)
     return _corrected(problem, found)
 
 
@@ -70,7 +80,9 @@ class _Search:
     curve: MassCurve
     solve_at: SolveAt
     tolerance: float
+    can_amplify: bool
     solves: int = 0
+    one_family: bool = True
     failure: SolveError | None = None
 
     def find(self, sense: int) -> Sample | None:
@@ -83,7 +95,9 @@ class _Search:
             best = min(suitable, key=lambda sample: abs(sample.excess), default=None)
             mismatch = abs(best.excess) if best else math.inf
             stalls, previous = stalls + 1 if mismatch > previous / 2 else 0, mismatch
-            if best and (mismatch <= self.tolerance or (stalls and mismatch <= _noise(best.solution))):
+            if best and (mismatch <= self.tolerance or self._at_noise_floor(best, sense, stalls)):
+                return best
+            if best and self.can_amplify and _only_amplitude_differs(best):
                 return best
 
             open_sides = [
@@ -93,25 +107,30 @@ class _Search:
             ]
             promising = [side for side in open_sides if curve.approaches(side, sense)]
             if bracket := curve.bracket(sense):
-                self._require_continuous(*bracket)
-                self._solve_inside(crossing(*bracket, cautious=stalls % 3 == 2))
+                self._narrow(*bracket, sense, cautious=stalls % 3 == 2)
             elif not promising and (fold := curve.fold_ahead()) is not None:
                 self._solve_inside(fold)
             elif open_sides:
                 side = (promising or open_sides)[0]
                 curve.record(side, self._solve(curve.step_out(side, sense)))
-            else:
+            elif (middle := curve.wide_gap()) is None or not self._solve(middle):
                 return None
         raise self._lost(f"did not settle in {_MAX_SOLVES} solves")
 
+    def _at_noise_floor(self, best: Sample, sense: int, stalls: int) -> bool:
+        """Progress also stalls just past a fold, where no solution exists; the slope tells that apart."""
+        steep = abs(best.excess) < 1e-2 * min(best.rate**2, abs(best.rate))
+        enclosed = stalls >= 4 and self.curve.bracket(sense) is not None
+        return stalls > 0 and abs(best.excess) <= _noise(best.solution) and (steep or enclosed)
+
+    def explored(self, sense: int) -> bool:
+        return self.one_family and all(self.curve.leads_nowhere(side, sense) for side in (LEFT, RIGHT))
+
     def refusal(self, state: str, either: bool) -> SolveError:
         curve, sense = self.curve, _SENSES[state]
-        for side in (LEFT, RIGHT):
-            known = curve.leads_nowhere(side, sense) and (not either or curve.leads_nowhere(side, -sense))
-            if not known:
-                return self._lost(
-                    f"could not follow the branch past λ = {curve.outermost(side).multiplier:.7g}"
-                )
+        if not self.explored(sense) or (either and not self.explored(-sense)):
+            first, last = (curve.outermost(side).multiplier for side in (LEFT, RIGHT))
+            return self._lost(f"could not follow the branch beyond {first:.7g} ≤ λ ≤ {last:.7g}")
         if len({sample.excess > 0 for sample in curve.samples}) == 2:
             other = next(name for name in _SENSES if name != state)
             return NoSolution(
@@ -130,10 +149,13 @@ class _Search:
                     f"The mass {curve.mass:.10g} has no {state} state: towards it, the branch has the "
                     "other slope dm/dλ. Ask for the other state."
                 )
+        several = len(survey(self.problem.potential).sites) > 1
+        elsewhere = " A branch at another of V's wells or bumps may reach further." if several else ""
         extreme, remedy = ("largest", "smaller") if closest < 0 else ("smallest", "larger")
         return NoSolution(
             f"No solution has the mass {curve.mass:.10g}. The {extreme} mass that has one is "
-            f"{curve.mass * math.exp(closest):.9g}, {places[closest]}. Give a {remedy} mass, or a multiplier."
+            f"{curve.mass * math.exp(closest):.{7 if places[closest] in ends.values() else 9}g}, "
+            f"{places[closest]}. Give a {remedy} mass, or a multiplier.{elsewhere}"
         )
 
     def _solve(self, multiplier: float) -> bool:
@@ -157,15 +179,14 @@ class _Search:
         elif not (self._solve(multiplier) or self._solve((multiplier + known) / 2)):
             raise self._lost(f"failed at λ = {multiplier:.7g}")
 
-    def _require_continuous(self, a: Sample, b: Sample) -> None:
-        width, rise = b.multiplier - a.multiplier, abs(b.excess - a.excess)
-        if width < 1e-3 * b.gap and rise > 100 * width * max(abs(a.slope), abs(b.slope)) + 4 * _noise(
-            a.solution
-        ):
-            raise self._lost(
-                f"found that the mass jumps from {a.solution.mass:.7g} to {b.solution.mass:.7g} "
-                f"at λ = {a.multiplier:.7g}"
-            )
+    def _narrow(self, a: Sample, b: Sample, sense: int, cautious: bool) -> None:
+        if not jumps(a, b, _noise(a.solution)):
+            self._solve_inside(crossing(a, b, cautious))
+        elif self.one_family and self.curve.keep_family(a, b, sense):
+            self.one_family = False
+        else:
+            masses = f"from {a.solution.mass:.7g} to {b.solution.mass:.7g}"
+            raise self._lost(f"met a jump {masses} near λ = {a.multiplier:.7g}, between two families")
 
     def _lost(self, what: str) -> NotConverged:
         masses = [sample.solution.mass for sample in self.curve.samples]
@@ -193,6 +214,36 @@ def _corrected(problem: Problem, sample: Sample) -> Solution:
         + solution.multiplier * (problem.mass**problem.p - solution.mass**problem.p) / problem.p,
         multiplier=solution.multiplier - (sample.excess / sample.slope if linear else 0.0),
         diagnostics={**solution.diagnostics, "mass_defect": abs(sample.excess)},
+    )
+
+
+def _only_amplitude_differs(sample: Sample) -> bool:
+    """Whether the state is so nearly linear that the wanted one has the same shape."""
+    share, problem = nonlinearity(sample.solution), sample.solution.problem
+    change = math.expm1(min(-sample.excess * (problem.q - problem.p), 50))
+    share *= problem.q / problem.k  # B/A
+    return share < 1e-4 and share * abs(change) < (1e-8 if share < 1e-8 else 1e-12)
+
+
+def _with_amplitude(
+    problem: Problem, sample: Sample, amplified: Callable[[Profile, float], Profile]
+) -> Solution:
+    """The state times a factor. Its energy and its Rayleigh quotient are right to second order."""
+    solution, p, q = sample.solution, problem.p, problem.q
+    factor = math.exp(-sample.excess)
+    assert problem.mass is not None
+    growth, attraction = factor ** (q - p), solution.interaction / solution.mass**p
+    return dataclasses.replace(
+        solution,
+        problem=problem,
+        profile=amplified(solution.profile, factor),
+        mass=problem.mass,
+        energy=factor**p * (solution.energy + (1 - growth) * solution.interaction / q),
+        multiplier=solution.multiplier + (1 - growth) * attraction,
+        kinetic=factor**p * solution.kinetic,
+        interaction=factor**q * solution.interaction,
+        peak=factor * solution.peak,
+        mass_slope=sample.slope / max(growth, 1e-200),
     )
 
 

@@ -1,0 +1,102 @@
+"""Shooting against the reference values, and a seeded sweep of random radial problems.
+
+python benchmarks/shooting_accuracy.py [--count 300] [--seed 0]
+"""
+
+import argparse
+import math
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+from hybrid.classical import shoot
+from hybrid.errors import NoSolution, SolveError
+from hybrid.problem import Problem, Settings
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from references import ROWS, energy_error, problem_of
+
+
+def reference_table() -> None:
+    print(f"{'row':30}{'given':12}{'energy':>9}{'λ':>9}{'mass':>9}{'seconds':>9}")
+    for name, row in ROWS.items():
+        if "peak" not in row:  # not radial
+            continue
+        for given in ("multiplier",) if name.startswith("Townes") else ("multiplier", "mass"):
+            began = time.process_time()
+            solution = shoot(problem_of(name, given), Settings(state=row.get("state", "auto")))
+            errors = [abs(getattr(solution, key) / row[key] - 1) for key in ("multiplier", "mass")]
+            figures = "".join(f"{error:9.0e}" for error in (energy_error(solution, row["energy"]), *errors))
+            print(f"{name:30}{given:12}{figures}{time.process_time() - began:9.2f}")
+
+
+def random_problem(rng: np.random.Generator, max_dim: int, p_range: tuple[float, float]) -> Problem:
+    """q is anywhere in its window, or 5% from an end of it or from the critical value."""
+    dim = int(rng.integers(1, max_dim + 1))
+    p = 2.0 if rng.random() < 0.25 else round(rng.uniform(*p_range), 2)
+    top, critical = min(dim * p / (dim - p) if p < dim else math.inf, 4 * p), p + p * p / dim
+    margin = 0.05 * (top - p)
+    near = [p + margin, top - margin, critical - margin, critical + margin]
+    q = rng.uniform(p + margin, top - margin) if rng.random() < 0.6 else rng.choice(near)
+    height, width = 10 ** rng.uniform(-1, 1), 10 ** rng.uniform(-0.5, 0.5)
+    shape = rng.choice(["exp(-(r/W)^2)", "1/(1+(r/W)^2)", "(1+(r/W)^2)^(-0.5)", "sech(r/W)"])
+    potential = rng.choice(
+        ["0", f"H*{shape}", f"-H*{shape}", "H*r^2", "H*r^4"], p=[0.1, 0.35, 0.35, 0.15, 0.05]
+    )
+    return Problem(
+        dim=dim,
+        p=p,
+        q=round(float(np.clip(q, p + margin, top - margin)), 4),
+        multiplier=-float(f"{10 ** rng.uniform(-2, 3):.3g}"),
+        potential=potential.replace("H", f"{height:.3g}").replace("W", f"{width:.3g}"),
+    )
+
+
+def round_trip(problem: Problem) -> tuple[str, float]:
+    """Solves by multiplier and then, from scratch, by mass. The outcome, and the disagreement in energy."""
+    try:
+        first = shoot(problem, Settings())
+    except NoSolution:
+        return "λ above the linear spectrum", 0.0
+    if not 1e-30 < first.peak < 1e30 or first.state == "critical":
+        return "out of range", 0.0
+    second = shoot(problem.replace(mass=first.mass), Settings(state=first.state))
+    if abs(second.multiplier / first.multiplier - 1) > 1e-6:
+        return "another solution of that mass and state", 0.0
+    return "solved", energy_error(second, first.energy)
+
+
+def sweep(count: int, seed: int, max_dim: int, p_range: tuple[float, float]) -> None:
+    rng, outcomes, worst, seconds = np.random.default_rng(seed), {}, 0.0, []
+    for _ in range(count):
+        problem, began = random_problem(rng, max_dim, p_range), time.process_time()
+        try:
+            outcome, error = round_trip(problem)
+            remark = outcome if outcome.startswith("another") else ""
+        except SolveError as failure:
+            outcome, error, remark = "refused", 0.0, str(failure)
+        seconds.append(time.process_time() - began)
+        outcomes[outcome], worst = outcomes.get(outcome, 0) + 1, max(worst, error)
+        if remark:
+            print(
+                f"{problem.dim, problem.p, problem.q, problem.multiplier, problem.potential.text}: {remark}"
+            )
+    print(outcomes)
+    print(
+        f"largest energy gap {worst:.0e}; seconds: median {np.median(seconds):.2f}, most {max(seconds):.2f}"
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--count", type=int, default=300)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--max-dim", type=int, default=10)
+    parser.add_argument("--p-range", type=float, nargs=2, default=(1.3, 4.0))
+    parser.add_argument("--no-table", action="store_true")
+    options = parser.parse_args()
+    if not options.no_table:
+        reference_table()
+    sweep(options.count, options.seed, options.max_dim, options.p_range)

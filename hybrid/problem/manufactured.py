@@ -1,0 +1,151 @@
+"""Exact solutions to order: a positive w solves the equation with V = λ + w^(q−p) + Δ_p w / w^(p−1).
+
+This is Theorem 6.3 of "Learning normalized solutions of quasilinear Schrödinger operators".
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hybrid.arrays import Array
+from hybrid.errors import InputError
+from hybrid.problem.potential import TorchFunction, TorchPotential, call_on_points
+from hybrid.problem.problem import MAX_DIM, finite_number
+from hybrid.problem.sampling import generic_directions, sampled, star
+from hybrid.quadrature import Rule, gauss_panels, graded_edges, shells, sphere, sphere_area
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+# The third derivative of log w holds 1/w³, and derivatives of that 1/w⁴, which must not overflow.
+_FLOOR = 1e-60
+
+
+@dataclass(frozen=True)
+class Manufactured:
+    potential: TorchFunction
+    multiplier: float
+    mass: float  # ‖w‖_p
+    energy: float  # J(w) = (1/p − 1/q) ‖w‖_q^q + λ m^p / p
+    quadrature_error: (
+        float  # relative, in ‖w‖_p^p and ‖w‖_q^q; large only without symmetry above three dimensions
+    )
+
+
+def manufacture(
+    profile: TorchFunction,
+    *,
+    dim: int = 3,
+    p: float = 2.0,
+    q: float,
+    multiplier: float,
+    center: Sequence[float] | None = None,
+) -> Manufactured:
+    """The potential for which `profile`, a positive map from (n, dim) to (n,), is a solution.
+
+    `center` is where the profile is concentrated. Where it has fallen below 1e-60 of its peak, V is continued
+    as a constant along each ray. For p ≠ 2, V is smooth at the peak only if w falls there like r^(p/(p−1)).
+    """
+    if finite_number("dim", dim) not in range(1, MAX_DIM + 1):
+        raise InputError(f"dim must be a whole number from 1 to {MAX_DIM}, not {dim}.")
+    if not 1 < finite_number("p", p) < finite_number("q", q):
+        raise InputError(f"The exponents must satisfy 1 < p < q, and p = {p:g}, q = {q:g} do not.")
+    dim, multiplier = int(dim), finite_number("multiplier", multiplier)
+    middle = np.zeros(dim) if center is None else np.array([finite_number("center", x) for x in center])
+    if len(middle) != dim:
+        raise InputError(f"center has {len(middle)} coordinates, but dim is {dim}. Give one per axis.")
+
+    function = TorchPotential(dim, lambda points: call_on_points(profile, points, "The profile"))
+    peak, core, reach = _extent(function, middle, p)
+    coarse, (norm, interaction) = (
+        _norms(function, middle, core, reach, [p, q], fine) for fine in (False, True)
+    )
+    return Manufactured(
+        potential=_Potential(function.function, middle, peak, p, q, multiplier),
+        multiplier=multiplier,
+        mass=float(norm ** (1 / p)),
+        energy=float((1 / p - 1 / q) * interaction + multiplier * norm / p),
+        quadrature_error=float(np.abs(coarse / [norm, interaction] - 1).max()),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Potential:
+    profile: TorchFunction
+    center: Array
+    peak: float
+    p: float
+    q: float
+    multiplier: float
+
+    def __call__(self, points: "Tensor") -> "Tensor":
+        """Through g = log w: Δ_p w / w^(p−1) = div(|∇g|^(p−2) ∇g) + (p−1) |∇g|^p."""
+        import torch
+
+        tracked = points.requires_grad and torch.is_grad_enabled()
+        with torch.enable_grad():
+            x = self._short_of_underflow(points if tracked else points.detach().requires_grad_())
+            values = self.profile(x)
+            (slope,) = torch.autograd.grad(torch.log(values / self.peak).sum(), x, create_graph=True)
+            square = slope.square().sum(dim=1)
+            flux = slope if self.p == 2 else square[:, None] ** (self.p / 2 - 1) * slope
+            potential = self.multiplier + values ** (self.q - self.p) + (self.p - 1) * square ** (self.p / 2)
+            for axis in range(x.shape[1]):
+                (row,) = torch.autograd.grad(flux[:, axis].sum(), x, retain_graph=True, create_graph=tracked)
+                potential = potential + row[:, axis]
+        return potential if tracked else potential.detach()
+
+    def _short_of_underflow(self, points: "Tensor") -> "Tensor":
+        """Points where w is below the floor move towards the centre, to where it is not."""
+        import torch
+
+        center = points.new_tensor(self.center)
+        with torch.no_grad():
+            far = ~(self.profile(points) > _FLOOR * self.peak)
+            if not far.any():
+                return points
+            offsets = points[far] - center
+            factors = torch.full_like(offsets[:, :1], 2.0**-512)
+            for bit in range(8, -54, -1):
+                trial = factors * 2.0 ** (2.0**bit)
+                factors = torch.where(
+                    self.profile(center + trial * offsets)[:, None] > _FLOOR * self.peak, trial, factors
+                )
+        return points.index_put((far,), center + factors * (points[far] - center))
+
+
+def _extent(function: TorchPotential, center: Array, p: float) -> tuple[float, float, float]:
+    """The peak, the radius of the narrowest half width, and the radius that holds all of ∫w^p."""
+    radii = np.geomspace(1e-12, 1e12, 321)
+    values = np.nan_to_num(sampled(function, center + radii[:, None, None] * star(function.dim, 8)))
+    peak = values.max()
+    if values.min() < 0 or not values[0].min() > _FLOOR * peak:
+        raise InputError("The profile must be positive. If it is far from the origin, give its center.")
+    shell = (values.max(axis=1) / peak) ** p * radii**function.dim
+    last = np.flatnonzero(shell > 1e-18 * shell.max())[-1]
+    if last == len(radii) - 1:
+        raise InputError("The profile must decay at infinity, fast enough for ∫w^p to converge quickly.")
+    core = radii[np.argmax(np.any(np.abs(values / values[0] - 1) > 0.5, axis=1))]
+    return float(peak), float(core), float(radii[last + 1])
+
+
+def _norms(
+    function: TorchPotential, center: Array, core: float, reach: float, powers: list[float], fine: bool
+) -> Array:
+    dim = function.dim
+    if dim <= 3:
+        directions = sphere(dim, (131 if fine else 101) * (3 if dim == 2 else 1))
+    else:
+        half = generic_directions(dim, 2048 if fine else 1024)
+        directions = Rule(
+            np.vstack([half, -half]), np.full(2 * len(half), sphere_area(dim) / (2 * len(half)))
+        )
+    panels = int((4 if fine else 3) * np.arcsinh(reach / core)) + 4
+    radii, weights = gauss_panels(graded_edges(core, reach, panels, levels=6), 10)
+    total = np.zeros(len(powers))
+    for part in np.array_split(np.arange(len(radii)), panels):
+        rule = shells(radii[part], weights[part], directions)
+        total += np.nan_to_num(sampled(function, center + rule.points)) ** np.c_[powers] @ rule.weights
+    return total

@@ -1,0 +1,118 @@
+import dataclasses
+import math
+import re
+
+import pytest
+from references import FOLDS, ROWS, energy_error, problem_of
+
+from hybrid.classical import shoot
+from hybrid.errors import NoSolution, NotConverged
+from hybrid.problem import Problem, Settings
+from hybrid.solution.search import at_mass, wanted_state
+
+TOWNES = ROWS["Townes (mass-critical)"]["mass"]
+
+
+def searched(problem, state="auto", start=None, noise=0.0):
+    """The solution and the multipliers tried. `noise` shifts λ inside the solver, as a coarse one does."""
+    tried = []
+
+    def solve_at(multiplier, near):
+        tried.append(multiplier)
+        shifted = problem.replace(multiplier=multiplier * (1 + noise * math.sin(1e15 * multiplier)))
+        return dataclasses.replace(shoot(shifted, Settings(), near), multiplier=multiplier)
+
+    return at_mass(problem, Settings(state=state), solve_at, start), tried
+
+
+def stated_mass(refusal, word):
+    return float(re.search(rf"{word} mass that has one is ([\d.]+\d)", str(refusal.value))[1])
+
+
+@pytest.mark.parametrize(
+    ("problem", "state"),
+    [
+        ({"q": 4}, "mountain-pass"),
+        ({"q": 3}, "minimizer"),
+        ({"q": 4, "potential": "r^2"}, "minimizer"),
+        ({"q": 4, "potential": "-6*exp(-r^2)"}, "mountain-pass"),
+        ({"q": 4, "dim": 2, "potential": "-exp(-r^2)"}, "minimizer"),
+        ({"q": 4, "dim": 2, "potential": "exp(-r^2)"}, "mountain-pass"),
+    ],
+)
+def test_the_default_state(problem, state):
+    assert wanted_state(Problem(mass=1, **problem), Settings()) == state
+
+
+@pytest.mark.parametrize("name", [name for name, row in ROWS.items() if "state" in row])
+def test_each_state_of_a_mass_takes_few_solves(name):
+    solution, tried = searched(problem_of(name), ROWS[name]["state"])
+    assert energy_error(solution, ROWS[name]["energy"]) < 1e-11
+    assert len(tried) <= 7
+    _, warm = searched(problem_of(name, mass=1.02 * solution.mass), solution.state, start=solution)
+    assert len(warm) <= 4
+
+
+@pytest.mark.parametrize("fold", FOLDS)
+def test_a_fold_bounds_the_mass_and_both_states_reach_it(fold):
+    problem = Problem(q=fold["q"], potential=fold["potential"], mass=2 * fold["mass"])
+    with pytest.raises(NoSolution, match="at a fold") as refusal:
+        searched(problem)
+    assert stated_mass(refusal, "largest") == pytest.approx(fold["mass"], rel=1e-8)
+    with pytest.raises(NoSolution):
+        searched(problem.replace(mass=fold["mass"] * (1 + 1e-7)))
+    below = problem.replace(mass=fold["mass"] * (1 - 1e-6))
+    stable, unstable = (searched(below, state)[0] for state in ("minimizer", "mountain-pass"))
+    assert unstable.multiplier < fold["multiplier"] < stable.multiplier < unstable.multiplier + 0.1
+
+
+def test_a_branch_that_ends_at_the_limit_of_the_potential():
+    problem = Problem(q=4, potential="(1+r^2)^(-0.25)", mass=6)
+    with pytest.raises(NoSolution, match="ends at λ = V") as refusal:
+        searched(problem)
+    last = shoot(problem.replace(multiplier=-1e-10), Settings())
+    assert stated_mass(refusal, "largest") == pytest.approx(last.mass, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("potential", "mass", "word"), [("r^2", 3.5, "largest"), ("1/(1+r^2)", 3, "smallest")]
+)
+def test_the_critical_mass_bounds_a_critical_branch(potential, mass, word):
+    with pytest.raises(NoSolution) as refusal:
+        searched(Problem(dim=2, q=4, potential=potential, mass=mass))
+    assert stated_mass(refusal, word) == pytest.approx(TOWNES, rel=1e-6)
+
+
+def test_without_a_potential_the_critical_mass_is_named():
+    with pytest.raises(NoSolution, match=f"{TOWNES:.9f}"):
+        searched(Problem(dim=2, q=4, mass=1))
+
+
+def test_the_search_goes_on_past_a_fold_that_is_not_the_largest_mass():
+    """A well just too shallow to bind: m rises, falls, and rises again without bound."""
+    solution, _ = searched(Problem(q=4, potential="-2.6*exp(-r^2)", mass=10))
+    assert shoot(solution.problem.replace(multiplier=solution.multiplier), Settings()).mass == pytest.approx(
+        10
+    )
+
+
+def test_a_state_that_the_branch_lacks_is_refused():
+    with pytest.raises(NoSolution, match="no mountain-pass state, only a minimizer"):
+        searched(Problem(q=3, potential="r^2", mass=5), "mountain-pass")
+
+
+def test_a_noisy_solver_is_stopped_at_its_floor():
+    solution, tried = searched(problem_of("trap, stable"), noise=1e-8)
+    assert energy_error(solution, ROWS["trap, stable"]["energy"]) < 1e-11
+    assert len(tried) <= 9
+
+
+def test_a_tiny_mass_in_a_trap_gives_the_linear_state_or_nothing():
+    problem = Problem(q=4, potential="r^2", mass=1e-9)
+    solution = shoot(problem, Settings())
+    assert (solution.energy, solution.peak) == pytest.approx(
+        (1.5e-18, 1e-9 * math.pi**-0.75), rel=1e-8, abs=0
+    )
+    assert solution.state == "minimizer"
+    with pytest.raises(NotConverged):  # never the mountain pass instead
+        searched(problem)
