@@ -89,15 +89,21 @@ def sobol_lines(
     """An unbiased importance-sampled rule on the ball of radius `reach`, from `lines` scrambled Sobol points.
 
     Each Sobol point gives a line through the origin and the offset of 2 · `count` nodes along it, which have
-    the density 1 / √(core² + r²). The radial part of an integrand then adds almost no variance.
+    the density 1 / √(core² + r²). The radial part of an integrand then adds almost no variance. Nor does
+    its quadratic part, for the directions are whitened; a random rotation then makes each of them uniform again.
     """
-    from scipy.stats import qmc  # slow to import
+    from scipy.stats import ortho_group, qmc  # slow to import
 
     uniform = qmc.Sobol(dim + 1, bits=52, rng=rng).random(lines)
-    normal = special.ndtri(uniform[:, 1:])
-    directions = normal / np.linalg.norm(normal, axis=1, keepdims=True)
+    directions = special.ndtri(uniform[:, :dim])
+    for _ in range(8):
+        directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+        left, _, right = np.linalg.svd(directions, full_matrices=False)
+        directions = left @ right
+    directions = directions @ ortho_group.rvs(dim, random_state=rng)
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
     step = np.arcsinh(reach / core) / count
-    stretched = step * (np.arange(-count, count) + uniform[:, :1])
+    stretched = step * (np.arange(-count, count) + uniform[:, dim:])
     radii = core * np.sinh(stretched)
     weights = sphere_area(dim) / (2 * lines) * np.abs(radii) ** (dim - 1) * core * np.cosh(stretched) * step
     return Rule((radii[:, :, None] * directions[:, None, :]).reshape(-1, dim), weights.ravel())

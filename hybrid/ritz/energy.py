@@ -53,9 +53,17 @@ class ReducedEnergy:
     """
 
     def __init__(
-        self, group: Group, nodes: Nodes, network: Network, placement: Placement, smoothing: float = 0.0
+        self,
+        group: Group,
+        nodes: Nodes,
+        network: Network,
+        placement: Placement,
+        tolerance: float,
+        smoothing: float = 0.0,
     ) -> None:
         self.group, self.nodes, self.smoothing = group, nodes, smoothing
+        # Without a floor, a step that gains nothing could change log u in the far tail by any amount.
+        self._least_density = tolerance / float(nodes.total(nodes.weights.new_tensor(len(nodes.weights))))
         self._features = network.chart.features(nodes.points)
         evaluation = Evaluation.at(network, self._features)
         shape, _, _ = self._shape(evaluation)
@@ -199,4 +207,6 @@ class ReducedEnergy:
         along = (1 + (p - 2) * slopes.square().sum(1) / squared).sqrt()
         identity = torch.eye(slopes.shape[1], dtype=slopes.dtype, device=slopes.device)
         turned = ((p - 2) / (squared * (1 + along)))[:, None, None] * slopes[:, :, None] * slopes[:, None, :]
-        return (shape.density * squared ** (p / 2 - 1)).sqrt()[:, None, None] * (identity + turned)
+        return ((shape.density + self._least_density) * squared ** (p / 2 - 1)).sqrt()[:, None, None] * (
+            identity + turned
+        )

@@ -10,7 +10,7 @@ from math import log
 import torch
 from torch import Tensor
 
-_DIRECTION_SCALE = 1.2  # the radius beyond which the directional inputs level off
+_DIRECTION_SCALE = 2.2  # the radius beyond which the directional inputs level off
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from hybrid.solution import Extent, Profile
 
 # An early iterate's tail is trusted down to the first share of the mass; rules reach to the second.
 _TRUSTED_TAIL, _NEGLECTED_TAIL = 1e-4, 1e-17
+_NEGLECTED_SAMPLED_TAIL = 1e-9
 
 
 @dataclass(frozen=True)
@@ -27,11 +28,9 @@ class Frame:
     chart: Chart
 
     @classmethod
-    def around(
-        cls, problem: Problem, profile: Profile, multiplier: float, center: Array, radial: bool
-    ) -> Self:
+    def around(cls, problem: Problem, profile: Profile, multiplier: float, radial: bool) -> Self:
         """The tail is continued by its WKB form, in the direction in which it falls most slowly."""
-        p, dim = problem.p, problem.dim
+        p, dim, center = problem.p, problem.dim, profile.center
         extent = Extent.of(profile)
         trusted = extent.reach(p, _TRUSTED_TAIL)
         if not math.isfinite(trusted):
@@ -43,7 +42,8 @@ class Frame:
         rates = (barrier.clip(min=0) / (p - 1)) ** (1 / p)
         spreading = (dim - 1) * max(1 - 1 / (p - 1), 0) * np.log(radii / trusted)
         decay = p * np.cumsum(rates * np.gradient(radii)) - spreading
-        last = int(np.argmax(np.append(decay[:-1], np.inf) > math.log(_TRUSTED_TAIL / _NEGLECTED_TAIL)))
+        neglected = _NEGLECTED_TAIL if radial or dim <= 3 else _NEGLECTED_SAMPLED_TAIL
+        last = int(np.argmax(np.append(decay[:-1], np.inf) > math.log(_TRUSTED_TAIL / neglected)))
         rate = max(float(rates[: last + 1].min()), 0.2 * math.log(1 / _TRUSTED_TAIL) / (p * trusted))
         length = min(extent.core, radii[last] / 3)
         return cls(problem, center, length, Chart(dim, radial, p, float(radii[last] / length), rate * length))
@@ -66,8 +66,8 @@ class Frame:
             edges = resolving_edges(self.problem.potential, self.center, self.length * edges) / self.length
             return quadrature.shells(*quadrature.gauss_panels(edges, 10), quadrature.one_direction(dim))
         if self.is_sampled:
-            lines = 2 ** round(8 + 4 * math.log2(fineness))
-            return quadrature.sobol_lines(dim, 1.0, reach, lines, round(4 * radii), rng)
+            lines = 2 ** round(9 + 4 * math.log2(fineness))
+            return quadrature.sobol_lines(dim, 1.0, reach, lines, round(2.4 * radii), rng)
         per_axis = {1: 12.0, 2: 2.0, 3: 1.0}[dim]
         directions = quadrature.sphere(dim, min(round(17 * fineness * per_axis), 131))
         return quadrature.shells(

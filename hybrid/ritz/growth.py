@@ -1,48 +1,59 @@
 """New hidden units, placed where they are needed, and a network fitted to a given profile."""
 
-import os
 import numpy as np
 import torch
 
 from hybrid.arrays import Array
 from hybrid.parallel import Ranks
+from hybrid.problem import Problem
 from hybrid.quadrature import Rule
 from hybrid.ritz.features import Chart
 from hybrid.ritz.frame import Frame
 from hybrid.ritz.network import Evaluation, Network
+from hybrid.ritz.profile import NetworkProfile
 from hybrid.solution import Profile
+from hybrid.solution.integrals import source
 
-E = lambda k, d: float(os.environ.get(k, d))
+
+def residual_shares(
+    problem: Problem, profile: NetworkProfile, multiplier: float, rule: Rule, ranks: Ranks
+) -> Array:
+    """Each node's share of ∫|ϱu|. The rule is in the profile's units."""
+    local = rule.share(ranks).placed(profile.center, profile.length)
+    with ranks.jointly():
+        values = profile.values(local.points)
+        residual = source(problem, multiplier, problem.potential(local.points), values)
+        residual -= profile.p_laplacian(local.points, problem.p)
+    shares = np.zeros(len(rule))
+    shares[ranks.rank :: ranks.size] = np.abs(residual * values * local.weights)
+    return ranks.sum(shares)
 
 
 def widened(network: Network, width: int, rule: Rule, need: Array, rng: np.random.Generator) -> Network:
     """Add random units up to `width`. Each has its steepest part at a node, drawn with probability ∝ `need`."""
     chart, count = network.chart, width - network.width
+    if chart.radial and chart.dim > 3:
+        # The peak weighs nothing in high dimensions, but is reported.
+        along_ray = need / rule.points[:, 0] ** ((chart.dim - 1) / 2)
+        need = 2 * need / need.sum() + along_ray / along_ray.sum()
     cumulative = np.cumsum(need)
     strata = (np.arange(count) + rng.random(count)) / count
     anchors = rule.points[np.searchsorted(cumulative, strata * cumulative[-1]), : chart.axes]
     features = chart.features(torch.tensor(anchors, device="cpu"))
-    slopes = _slopes(chart, width, anchors, features.gradients[:, 0, 0].numpy(), rng)
+    slopes = _slopes(chart, width, anchors[:, 0] * features.gradients[:, 0, 0].numpy(), rng)
     biases = -np.sum(slopes * features.values[:, :-1].numpy(), axis=1)
     return network.widened(network.hidden.new_tensor(np.column_stack([slopes, biases]).T))
 
 
-def _slopes(
-    chart: Chart, width: int, anchors: Array, radial_slopes: Array, rng: np.random.Generator
-) -> Array:
+def _slopes(chart: Chart, width: int, by_log_radius: Array, rng: np.random.Generator) -> Array:
     """(units, inputs). The wider the network, the finer the detail that its units resolve."""
-    count = len(anchors)
+    count = len(by_log_radius)
     if chart.radial:
         # Each unit switches over a share of its own radius, so that those near the origin can resolve a cusp.
-        sharpness = np.exp(rng.uniform(0, np.log(1 + width / E("RS", 12)), count))
-        return np.minimum(
-            sharpness / (anchors[:, 0] * radial_slopes).clip(min=1e-300), E("CAP", 1) * width**2 / 16
-        )[:, None]
-    steepness = E("ST", 0.25) * width ** (E("EX", 0.5) / chart.dim)
-    slopes = (
-        steepness * rng.normal(size=(count, chart.inputs)) * np.exp(E("SP", 0) * rng.normal(size=(count, 1)))
-    )
-    slopes[:, -1] *= E("WR", 3)
+        sharpness = (1 + width / 12) ** rng.random(count)
+        return np.minimum(sharpness / by_log_radius.clip(min=1e-300), width**2 / 16)[:, None]
+    slopes = 0.26 * width ** (0.5 / chart.dim) * rng.normal(size=(count, chart.inputs))
+    slopes[:, -1] *= 2  # most of the variation is radial
     return slopes
 
 
@@ -50,8 +61,8 @@ def fitted(
     frame: Frame, target: Profile, width: int, rule: Rule, device: torch.device, rng: np.random.Generator
 ) -> Network:
     """The least-squares fit of log u, up to a constant."""
-    values = target.values(frame.center + frame.length * rule.points)
-    values = np.abs(values) / np.abs(values).max()
+    values = np.abs(target.values(frame.center + frame.length * rule.points))
+    values /= values.max()
     need = np.sqrt(rule.weights * values**frame.chart.p)
     network = widened(Network.bare(frame.chart, device), width, rule, need, rng)
     points, roots, logarithm = map(
@@ -60,8 +71,7 @@ def fitted(
     evaluation = Evaluation.at(network, frame.chart.features(points[:, : frame.chart.axes]))
     rows = roots[:, None] * torch.nn.functional.pad(evaluation.value_jacobian(), (0, 1), value=1.0)
     gram = rows.T @ rows
-    # Small weights keep the hidden layer trainable.
-    gram.diagonal().add_(E("RIDGE", 1e-8) * gram.trace())
+    gram.diagonal().add_(1e-8 * gram.trace())  # small weights keep the hidden layer trainable
     return network.with_weights(
         torch.linalg.solve(gram, rows.T @ (roots * (logarithm - evaluation.value)))[:-1]
     )

@@ -1,30 +1,29 @@
 """A trained network's figures and diagnostics, on rules that training never saw."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from hybrid.parallel import Ranks
-from hybrid.problem import Problem
 from hybrid.quadrature import Rule
 from hybrid.ritz.frame import Frame
 from hybrid.ritz.profile import NetworkProfile
+from hybrid.solution.features import unseen_potential
 from hybrid.solution.integrals import Integrals, strong_residual
-
-_REPLICATES = 16
 
 # Each diagnostic's limit, with what it means to exceed it. Energies are relative to A = ‖∇u‖_p^p.
 _LIMITS = {
+    "unseen_potential": (5e-6, "the potential has a feature too narrow for the quadrature rule"),
+    "residual_weighted": (5e-2, "the equation's residual is large"),
     "quadrature_gap": (2e-5, "the energy changes on a finer quadrature rule"),
     "refinement_change": (5e-5, "the energy still changes as the network grows"),
-    "unseen_potential": (2e-5, "the potential has a feature too narrow for the quadrature rule"),
     "energy_shift": (2e-5, "the state's width and height have not settled"),
     "multiplier_gap": (1e-3, "the Rayleigh quotient differs from the optimiser's multiplier"),
     "pohozaev_defect": (1e-3, "the Pohozaev identity fails"),
     "force_defect": (1e-3, "the potential pushes the state away"),
-    "residual_weighted": (5e-2, "the equation's residual is large"),
 }
+_FREE_OF_NOISE = ("unseen_potential", "residual_weighted")
 _MAX_STDERR = 1e-3
 
 
@@ -35,19 +34,23 @@ class Judgement:
     multiplier: float
     diagnostics: dict[str, float]
     stderr: float | None
-    noise: float  # the sampling error of the diagnostics that are differences of integrals
-    rule: Rule
+    noise: float  # the sampling error of the identities on one Monte-Carlo rule, relative to A
 
     @property
-    def objective(self) -> float:
-        """What is stationary at the solution, so that its error is of second order."""
-        problem = self.integrals.problem
-        return self.integrals.energy - (problem.multiplier or 0.0) * self.integrals.norm / problem.p
+    def residual(self) -> float:
+        return self.diagnostics["residual_weighted"]
+
+    def is_no_worse_than(self, other: "Judgement") -> bool:
+        excess = (_objective(self.integrals) - _objective(other.integrals)) / self.integrals.kinetic
+        return (
+            self.residual < 3 * other.residual
+            and excess < 1e-12 + self.noise + other.diagnostics["quadrature_gap"]
+        )
 
     def complaint(self) -> str | None:
         """Why the result cannot be vouched for, if so."""
         for name, (limit, meaning) in _LIMITS.items():
-            allowed = limit + (0 if name in ("residual_weighted", "unseen_potential") else 4 * self.noise)
+            allowed = limit + (0 if name in _FREE_OF_NOISE else 4 * self.noise)
             if not self.diagnostics.get(name, 0.0) <= allowed:
                 return f"{meaning} ({name} = {self.diagnostics[name]:.1e}, limit {allowed:.1e})"
         if self.stderr is not None and not self.stderr <= _MAX_STDERR * self.integrals.kinetic:
@@ -55,60 +58,78 @@ class Judgement:
         return None
 
 
-def judge(
-    frame: Frame,
-    profile: NetworkProfile,
-    trained: Integrals,
-    fineness: float,
-    rng: np.random.Generator,
-    ranks: Ranks,
-) -> Judgement:
-    """`trained` holds the integrals on the training rule, whose fineness was `fineness`."""
-    problem = frame.problem
-    placed = replace(frame, center=profile.center, length=profile.length)
-    count, finer = (_REPLICATES, 0.85) if frame.is_sampled else (1, 1.25)
-    rules = [
-        placed.rule(finer * fineness, rng, stretch=1.4).placed(profile.center, profile.length)
-        for _ in range(count)
-    ]
-    parts = [Integrals.of(problem, profile, rule, ranks) for rule in rules]
-    integrals = Integrals.mean(parts)
-    multiplier = trained.multiplier if problem.multiplier is None else problem.multiplier
-    diagnostics = integrals.defects(multiplier)
+@dataclass(frozen=True)
+class Judge:
+    rng: np.random.Generator
+    ranks: Ranks
 
-    if problem.mass is not None:
-        profile = replace(
-            profile, log_amplitude=profile.log_amplitude + math.log(problem.mass / integrals.mass)
-        )
-        parts = [part.scaled(problem.mass / part.mass) for part in parts]
-        integrals = integrals.scaled(problem.mass / integrals.mass)
-        multiplier = integrals.multiplier
-    else:
-        diagnostics["energy_shift"] = abs(_energy_shift(problem, integrals)) / integrals.kinetic
-    strong, weighted = strong_residual(problem, profile, multiplier, rules[0], ranks)
-    diagnostics |= {"residual_strong": strong, "residual_weighted": weighted / integrals.kinetic}
+    def __call__(
+        self,
+        frame: Frame,
+        profile: NetworkProfile,
+        seen: Rule,
+        fineness: float,
+        coarser: Judgement | None = None,
+        replicates: int = 6,
+    ) -> Judgement:
+        """`seen` is the training rule, of that `fineness`; `coarser` is the verdict on the stage before."""
+        problem, ranks = frame.problem, self.ranks
 
-    stderr, noise = None, 0.0
-    if frame.is_sampled:
-        stderr = float(np.std([part.energy for part in parts], ddof=1)) / math.sqrt(count)
-        noise = float(
-            np.std(
-                [[part.energy, part.pohozaev, part.multiplier * part.norm] for part in parts], axis=0
-            ).max()
-        )
+        def unseen_rule() -> Rule:
+            finer = fineness if frame.is_sampled else 1.25 * fineness
+            return frame.rule(finer, self.rng, stretch=1.4).placed(frame.center, frame.length)
+
+        trained = Integrals.of(problem, profile, seen.placed(frame.center, frame.length), ranks)
+        parts = [
+            Integrals.of(problem, profile, unseen_rule(), ranks)
+            for _ in range(replicates if frame.is_sampled else 1)
+        ]
+        integrals = Integrals.mean(parts)
+        multiplier = trained.multiplier if problem.multiplier is None else problem.multiplier
+        diagnostics = integrals.defects(multiplier)
+        if problem.mass is not None:
+            profile = profile.amplified(problem.mass / integrals.mass)
+            trained, integrals, *parts = (
+                part.scaled(problem.mass / part.mass) for part in (trained, integrals, *parts)
+            )
+            multiplier = integrals.multiplier
+
+        rule = unseen_rule()
+        diagnostics["residual_strong"], weighted = strong_residual(problem, profile, multiplier, rule, ranks)
+        energies = {
+            "residual_weighted": weighted,
+            "quadrature_gap": _objective(integrals) - _objective(trained),
+        }
         if problem.multiplier is not None:
-            stderr = math.hypot(stderr, _energy_shift(problem, integrals))
-    judgement = Judgement(
-        profile, integrals, multiplier, diagnostics, stderr, noise / integrals.kinetic, rules[0]
-    )
-    seen = replace(judgement, integrals=trained)
-    diagnostics["quadrature_gap"] = abs(judgement.objective - seen.objective) / integrals.kinetic
-    return judgement
+            energies["energy_shift"] = _energy_shift(integrals, problem.multiplier)
+        if coarser is not None:
+            energies["refinement_change"] = _objective(integrals) - _objective(coarser.integrals)
+            if not profile.radial:
+                energies["unseen_potential"] = ranks.on_first(
+                    lambda: unseen_potential(problem, profile, rule)
+                )
+        diagnostics |= {name: abs(energy) / integrals.kinetic for name, energy in energies.items()}
+
+        if not frame.is_sampled:
+            return Judgement(profile, integrals, multiplier, diagnostics, None, 0.0)
+        spreads = np.std(
+            [[part.energy, part.pohozaev, part.multiplier * integrals.norm] for part in parts], axis=0, ddof=1
+        )
+        # At a given multiplier, the training rule's own noise moves J to first order.
+        stderr = math.hypot(spreads[0] / math.sqrt(replicates), energies.get("energy_shift", 0.0))
+        return Judgement(
+            profile, integrals, multiplier, diagnostics, stderr, float(spreads.max()) / integrals.kinetic
+        )
 
 
-def _energy_shift(problem: Problem, integrals: Integrals) -> float:
-    """At a given multiplier J is not stationary: its first-order error, as the potential-free scaling law gives it."""
-    assert problem.multiplier is not None
-    p, q = problem.p, problem.q
-    nehari = (integrals.multiplier - problem.multiplier) * integrals.norm
-    return ((p / (q - p) - problem.dim / p) * nehari + integrals.pohozaev) / p
+def _objective(integrals: Integrals) -> float:
+    """What is stationary at the solution, so that its error is of second order."""
+    problem = integrals.problem
+    return integrals.energy - (problem.multiplier or 0.0) * integrals.norm / problem.p
+
+
+def _energy_shift(integrals: Integrals, multiplier: float) -> float:
+    """At a given multiplier J is not stationary: its first-order error, by the potential-free scaling law."""
+    p, q, dim = integrals.problem.p, integrals.problem.q, integrals.problem.dim
+    nehari = (integrals.multiplier - multiplier) * integrals.norm
+    return ((p / (q - p) - dim / p) * nehari + integrals.pohozaev) / p

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -30,6 +30,9 @@ class NetworkProfile(Profile):
 
     def __post_init__(self) -> None:
         self.radial = self.network.chart.radial
+
+    def amplified(self, factor: float) -> Self:
+        return replace(self, log_amplitude=self.log_amplitude + math.log(factor))
 
     def values(self, points: Array) -> Array:
         return np.exp(self.logarithm(points))

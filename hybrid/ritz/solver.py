@@ -25,6 +25,10 @@ from hybrid.solution.search import at_mass, wanted_state
 log = logging.getLogger(__name__)
 
 
+class _Unresolved(NotConverged):
+    """The widest network and the finest rule fall short, as they would at any multiplier."""
+
+
 def solve(problem: Problem, settings: Settings, start: Solution | None, ranks: Ranks) -> Solution:
     require_symmetry(problem, settings)
     with ranks.jointly():
@@ -39,6 +43,8 @@ def solve(problem: Problem, settings: Settings, start: Solution | None, ranks: R
         if solution.state in (wanted, "critical"):
             return solution
     except SolveError as error:
+        if isinstance(error, _Unresolved):
+            raise
         log.info("%s Searching over the multiplier instead.", error)
 
     def solve_at(multiplier: float, near: Solution | None) -> Solution:
@@ -46,7 +52,12 @@ def solve(problem: Problem, settings: Settings, start: Solution | None, ranks: R
             Group(problem.replace(multiplier=multiplier), None, True), settings, near, device, ranks
         )
 
-    return at_mass(problem, settings, solve_at, start)
+    return at_mass(problem, settings, solve_at, start, amplified=_amplified)
+
+
+def _amplified(profile: Profile, factor: float) -> Profile:
+    assert isinstance(profile, NetworkProfile)
+    return profile.amplified(factor)
 
 
 def _device(name: str) -> torch.device:
@@ -77,7 +88,9 @@ def _on_fibre(
     except NoStationaryPoint as error:
         raise NotConverged(f"Training failed: {error}.") from None
     if complaint := judgement.complaint():
-        raise NotConverged(f"The network did not converge: {complaint}.")
+        # A radial rule follows V's jumps only while no dilation moves it, so the search may yet succeed.
+        failure = NotConverged if radial else _Unresolved
+        raise failure(f"The network did not converge: {complaint}. {_remedy(settings, radial)}")
     integrals = judgement.integrals
     softest, stiffest = np.linalg.eigvalsh(integrals.stiffness)[[0, -1]]
     constant = survey(problem.potential).constant
@@ -98,6 +111,11 @@ def _on_fibre(
         energy_stderr=judgement.stderr,
         history=tuple(training.history),
     )
+
+
+def _remedy(settings: Settings, radial: bool) -> str:
+    other = 'the method "shooting"' if radial else 'a smoother potential or the method "fem"'
+    return f"Try {other}." if settings.accuracy == "high" else f'Try the accuracy "high", or {other}.'
 
 
 def _first_guess(group: Group, settings: Settings, start: Solution | None) -> tuple[Profile, float, bool]:

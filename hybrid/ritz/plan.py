@@ -1,0 +1,46 @@
+"""The networks and rules that a solve climbs through, by accuracy."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from hybrid.problem.settings import Accuracy
+from hybrid.ritz.frame import Frame
+
+
+class Stage(NamedTuple):
+    width: int
+    fineness: float  # of the rule: see Frame.rule
+
+
+@dataclass(frozen=True)
+class Plan:
+    settling: Stage
+    stages: tuple[Stage, ...]
+    goal: float  # for the weighted residual; the energy's error is about a tenth of its square
+    polish: bool
+    replicates: int  # of a Monte-Carlo rule, for the reported figures
+
+
+# The settling stage, the refining ones, and the goals at the accuracies low, default and high.
+_RADIAL = ((12, 0.4), (48, 1.0), (96, 1.6), (192, 2.6), (384, 4.0)), (1e-4, 1e-6, 1e-6)
+_SAMPLED = ((48, 0.85), (128, 1.0), (256, 1.2), (512, 1.42), (768, 1.7)), (1e-2, 3e-3, 3e-4)
+_BY_DIMENSION = {
+    1: (((16, 0.65), (64, 1.0), (128, 1.5), (256, 2.2), (512, 3.3)), (1e-3, 1e-5, 1e-6)),
+    2: (((24, 0.65), (160, 0.8), (448, 1.2), (896, 1.8), (1536, 2.6)), (1e-3, 5e-5, 1e-6)),
+    3: (((24, 0.65), (192, 0.9), (704, 1.25), (1280, 1.6), (2048, 2.1)), (3e-3, 1.5e-4, 1e-5)),
+}
+
+
+def plan_for(frame: Frame, accuracy: Accuracy) -> Plan:
+    chart, level = frame.chart, ("low", "default", "high").index(accuracy)
+    sizes, goals = _RADIAL if chart.radial else _BY_DIMENSION.get(chart.dim, _SAMPLED)
+    settling, *stages = (Stage(*size) for size in sizes)
+    polish = (chart.radial and chart.dim > 3) or (accuracy == "high" and (chart.radial or chart.p == 2))
+    # Radial stages are cheap, so no accuracy forgoes one.
+    return Plan(
+        settling,
+        tuple(stages if chart.radial else stages[: 2 + level]),
+        goals[level],
+        polish,
+        (16, 64, 128)[level],
+    )
