@@ -17,6 +17,7 @@ from hybrid.ritz.fibre import AMPLITUDE, FibrePoint, Group, NoStationaryPoint, P
 from hybrid.ritz.network import Evaluation, Network
 from hybrid.ritz.nodes import Nodes
 from hybrid.ritz.optimiser import Curvature, add_gram, mirrored
+from hybrid.ritz.tail import TailGuide
 
 _GAUGE_STIFFNESS = 0.1
 _JACOBIAN_ENTRIES = {"cpu": 2**19, "cuda": 2**27}  # held at once, so that memory does not grow with the nodes
@@ -26,7 +27,6 @@ _JACOBIAN_ENTRIES = {"cpu": 2**19, "cuda": 2**27}  # held at once, so that memor
 class Iterate:
     value: float  # what the optimiser lowers
     objective: float  # J, or the action at a given multiplier, in the user's units
-    multiplier: float  # in the fibre's units
     evaluation: Evaluation
     log_norm: float  # of e^f
     shape: Shape
@@ -62,8 +62,6 @@ class ReducedEnergy:
         smoothing: float = 0.0,
     ) -> None:
         self.group, self.nodes, self.smoothing = group, nodes, smoothing
-        # Without a floor, a step that gains nothing could change log u in the far tail by any amount.
-        self._least_density = tolerance / float(nodes.total(nodes.weights.new_tensor(len(nodes.weights))))
         self._features = network.chart.features(nodes.points)
         evaluation = Evaluation.at(network, self._features)
         shape, _, _ = self._shape(evaluation)
@@ -72,8 +70,9 @@ class ReducedEnergy:
         spread = nodes.total(shape.density @ nodes.points.square().sum(1)).sqrt()
         wanted = [group.dilation is not None] + [group.translates] * network.chart.axes
         self._moments = torch.cat([log_radius, nodes.points / spread], 1)[:, wanted]
-        self._origin = group.stationary(shape, placement).placement
-        self._reference = shape
+        fibre = group.stationary(shape, placement)
+        self._origin, self._reference = fibre.placement, shape
+        self._tail = TailGuide.of(network.chart, nodes, fibre.potential - fibre.multiplier, tolerance)
         self.start = self._iterate(evaluation, self._origin)
 
     def evaluate(self, weights: Tensor, near: Iterate) -> Iterate | None:
@@ -146,20 +145,18 @@ class ReducedEnergy:
             )
             level = (shape.kinetic + fibre.mean_potential) / p - fibre.coupling * shape.interaction / q
         gauge = self.nodes.total(shape.density @ self._moments)
-        value = unit * level + _GAUGE_STIFFNESS * float(gauge @ gauge) / 2
+        pull, pull_flux = self._tail.pull(shape.log_gradient)
+        value = unit * level + float(_GAUGE_STIFFNESS * gauge @ gauge / 2 + self.nodes.total(pull))
 
         focusing, squared = fibre.coupling * interaction, self._squared_slope(shape.log_gradient)
-        multiplier = shape.kinetic + fibre.mean_potential - fibre.coupling * shape.interaction
-        local = squared ** (p / 2) - self.smoothing**p + fibre.potential - multiplier
+        local = squared ** (p / 2) - self.smoothing**p + fibre.potential - fibre.multiplier
         holding = _GAUGE_STIFFNESS * p * (self._moments - gauge) @ gauge
         source = shape.density * (unit * local + holding) - unit * focusing
-        flux = (unit * shape.density * squared ** (p / 2 - 1))[:, None] * shape.log_gradient
+        flux = (unit * shape.density * squared ** (p / 2 - 1))[:, None] * shape.log_gradient + pull_flux
         objective = math.exp(min(p * (fibre.placement.log_mass - fibre.placement.log_length), 700)) * level
         if self.group.dilation is None:
             objective *= 1 - p / q
-        return Iterate(
-            value, objective, multiplier, evaluation, log_norm, shape, fibre, unit, focusing, source, flux
-        )
+        return Iterate(value, objective, evaluation, log_norm, shape, fibre, unit, focusing, source, flux)
 
     def _second_variation(self, iterate: Iterate) -> tuple[Curvature, Tensor]:
         """The Hessian with the fibre eliminated, and the mixed derivatives (group coordinates, weights)."""
@@ -185,7 +182,7 @@ class ReducedEnergy:
 
     def _grams(self, iterate: Iterate, loads: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Σ v^p ∇φ·D∇φ, Σ g v^q φ² and Σ loads · φ over all nodes, for the tangents φ of all weights."""
-        frames, roots = self._flux_frames(iterate.shape), iterate.focusing.sqrt()
+        frames, roots = self._flux_frames(iterate), iterate.focusing.sqrt()
         size = len(iterate.weights)
         sums = loads.new_zeros(2 * size + loads.shape[1], size)
         stiffness, attraction, pulled = sums.split([size, size, loads.shape[1]])
@@ -200,13 +197,17 @@ class ReducedEnergy:
         stiffness, attraction, pulled = self.nodes.total(sums).split([size, size, loads.shape[1]])
         return mirrored(stiffness), mirrored(attraction), pulled
 
-    def _flux_frames(self, shape: Shape) -> Tensor:
-        """The square root of the quadrature weight times v^p D, at each node."""
-        p, slopes = self.group.problem.p, shape.log_gradient
+    def _flux_frames(self, iterate: Iterate) -> Tensor:
+        """At each node, the square root of the energy's second derivative in ∇f: v^p D and the tail's pull."""
+        p, slopes = self.group.problem.p, iterate.shape.log_gradient
         squared = self._squared_slope(slopes)
-        along = (1 + (p - 2) * slopes.square().sum(1) / squared).sqrt()
+        isotropic = iterate.shape.density * squared ** (p / 2 - 1)
+        directed = (p - 2) * isotropic / squared
+        across = isotropic + self._tail.stiffness / iterate.unit
+        along = across + directed * slopes.square().sum(1)
+        turning = directed / (across.sqrt() + along.sqrt()).clamp(min=1e-150)
         identity = torch.eye(slopes.shape[1], dtype=slopes.dtype, device=slopes.device)
-        turned = ((p - 2) / (squared * (1 + along)))[:, None, None] * slopes[:, :, None] * slopes[:, None, :]
-        return ((shape.density + self._least_density) * squared ** (p / 2 - 1)).sqrt()[:, None, None] * (
-            identity + turned
+        return (
+            across.sqrt()[:, None, None] * identity
+            + (turning[:, None] * slopes)[:, :, None] * slopes[:, None, :]
         )

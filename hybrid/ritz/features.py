@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 _DIRECTION_SCALE = 2.2  # the radius beyond which the directional inputs level off
+_SATURATION = 12  # how sharply the radial input levels off at the chart's reach
 
 
 @dataclass(frozen=True)
@@ -81,11 +82,11 @@ class Chart:
         slope = outer / radius
         bend = slope * (conjugate * (1 - outer) - 1) / radius
 
-        beyond = 4 * (log_rho - log(self.reach))
+        beyond = _SATURATION * (log_rho - log(self.reach))
         unsaturated = torch.sigmoid(-beyond)
         span = log(self.reach) / 2
-        saturated = (log_rho - torch.logaddexp(beyond, torch.zeros_like(beyond)) / 4) / span - 1
-        saturated_bend = unsaturated * (bend - 4 * (1 - unsaturated) * slope**2) / span
+        saturated = (log_rho - torch.logaddexp(beyond, torch.zeros_like(beyond)) / _SATURATION) / span - 1
+        saturated_bend = unsaturated * (bend - _SATURATION * (1 - unsaturated) * slope**2) / span
         envelope = -self.rate * log_rho.exp()
         return (
             torch.cat([saturated, envelope], 1),

@@ -56,6 +56,7 @@ class FibrePoint:
 
     placement: Placement
     coupling: float  # g
+    multiplier: float  # the Rayleigh quotient
     mean_potential: float  # ∫U v^p
     potential: Tensor  # U at the nodes
     potential_rates: Tensor  # (n, 1 + axes): its derivatives in log s and c
@@ -91,7 +92,9 @@ class Group:
         slope[DILATION] += k / q * focusing - shape.kinetic
         curvature[DILATION, DILATION] += p * shape.kinetic - k**2 / q * focusing
         curvature[AMPLITUDE, :2] = curvature[:2, AMPLITUDE] = (q - p) * focusing * np.array([-1, k / q])
-        return FibrePoint(placement, coupling, mean, potential, rates, slope, curvature)
+        return FibrePoint(
+            placement, coupling, shape.kinetic + mean - focusing, mean, potential, rates, slope, curvature
+        )
 
     def stationary(self, shape: Shape, start: Placement) -> FibrePoint:
         """Newton's method from a nearby placement, which keeps the kind of stationary point that it starts at."""

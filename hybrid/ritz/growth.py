@@ -32,10 +32,11 @@ def residual_shares(
 def widened(network: Network, width: int, rule: Rule, need: Array, rng: np.random.Generator) -> Network:
     """Add random units up to `width`. Each has its steepest part at a node, drawn with probability ∝ `need`."""
     chart, count = network.chart, width - network.width
-    if chart.radial and chart.dim > 3:
-        # The peak weighs nothing in high dimensions, but is reported.
-        along_ray = need / rule.points[:, 0] ** ((chart.dim - 1) / 2)
-        need = 2 * need / need.sum() + along_ray / along_ray.sum()
+    if chart.radial:
+        # The energy hardly sees the tail, nor the peak in high dimensions, but users look at both.
+        lengths = rule.weights / rule.points[:, 0] ** (chart.dim - 1)
+        along_ray = need * np.sqrt(lengths / rule.weights)
+        need = 2 * need / need.sum() + along_ray / along_ray.sum() + lengths / lengths.sum()
     cumulative = np.cumsum(need)
     strata = (np.arange(count) + rng.random(count)) / count
     anchors = rule.points[np.searchsorted(cumulative, strata * cumulative[-1]), : chart.axes]

@@ -51,7 +51,7 @@ class Fit:
 
     @property
     def multiplier(self) -> float:
-        return self.iterate.multiplier / self.frame.length**self.frame.problem.p
+        return self.iterate.fibre.multiplier / self.frame.length**self.frame.problem.p
 
 
 class Training:

@@ -1,0 +1,39 @@
+"""A faint pull of the far tail towards its WKB form.
+
+Where u^p is below the optimiser's tolerance, the energy leaves log u free, and a step that gains nothing can lift
+it by many orders. The pull is as weak as that tolerance, so it decides only where the energy cannot.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from hybrid.ritz.features import Chart
+from hybrid.ritz.nodes import Nodes
+
+_WEAKEST = 1e-13  # rounding in the Hessian would drown less
+
+
+@dataclass(frozen=True)
+class TailGuide:
+    """The penalty ½ Σ stiffness · |∇f − slopes|²."""
+
+    stiffness: Tensor  # (n,)
+    slopes: Tensor  # (n, axes)
+
+    @classmethod
+    def of(cls, chart: Chart, nodes: Nodes, barrier: Tensor, tolerance: float) -> Self:
+        """`barrier` is V − λ at the nodes, in the chart's units."""
+        radius, p = torch.linalg.vector_norm(nodes.points, dim=1), chart.p
+        decay = (barrier.clamp(min=0) / (p - 1)) ** (1 / p) + (chart.dim - 1) / (p * (p - 1) * radius)
+        far = (radius > 0.4 * chart.reach).to(radius.dtype)
+        stiffness = max(tolerance, _WEAKEST) * far / nodes.total(far.sum()) / (decay**2 + chart.rate**2)
+        return cls(stiffness, -(decay / radius)[:, None] * nodes.points)
+
+    def pull(self, log_gradient: Tensor) -> tuple[Tensor, Tensor]:
+        """This rank's part of the penalty, and its derivative in ∇f."""
+        deviation = log_gradient - self.slopes
+        flux = self.stiffness[:, None] * deviation
+        return (flux * deviation).sum() / 2, flux
