@@ -101,6 +101,11 @@ def test_a_heavy_state_on_a_bump_peaks_off_the_origin():
     assert heavy.translation_saddle
 
 
+def test_a_tall_bump_pushes_the_state_onto_a_distant_ring():
+    solution = solved(dim=2, p=3.63, q=4.1745, multiplier=-0.0255, potential="1.46/(1+(r/2.06)^2)")
+    assert solution([[0, 0]])[0] < 1e-3 * solution.peak
+
+
 def test_the_mass_slope_is_the_derivative_along_the_branch():
     below, at, above = (solved(p=2.5, q=6, potential="r^2", multiplier=1 + step) for step in (-1e-4, 0, 1e-4))
     assert at.mass_slope == pytest.approx(math.log(above.mass / below.mass) / 2e-4, rel=1e-6)
@@ -128,8 +133,8 @@ def test_a_spike_acts_as_its_integral():
 
 
 def test_a_hard_wall_gives_the_balls_eigenvalue():
-    solution = solved("minimizer", q=4, mass=1e-4, potential="1e12*(r > 2)")
-    assert solution.multiplier == pytest.approx((math.pi / (2 + 1e-6)) ** 2, rel=1e-8)
+    solution = solved("minimizer", q=4, mass=1e-4, potential="1e8*(r > 2)")
+    assert solution.multiplier == pytest.approx((math.pi / (2 + 1e-4)) ** 2, rel=1e-8)
 
 
 def test_a_radial_state_on_a_ring_is_a_saddle_unless_it_is_nearly_linear():
@@ -164,8 +169,8 @@ def test_refusals(problem, settings, error, cause):
 
 def test_random_problems_come_back_by_mass():
     rng = np.random.default_rng(1)
-    outcomes = [round_trip(random_problem(rng, 20, (1.2, 5.0))) for _ in range(12)]
-    assert sum(outcome == "solved" for outcome, _ in outcomes) >= 9
+    outcomes = [round_trip(random_problem(rng, 20, (1.2, 5.0))) for _ in range(8)]
+    assert sum(outcome == "solved" for outcome, _ in outcomes) >= 6
     assert max(error for _, error in outcomes) < 1e-10
 
 

@@ -69,12 +69,12 @@ class RadialEquation:
 
     @cached_property
     def shoulder(self) -> float:
-        """The radius out to which a bump makes V − λ several times what it is at infinity, or zero."""
+        """How far a tall bump is felt, which is as far as it can push a ring-shaped state; else zero."""
         radii, barrier = self._table
-        far = survey(self.problem.potential).limit - self.multiplier
-        return float(
-            radii[(barrier > 3 * far) & (radii > self.length) & (radii < 1e6 * self.length)].max(initial=0.0)
-        )
+        ratios = barrier / (survey(self.problem.potential).limit - self.multiplier)
+        if not np.any(ratios[radii > 0.1 * self.length] > 3):
+            return 0.0
+        return float(radii[(ratios > 1.03) & (self._phase < 300)].max(initial=0.0))
 
     @cached_property
     def length(self) -> float:

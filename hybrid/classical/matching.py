@@ -20,7 +20,6 @@ _TO_SERIES = np.linalg.inv(legendre.legvander(_NODES, STAGES - 1))
 _TO_INTEGRAL_SERIES = legendre.legint(_TO_SERIES, lbnd=-1)
 # From slopes at the stages to the change from the left edge up to each stage and, last, to the right edge.
 _BUTCHER = legendre.legvander(np.append(_NODES, 1.0), STAGES) @ _TO_INTEGRAL_SERIES
-_MAX_ITERATIONS = 40
 
 
 def stage_radii(edges: Array) -> Array:
@@ -48,9 +47,9 @@ class Matching:
             w[:, 1:] > w.max() - min(0.5, 1 / (equation.problem.q - equation.problem.p))
         ].max()
 
-    def solve(self) -> Matched:
+    def solve(self, iterations: int = 40) -> Matched:
         power, previous = self.equation.problem.q - self.equation.problem.p, np.inf
-        for _ in range(_MAX_ITERATIONS):
+        for _ in range(iterations):
             try:
                 (dw, tangent), (dy, _) = self._newton_step_and_tangent()
             except np.linalg.LinAlgError:

@@ -33,7 +33,10 @@ def polished(equation: RadialEquation, rough: Trajectory, edges: Array | None = 
         finer = _refined(equation, matched)
         if not len(matched.profile.edges) < len(finer) < _MAX_PANELS:
             break
-        matched = Matching(equation, finer, *matched.profile.at_radii(stage_radii(finer))).solve()
+        # A wide ring moves almost freely, and for p > 2 its crest is slow to settle among new panels.
+        matched = Matching(equation, finer, *matched.profile.at_radii(stage_radii(finer))).solve(
+            iterations=150
+        )
     return matched
 
 

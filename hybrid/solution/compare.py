@@ -12,7 +12,7 @@ from hybrid.solution.solution import Solution
 
 @dataclass(frozen=True)
 class Comparison:
-    """Equation 75 of "Learning normalized solutions of quasilinear Schrödinger operators": relative errors."""
+    """Equation 75 of "Learning normalized solutions of quasilinear Schrödinger operators"."""
 
     profile: float  # in L^p
     sobolev: float  # in W^{1,p}

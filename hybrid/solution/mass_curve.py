@@ -112,7 +112,7 @@ class MassCurve:
         return None
 
     def wide_gap(self) -> float | None:
-        """The middle of an interval so long that a pair of folds in it could come closer to the wanted mass."""
+        """The middle of an interval so long that two folds in it could come closer to the mass."""
         closest = min(abs(sample.excess) for sample in self.samples)
         for a, b in itertools.pairwise(self.samples):
             cubic = _Cubic(a, b)

@@ -4,6 +4,7 @@ import dataclasses
 import logging
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Literal
 
 import numpy as np
@@ -65,6 +66,9 @@ def at_mass(
     search = _Search(problem, curve, solve_at, _TOLERANCES[settings.accuracy], amplified is not None)
     state = wanted_state(problem, settings)
     found = search.find(_SENSES[state])
+    if found is None and not landscape.constant and (other := search.on_another_family()):
+        with suppress(NotConverged):
+            found = other.find(_SENSES[state])
     if found is None and settings.state == "auto" and search.explored(_SENSES[state]):
         found = search.find(-_SENSES[state])
     if found is None:
@@ -116,6 +120,16 @@ class _Search:
             elif (middle := curve.wide_gap()) is None or not self._solve(middle):
                 return None
         raise self._lost(f"did not settle in {_MAX_SOLVES} solves")
+
+    def on_another_family(self) -> "_Search | None":
+        """A fresh search, if a cold start at the highest λ leaves the branch followed so far."""
+        last = self.curve.outermost(RIGHT)
+        curve = MassCurve(self.curve.mass, self.curve.limit)
+        with suppress(SolveError):
+            curve.add(self.solve_at(last.multiplier, None))
+        if not curve.samples or abs(curve.samples[0].excess - last.excess) < 1e-2:
+            return None
+        return _Search(self.problem, curve, self.solve_at, self.tolerance, self.can_amplify)
 
     def _at_noise_floor(self, best: Sample, sense: int, stalls: int) -> bool:
         """Progress also stalls just past a fold, where no solution exists; the slope tells that apart."""
