@@ -122,14 +122,14 @@ class _Search:
         raise self._lost(f"did not settle in {_MAX_SOLVES} solves")
 
     def on_another_family(self) -> "_Search | None":
-        """A fresh search, if a cold start at the highest λ leaves the branch followed so far."""
-        last = self.curve.outermost(RIGHT)
-        curve = MassCurve(self.curve.mass, self.curve.limit)
-        with suppress(SolveError):
-            curve.add(self.solve_at(last.multiplier, None))
-        if not curve.samples or abs(curve.samples[0].excess - last.excess) < 1e-2:
-            return None
-        return _Search(self.problem, curve, self.solve_at, self.tolerance, self.can_amplify)
+        """A fresh search, if a cold start leaves the branch. Families part where the state is wide."""
+        for known in self.curve.samples[-2:]:
+            curve = MassCurve(self.curve.mass, self.curve.limit)
+            with suppress(SolveError):
+                curve.add(self.solve_at(known.multiplier, None))
+            if curve.samples and abs(curve.samples[0].excess - known.excess) > 1e-2:
+                return _Search(self.problem, curve, self.solve_at, self.tolerance, self.can_amplify)
+        return None
 
     def _at_noise_floor(self, best: Sample, sense: int, stalls: int) -> bool:
         """Progress also stalls just past a fold, where no solution exists; the slope tells that apart."""
