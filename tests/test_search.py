@@ -97,9 +97,10 @@ def test_the_search_goes_on_past_a_fold_that_is_not_the_largest_mass():
 
 
 def test_a_mass_on_a_ring_shaped_family_is_found_although_the_central_one_lacks_it():
-    problem = Problem(dim=2, p=3.51, q=6.9033, potential="0.343*(1+(r/0.642)^2)^(-0.5)", multiplier=-0.0143)
+    problem = Problem(q=4, potential="100*exp(-r^2)", multiplier=-1e-3)
     ring = shoot(problem, Settings())
-    assert searched(problem.replace(mass=ring.mass), ring.state)[0].multiplier == pytest.approx(-0.0143)
+    assert ring([[0, 0, 0]])[0] < 1e-3 * ring.peak
+    assert searched(problem.replace(mass=ring.mass), ring.state)[0].multiplier == pytest.approx(-1e-3)
 
 
 def test_a_state_that_the_branch_lacks_is_refused():

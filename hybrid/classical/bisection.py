@@ -63,7 +63,7 @@ class Shooter:
         )
         shots = [self._shoot(height, one_hump=True) for height in heights.tolist()]
         pairs = [(a, b) for a, b in itertools.pairwise(shots) if a.crossed != b.crossed]
-        return [path for a, b in pairs[:1] + pairs[1:][-3:] if (path := self._bisected(a, b, one_hump=True))]
+        return [path for a, b in pairs[:3] + pairs[3:][-1:] if (path := self._bisected(a, b, one_hump=True))]
 
     def linear_shot_crosses(self, shift: float = 0.0) -> bool:
         """Whether λ + `shift` is above the lowest eigenvalue of −Δ_p + V, by Sturm's comparison."""

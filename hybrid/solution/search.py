@@ -148,7 +148,8 @@ class _Search:
         if len({sample.excess > 0 for sample in curve.samples}) == 2:
             other = next(name for name in _SENSES if name != state)
             return NoSolution(
-                f"The mass {curve.mass:.10g} has no {state} state, only a {other}. Ask for that state."
+                f"The mass {curve.mass:.10g} has no {state} state, only a {other}, "
+                "on the branch that was followed. Ask for that state, or give a multiplier."
             )
 
         places = {sample.excess: f"at a fold, λ = {sample.multiplier:.5g}" for sample in curve.samples}
