@@ -1,6 +1,7 @@
 """Candidates whose residual's dual norm, or whose distance from a solution, is known in closed form."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -10,11 +11,13 @@ from hybrid.problem import Problem
 from hybrid.quadrature import gauss_panels, graded_edges, one_direction, shells, sphere, sphere_area
 from hybrid.solution.candidate import candidate
 
-# Added to V, it changes no figure but rules out the radial mesh.
-NO_SYMMETRY = " + 1e-10 * exp(-(x1 - 0.3)^2 - 2*r^2) * (1 + x1*x{dim}^3)"
+
+def on_full_mesh(found):
+    """The same candidate, with its symmetry hidden."""
+    return replace(found, profile=replace(found.profile, radial=False))
 
 
-def bell(dim, p, q, *, excess=0.0, width=1.0, center=0.0, given="multiplier", symmetric=True):
+def bell(dim, p, q, *, excess=0.0, width=1.0, center=0.0, given="multiplier"):
     """w = a·exp(−(r/width)^p′), and a problem in which its residual is excess · (−Δ_p w + w^(p−1)).
 
     Then w is its own best test function, so the dual norm is excess · ‖w‖^(p−1). Returns problem, w and norm.
@@ -34,12 +37,11 @@ def bell(dim, p, q, *, excess=0.0, width=1.0, center=0.0, given="multiplier", sy
         return height * torch.exp(-((((x - torch.tensor(center)) / width) ** 2).sum(dim=1) ** (dual / 2)))
 
     constraint = {"mass": moment(0) ** (1 / p)} if given == "mass" else {"multiplier": multiplier}
-    potential += "" if symmetric else NO_SYMMETRY.format(dim=dim)
     problem = Problem(dim=dim, p=p, q=q, potential=potential, **constraint)
     return problem, function, excess * (moment(0) + (dual / width) ** p * moment(dual)) ** (1 / dual)
 
 
-def free_gaussian(width, center=0.0, symmetric=True):
+def free_gaussian(width, center=0.0):
     """A Gaussian in the free cubic equation on R³, and its dual norm from the Fourier transform."""
     height, multiplier = 3 / width, -(width**-2)
 
@@ -51,20 +53,18 @@ def free_gaussian(width, center=0.0, symmetric=True):
 
     k, weights = gauss_panels(graded_edges(min(1, 1 / width), 30 / width, 40), 10)
     norm = math.sqrt(4 * math.pi * weights @ (np.vectorize(transform)(k) ** 2 * k**2 / (1 + k**2)))
-    potential = "0" if symmetric else "0" + NO_SYMMETRY.format(dim=3)
-    problem = Problem(q=4, multiplier=multiplier, potential=potential)
+    problem = Problem(q=4, multiplier=multiplier)
     return candidate(problem, lambda x: height * torch.exp(-(((x - center) / width) ** 2).sum(dim=1))), norm
 
 
-def kinked_soliton(shift, center=0.0, symmetric=True):
-    """√2 sech(|x| + shift) solves the cubic equation but for a point mass, whose dual norm is its size / √2."""
-    potential = "0" if symmetric else "0" + NO_SYMMETRY.format(dim=1)
-    problem = Problem(dim=1, q=4, multiplier=-1, potential=potential)
+def kinked_soliton(shift, center=0.0):
+    """√2 sech(|x| + shift) solves the cubic equation but for a point mass s, of dual norm s/√2."""
+    problem = Problem(dim=1, q=4, multiplier=-1)
     found = candidate(problem, lambda x: 2**0.5 / torch.cosh((x[:, 0] - center).abs() + shift))
     return found, 2 * math.tanh(shift) / math.cosh(shift)
 
 
-def tent(symmetric=True):
+def tent():
     """relu(1 − r/2) in the free cubic equation on R³, and its dual norm from the Fourier transform."""
     r, weights = gauss_panels(np.linspace(0, 2, 201), 10)
 
@@ -77,12 +77,12 @@ def tent(symmetric=True):
 
     own = 4 * math.pi * weights @ (r**2 * (0.25 + (1 - r / 2) ** 2))
     norm = math.sqrt(own + integrate.quad(cubic_part, 0, 200, limit=500)[0])
-    problem = Problem(q=4, multiplier=-1, potential="0" if symmetric else "0" + NO_SYMMETRY.format(dim=3))
+    problem = Problem(q=4, multiplier=-1)
     return candidate(problem, lambda x: torch.relu(1 - x.norm(dim=1) / 2)), norm
 
 
 def perturbed(problem, solution, size, radial=True):
-    """A solution around the origin with a smooth relative error, and the relative L² distance between them."""
+    """A solution around the origin with a smooth error added, and the size of that error."""
     dual = problem.p / (problem.p - 1)
 
     def function(x):
@@ -92,9 +92,17 @@ def perturbed(problem, solution, size, radial=True):
             1 + size * (ripple if radial else ripple + torch.sin(x[:, 0]) * power / (1 + power))
         )
 
-    directions = one_direction(problem.dim) if radial else sphere(problem.dim, 23)
-    rule = shells(*gauss_panels(graded_edges(1, 30, 20), 10), directions)
-    exact, given = (f(torch.tensor(rule.points)).numpy() for f in (solution, function))
-    return candidate(problem, function), math.sqrt(
-        rule.weights @ (given - exact) ** 2 / (rule.weights @ exact**2)
+    found = candidate(problem, function)
+    return found, distance(found, candidate(problem, solution))
+
+
+def distance(solution, truth):
+    """The relative L² error of a solution or a candidate."""
+    dim, width = truth.problem.dim, truth.mass / truth.kinetic ** (1 / truth.problem.p)
+    concentric = solution.profile.radial and np.array_equal(solution.profile.center, truth.profile.center)
+    directions = one_direction(dim) if concentric or dim > 3 else sphere(dim, 35)
+    rule = shells(*gauss_panels(graded_edges(width, 80 * width, 30, 3), 10), directions).placed(
+        truth.profile.center
     )
+    exact = truth(rule.points)
+    return math.sqrt(rule.weights @ (solution(rule.points) - exact) ** 2 / (rule.weights @ exact**2))

@@ -1,13 +1,13 @@
 """Refine the mesh until the bounds are close and their integrals are settled."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from hybrid.arrays import Array
 from hybrid.bridge.enclosure import Enclosure
-from hybrid.bridge.ends import has_strong_form
+from hybrid.bridge.ends import at_landmarks, has_strong_form, tail, unseen_force
 from hybrid.bridge.kinks import Kinked, kink_allowance
 from hybrid.bridge.plan import Plan, first_domain
 from hybrid.bridge.state import State
@@ -20,17 +20,21 @@ log = logging.getLogger(__name__)
 _SETTLED = 0.02  # two rules agree on an integral
 _UNUSABLE = 0.3
 _MARKED_SHARE = 0.7  # of the gap between the bounds
+_WORK = 2  # the cells of all meshes together, over those of the largest allowed
 _CHILDREN = {1: 2, 2: 6, 3: 20}  # new cells per marked cell, its neighbours' included
 
 
 @dataclass(frozen=True)
 class Bounds:
-    """In the state's units, widened by the difference between the two rules and by rounding."""
+    """In the state's units, widened by the difference between the two rules and by rounding.
+
+    A bound that cannot be had is infinite.
+    """
 
     enclosure: Enclosure
     lower: float
     upper: float
-    strong: float | None
+    strong: float
     notes: tuple[str, ...] = ()
 
 
@@ -41,34 +45,51 @@ def enclose(state: State, plan: Plan, ranks: Ranks) -> Bounds:
     reason = "its p-Laplacian is not a function in L^p′"
     if strong:
         try:
-            return _refine(state, plan, domain, strong=True)
+            return _with_tail(_refine(state, plan, domain, strong=True))
         except Kinked:
-            log.info("The function has kinks: starting again with the weak form")
             reason = "it has kinks, where its p-Laplacian is not a function"
-    found = _refine(state, plan, domain, strong=False)
+        except NotConverged:
+            reason = "the integrals of its p-Laplacian do not settle"
+        log.info("Starting again with the weak form: %s", reason)
+    found = _with_tail(_refine(state, plan, domain, strong=False))
     note = f"The profile has no strong bound, because {reason}. The other bounds use the weak form."
-    return Bounds(found.enclosure, found.lower, found.upper, None, (note, *found.notes))
+    return replace(found, notes=(note, *found.notes))
+
+
+def _with_tail(inside: Bounds) -> Bounds:
+    enclosure, notes = inside.enclosure, inside.notes
+    outside = tail(enclosure.state, enclosure.domain, enclosure.strong)
+    upper, strong = (
+        float(np.linalg.norm([part, outside], enclosure.state.conjugate))
+        for part in (inside.upper, inside.strong)
+    )
+    if outside == np.inf:
+        notes += ("There is no upper bound: the profile's tail falls too slowly for this potential.",)
+    elif upper > (1 + enclosure.plan.slack) * inside.upper:
+        notes += ("The bounds lie apart because of the residual in the far tail, outside the mesh.",)
+    return Bounds(enclosure, inside.lower, upper, strong, notes)
 
 
 def _refine(state: State, plan: Plan, domain: Domain, strong: bool) -> Bounds:
-    for meshes_left in reversed(range(plan.max_meshes)):
+    # A singularity takes many meshes with a few more cells each, so it is the sum of cells that is limited.
+    budget = _WORK * plan.max_cells
+    while True:
         enclosure = Enclosure(state, plan, domain, strong)
-        first, unit = enclosure.first, state.residual_unit
-        log.info(
-            "Residual on %d cells: %.3g to %.3g", domain.cell_count, first.lower * unit, first.upper * unit
-        )
-        room = (plan.max_cells - domain.cell_count) // _CHILDREN[domain.mesh_dim] if meshes_left else 0
-        last = room < domain.cell_count / 100
+        first, unit, cells = enclosure.first, state.residual_unit, domain.cell_count
+        log.info("Residual on %d cells: %.3g to %.3g", cells, first.lower * unit, first.upper * unit)
+        budget -= max(cells, plan.max_cells // 20)
+        room = (min(plan.max_cells, budget) - cells) // _CHILDREN[domain.mesh_dim]
+        last = room < cells / 100
         needs = [first.gaps]
         # The check is the dearer rule, so a large mesh that must be refined anyway goes without it.
         if last or domain.mesh_dim == 1 or _close(enclosure, first.lower, min(first.upper, first.strong)):
             bounds, needs = _checked(enclosure, last)
             if last or not needs:
                 return bounds
+            del bounds
         marked = np.any([_largest(need, room // len(needs), domain.ranks) for need in needs], axis=0)
         del enclosure, first  # their memory is wanted for the next mesh
         domain = domain.refined(marked)
-    raise AssertionError("the last mesh returns")
 
 
 def _close(enclosure: Enclosure, lower: float, upper: float) -> bool:
@@ -82,7 +103,7 @@ def _checked(enclosure: Enclosure, last: bool) -> tuple[Bounds, list[Array]]:
     missed = kink_allowance(enclosure) if enclosure.strong and state.solution.settings is None else 0.0
     doubt = abs(check.upper - first.upper)
     lower = check.lower - abs(check.lower - first.lower) - rounding
-    upper, strong = check.upper + doubt + rounding, None
+    upper, strong = check.upper + doubt + rounding, np.inf
     needs, notes = [], []
 
     def disagreement(power: float, first_values: Array, check_values: Array) -> Array:
@@ -116,12 +137,15 @@ def _checked(enclosure: Enclosure, last: bool) -> tuple[Bounds, list[Array]]:
             f"The residual's integrals do not settle on {enclosure.domain.cell_count} cells: the function or "
             "the potential has features finer than the mesh. Try the accuracy high."
         )
-    strong = None if strong is None else strong + missed
-    return Bounds(enclosure, max(lower - missed, 0.0), upper + missed, strong, tuple(notes)), needs
+    if unseen_force(state, check.nodes) > _SETTLED * upper:
+        needs.append(at_landmarks(state, enclosure.domain))
+        note = "Nothing can be verified: the potential has a feature that is too narrow for the mesh."
+        return Bounds(enclosure, np.inf, np.inf, np.inf, (note,)), needs
+    return Bounds(enclosure, max(lower - missed, 0.0), upper + missed, strong + missed, tuple(notes)), needs
 
 
 def _largest(shares: Array, limit: int, ranks: Ranks) -> np.ndarray:
     """Marks the fewest cells, and at most `limit`, that hold most of the sum over all ranks."""
     falling = np.sort(np.concatenate(ranks.gather(shares.clip(min=0))))[::-1]
     count = min(int(np.searchsorted(np.cumsum(falling), _MARKED_SHARE * falling.sum())), limit)
-    return shares >= falling[count]
+    return (shares >= falling[count]) & (shares > 0)

@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from hybrid.arrays import Array
-from hybrid.bridge.ends import tail
 from hybrid.bridge.fluxes import Fluxes
 from hybrid.bridge.lower import Trial, riesz
 from hybrid.bridge.plan import Plan
@@ -21,7 +20,7 @@ _ROUNDING = 2e-15  # of the residual's terms
 
 @dataclass(frozen=True)
 class Reading:
-    """What one quadrature rule makes of the bounds, in the state's units."""
+    """What one quadrature rule makes of the bounds inside the mesh, in the state's units."""
 
     nodes: Nodes
     terms: Terms
@@ -39,7 +38,6 @@ class Enclosure:
         self.nodes = Nodes(domain, plan.rules[0])
         self.space = Space(self.nodes, plan.degree)
         self.terms = state.on(self.nodes, strong)
-        self._tail = tail(state, domain, strong)
         flux, source = self.terms.residual
         self.riesz = riesz(state, self.space, flux, source, plan.slack / 5)
         terms = (modulus(self.terms.flux) + np.abs(self.terms.source)) / max(1, state.length)
@@ -78,7 +76,7 @@ class Enclosure:
         correction, shift = Fluxes(nodes, self._lowest).sample(balance)
         flux, source = flux - field - correction, source - divergence - shift
         cells = cell_bounds(state, nodes, flux, source, defect - shift)
-        upper = float(ranks.sum(cells.sum()) + self._tail) ** (1 / power)
+        upper = float(ranks.sum(np.array(cells.sum()))) ** (1 / power)
 
         # Young's inequality, cell by cell: it is an equality only where v and σ are both the best.
         gaps = cells / power + nodes.cell_integrals(
@@ -87,7 +85,5 @@ class Enclosure:
         )
         strong = np.inf
         if terms.strong is not None:
-            strong = (nodes.integral(np.abs(terms.strong / state.length) ** power) + self._tail) ** (
-                1 / power
-            )
+            strong = (nodes.integral(np.abs(terms.strong / state.length) ** power)) ** (1 / power)
         return Reading(nodes, terms, lower, upper, strong, gaps)

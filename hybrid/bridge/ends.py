@@ -1,11 +1,14 @@
-"""What a mesh cannot see of the residual: its tail outside the ball, and a singularity at the peak."""
+"""What a mesh cannot see of the residual: its tail, a singularity at the peak, and spikes of V."""
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
+from hybrid.arrays import Array
 from hybrid.bridge.state import State, modulus
-from hybrid.errors import InputError
 from hybrid.fem.domain import Domain
+from hybrid.fem.nodes import Nodes
 from hybrid.quadrature import Rule, gauss_panels, one_direction, shells, sphere
+from hybrid.solution.features import unseen_potential
 
 # ∫|ϱ|^p′ over a small ball must shrink at least like this power of its radius, or no rule can integrate it.
 _SLOWEST_SHRINKING = 0.3
@@ -30,22 +33,33 @@ def has_strong_form(state: State) -> bool:
 
 
 def tail(state: State, domain: Domain, strong: bool) -> float:
-    """∫|F|^p′ + |f / length|^p′ outside the largest ball that the mesh contains."""
-    inner = domain.inner_radius
+    """The L^p′ norm of (F, f / length) outside the largest ball in the mesh; infinite if it diverges."""
     # The first panels are thin, because the integrand may fall by many decades within a width.
-    edges = inner * (1 + np.append(0, np.geomspace(1e-3, 1e9, 41)))
-    rule = shells(*gauss_panels(edges, 6), _directions(state))
-    with domain.ranks.jointly():
+    edges = domain.inner_radius * (1 + np.append(0, np.geomspace(1e-3, 1e9, 41)))
+    rule, power = shells(*gauss_panels(edges, 6), _directions(state)).share(domain.ranks), state.conjugate
+    with domain.ranks.jointly(), np.errstate(over="ignore", invalid="ignore"):
         flux, source = state.at(rule.points, strong).residual
-    parts = rule.weights * (
-        modulus(flux) ** state.conjugate + np.abs(source / state.length) ** state.conjugate
-    )
-    if not parts[-len(parts) // 8 :].sum() <= 1e-3 * parts.sum():
-        raise InputError(
-            "The function decays too slowly for this potential: its residual has no finite norm. "
-            "Give it a tail that falls exponentially."
-        )
-    return float(parts.sum())
+        density = modulus(flux) ** power + np.abs(source / state.length) ** power
+        parts = np.where(density == 0, 0.0, rule.weights * density)
+    total, farthest = domain.ranks.sum(np.array([parts.sum(), parts[-len(parts) // 8 :].sum()]))
+    return float(total ** (1 / power)) if farthest <= 1e-3 * total else np.inf
+
+
+def unseen_force(state: State, nodes: Nodes) -> float:
+    """Roughly the part of the residual in features of V that fall between the nodes."""
+    domain, solution = nodes.domain, state.solution
+    if domain.radial or state.landscape.constant:  # the first radial mesh resolves V
+        return 0.0
+    points, weights = (np.concatenate(domain.ranks.gather(part)) for part in (nodes.points, nodes.weights))
+    rule = Rule(domain.physical(points), weights.ravel() * state.length**domain.dim)
+    energy = domain.ranks.on_first(lambda: unseen_potential(solution.problem, solution.profile, rule))
+    return energy * (state.length / state.mass_unit) ** state.p
+
+
+def at_landmarks(state: State, domain: Domain) -> Array:
+    """One for each cell that lies at a feature of V, and zero for the others."""
+    distances = cdist(domain.corners.mean(axis=1), (state.landscape.landmarks - state.center) / state.length)
+    return 1.0 * (distances.min(axis=1) < domain.diameters)
 
 
 def _directions(state: State) -> Rule:

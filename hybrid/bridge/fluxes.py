@@ -20,7 +20,7 @@ class Fluxes:
         domain = nodes.domain
         self.nodes, self._work = nodes, fem.Function(space)
         self._to_cells = _to_reference_cells(space, len(self._work.x.array))
-        table = space.element.basix_element.tabulate(1, nodes.reference)
+        table = nodes.basis(space)
         self._values = table[0].transpose(1, 2, 0).copy()  # (dofs, component, node)
         self._divergence = np.einsum("anda->dn", table[1:])
         self._scale = 1 / np.linalg.det(domain.jacobians)[:, None]
@@ -62,7 +62,7 @@ class Fluxes:
 
 
 def _to_reference_cells(space: fem.FunctionSpace, size: int) -> sparse.csr_array:
-    """From a function's dofs to each cell's coefficients in the reference basis, whose facets may be turned."""
+    """From a function's dofs to its coefficients in each reference cell, whose facets may be turned."""
     topology, dofs = space.mesh.topology, space.dofmap.list
     topology.create_entity_permutations()
     codes, code_of_cell = np.unique(topology.get_cell_permutation_info(), return_inverse=True)

@@ -31,7 +31,7 @@ def kink_allowance(enclosure: Enclosure) -> float:
     trial = Trial.of(state, check.nodes, worst.function)
     first = abs(worst.size)
     again = abs(check.nodes.integral(trial.paired(check.terms.flux, check.terms.source - check.terms.strong)))
-    # A kink of size k, under a quadrature error of size `first`, shows as about k²/`first` on the better rule.
+    # A kink of size k, under a quadrature error `first`, shows as about k²/`first` on the better rule.
     allowance = 2 * max(again, (first * again) ** 0.5)
     if allowance < 1e3 * enclosure.rounding:
         return 0.0

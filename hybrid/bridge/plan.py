@@ -21,13 +21,12 @@ class Plan:
     tail: float  # the share of the residual's terms that may lie outside the mesh
     slack: float  # refinement stops at upper/lower = 1 + slack
     max_cells: int
-    max_meshes: int
 
 
 _BY_MESH_DIM = {
-    1: Plan(5, (19, 31), growth=0.1, bulk=1e-30, tail=1e-15, slack=0.02, max_cells=4000, max_meshes=16),
-    2: Plan(4, (12, 17), growth=0.2, bulk=1e-6, tail=1e-11, slack=0.1, max_cells=30_000, max_meshes=8),
-    3: Plan(3, (7, 9), growth=0.22, bulk=0.1, tail=1e-8, slack=0.4, max_cells=30_000, max_meshes=4),
+    1: Plan(5, (19, 31), growth=0.1, bulk=1e-30, tail=1e-15, slack=0.02, max_cells=4000),
+    2: Plan(4, (12, 17), growth=0.2, bulk=1e-6, tail=1e-11, slack=0.1, max_cells=30_000),
+    3: Plan(3, (7, 9), growth=0.22, bulk=0.1, tail=1e-8, slack=0.4, max_cells=30_000),
 }
 _EFFORT = {"low": 1 / 3, "default": 1.0, "high": 3.0}
 _RANGE = 8.0  # in the user's units, of the norm's own Green function exp(−r)

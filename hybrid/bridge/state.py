@@ -1,7 +1,7 @@
 """A solution in its own units, and the terms of its residual at any points.
 
-With x = center + length · y and u = height · w, the residual is R(φ) = ∫ F·∇φ + fφ dy. The norm of W^{1,p} in the
-user's units becomes the L^p norm of (∇φ, length · φ), and its dual the L^p′ norm of (F, f / length).
+With x = center + length · y and u = height · w, the residual is R(φ) = ∫ F·∇φ + fφ dy. The norm of W^{1,p}
+in the user's units is the L^p norm of (∇φ, length · φ), and its dual the L^p′ norm of (F, f / length).
 """
 
 from dataclasses import dataclass

@@ -48,7 +48,7 @@ def fitted_flux(
 def balancing_flux(assembly: Nodes, fluxes: fem.FunctionSpace, excess: Array) -> Array:
     """A small lowest-order field whose divergence has nearly the integral `excess` over each cell.
 
-    It minimises the dual norm of the field and of what is left, with a lumped mass: a diffusion between cells.
+    It minimises the field and what is left together. With a lumped mass, that is a diffusion between cells.
     """
     domain = assembly.domain
     cells = fem.functionspace(domain.mesh, ("DG", 0))
@@ -60,7 +60,7 @@ def balancing_flux(assembly: Nodes, fluxes: fem.FunctionSpace, excess: Array) ->
             assembled_matrix(compiled(dot(sigma, tau) * domain.weight * dx), fluxes, fixed)
         )
         with destroying(mass.getDiagonal()) as diagonal:
-            conductance = 1 / diagonal.array
+            conductance = 1 / np.asarray(diagonal.array, dtype=float)
         conductance[fixed[fixed < len(conductance)]] = 0
         divergence = stack.enter_context(destroying(petsc.assemble_matrix(outflow)))
         divergence.assemble()

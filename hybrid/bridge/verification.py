@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import math
 import time
 from dataclasses import dataclass, field
 from typing import Any
@@ -62,13 +63,18 @@ def verify(
         )
         return Verification(ranks=ranks.size, seconds=seconds(), notes=(note,))
     bounds = enclose(state, plan_for(state, accuracy), ranks)
+    if not math.isfinite(bounds.lower):
+        return Verification(ranks=ranks.size, seconds=seconds(), notes=bounds.notes)
     log.info("Estimating the error")
     estimate = estimate_error(bounds.enclosure)
-    unit = state.residual_unit
+    lower, upper, strong = (
+        float(bound * state.residual_unit) if math.isfinite(bound) else None
+        for bound in (bounds.lower, bounds.upper, bounds.strong)
+    )
     return Verification(
-        residual_lower=float(bounds.lower * unit),
-        residual_upper=float(bounds.upper * unit),
-        residual_strong=None if bounds.strong is None else float(bounds.strong * unit),
+        residual_lower=lower,
+        residual_upper=upper,
+        residual_strong=strong,
         error_l2=estimate.relative_l2,
         dofs=dof_count(bounds.enclosure.space.functions),
         fields=gathered_fields(bounds.enclosure, estimate.values),

@@ -6,6 +6,7 @@ left to the garbage collector, the ranks would free it at different times.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 from dolfinx import fem, la
@@ -62,7 +63,8 @@ def assembled_matrix(
 @contextmanager
 def as_vec(vector: Array, matrix: PETSc.Mat) -> Iterator[PETSc.Vec]:
     """A PETSc vector on the matrix's ranks that shares the array's memory."""
-    with destroying(PETSc.Vec().createWithArray(vector, (len(vector), None), comm=matrix.comm)) as vec:
+    empty: Any = PETSc.Vec()  # its type hints admit no NumPy array
+    with destroying(empty.createWithArray(vector, (len(vector), None), comm=matrix.comm)) as vec:
         yield vec
 
 

@@ -1,13 +1,14 @@
 """A mesh that stands for a part of R^N, in the state's own units."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import basix.ufl
 import numpy as np
 import ufl
-from dolfinx import fem
+from dolfinx import fem, graph
 from dolfinx import mesh as meshing
 from mpi4py import MPI
 from numpy.typing import NDArray
@@ -19,6 +20,7 @@ from hybrid.quadrature import sphere_area
 
 type Indices = NDArray[np.int32]
 
+_SMALL_SHARE = 50  # cells per rank
 _CELL_NAMES = {1: "interval", 2: "triangle", 3: "tetrahedron"}
 
 
@@ -42,7 +44,10 @@ class Domain:
         dim, mine = simplices.vertices.shape[1], slice(None if ranks.rank == 0 else 0)
         geometry = ufl.Mesh(basix.ufl.element("Lagrange", _CELL_NAMES[dim], 1, shape=(dim,)))
         communicator = ranks.communicator or MPI.COMM_SELF
-        mesh = meshing.create_mesh(communicator, simplices.cells[mine], geometry, simplices.vertices[mine])
+        partitioner = _partitioner(ranks.on_first(lambda: len(simplices.cells)), ranks)
+        mesh = meshing.create_mesh(
+            communicator, simplices.cells[mine], geometry, simplices.vertices[mine], partitioner
+        )
         return cls(mesh, center, length, radial)
 
     @classmethod
@@ -148,5 +153,18 @@ class Domain:
         topology.create_entities(1)
         topology.create_connectivity(dim, 1)
         edges = meshing.compute_incident_entities(topology, np.flatnonzero(marked).astype(np.int32), dim, 1)
-        partitioner = meshing.create_cell_partitioner(meshing.GhostMode.none, 2)
-        return replace(self, mesh=meshing.refine(self.mesh, edges, partitioner)[0])
+        return replace(
+            self, mesh=meshing.refine(self.mesh, edges, _partitioner(self.cell_count, self.ranks))[0]
+        )
+
+
+def _partitioner(cells: int, ranks: Ranks) -> Callable:
+    """A small mesh stays on the first rank: sharing it would not pay, and ParMETIS fails on a few cells."""
+
+    def to_first(_communicator: object, _parts: int, neighbours: Any, _ghosts: bool) -> Any:
+        return graph.adjacencylist(np.zeros((neighbours.num_nodes, 1), dtype=np.int32))._cpp_object
+
+    create: Any = meshing.create_cell_partitioner  # its type hints have one of its two signatures
+    if ranks.size > 1 and cells < _SMALL_SHARE * ranks.size:
+        return create(to_first, meshing.GhostMode.none, 2)
+    return create(meshing.GhostMode.none, 2)

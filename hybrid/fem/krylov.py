@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from petsc4py import PETSc
@@ -16,7 +16,12 @@ MAX_ITERATIONS = 1000
 
 _PREFIX = "hybrid_"
 # Sparse coarse grids: the defaults are meant for the plane and low degrees.
-_BOOMERAMG = {"coarsen_type": "HMIS", "interp_type": "ext+i", "P_max": 4, "strong_threshold": 0.5}
+_BOOMERAMG: dict[str, Any] = {
+    "coarsen_type": "HMIS",
+    "interp_type": "ext+i",
+    "P_max": 4,
+    "strong_threshold": 0.5,
+}
 
 
 @dataclass(frozen=True)
@@ -35,10 +40,10 @@ def preconditioner(matrix: PETSc.Mat, kind: Literal["amg", "jacobi"] = "amg") ->
         inverse.setOptionsPrefix(_PREFIX)
         options = PETSc.Options(f"{_PREFIX}pc_hypre_boomeramg_")  # petsc4py has no setters for these
         for name, value in _BOOMERAMG.items():
-            options[name] = value
+            options.setValue(name, value)
         inverse.setFromOptions()
         for name in _BOOMERAMG:
-            del options[name]
+            options.delValue(name)
         inverse.setUp()
         yield inverse
 
@@ -51,6 +56,7 @@ def solve(
     The tolerance is relative, in the norm that the preconditioner defines, so the grading does not affect it.
     """
     solution = np.zeros_like(rhs)
+    krylov: Any  # its type hints disagree with its own constants
     with (
         destroying(PETSc.KSP().create(matrix.comm)) as krylov,
         destroying(PETSc.PC().createPython(_Borrowed(inverse), matrix.comm)) as borrowed,
@@ -70,7 +76,7 @@ def solve(
 @contextmanager
 def matrix_free(apply: Callable[[Array], Array], diagonal: Array, ranks: Ranks) -> Iterator[PETSc.Mat]:
     """An operator that is never assembled, with as much as the Jacobi preconditioner needs of it."""
-    sizes = (len(diagonal), None)
+    sizes = (len(diagonal), PETSc.DETERMINE)
     shell = PETSc.Mat().createPython((sizes, sizes), _Product(apply, diagonal), ranks.communicator)
     with destroying(shell):
         yield shell
@@ -86,6 +92,7 @@ class Bordered:
     def __init__(self, matrix: PETSc.Mat, inverse: PETSc.PC, border: Array) -> None:
         self._matrix, self._inverse, self._border = matrix, inverse, border
         self._ranks = Ranks(matrix.comm.tompi4py())
+        self._sizes = ((border.shape[1], PETSc.DETERMINE),) * 2
         lifted = np.zeros_like(border)
         for row, result in zip(border, lifted, strict=True):
             with as_vec(row, matrix) as given, as_vec(result, matrix) as unknown:
@@ -99,7 +106,7 @@ class Bordered:
         particular = values @ self._lift
         rest = rhs - times(matrix, particular)
         rest -= total(self._lift @ rest) @ self._border
-        shell = PETSc.Mat().createPython(matrix.getSizes(), _Product(self._projected), matrix.comm)
+        shell = PETSc.Mat().createPython(self._sizes, _Product(self._projected), matrix.comm)
         with destroying(shell):
             free = solve(shell, self._inverse, rest, tolerance, "minres")
         solution = particular + free.vector - total(self._border @ free.vector) @ self._lift
@@ -121,10 +128,10 @@ class _Product:
     diagonal: Array | None = None
 
     def getDiagonal(self, _matrix: PETSc.Mat, result: PETSc.Vec) -> None:
-        result.array[:] = self.diagonal
+        result.array[:] = np.asarray(self.diagonal)
 
     def mult(self, _matrix: PETSc.Mat, given: PETSc.Vec, result: PETSc.Vec) -> None:
-        result.array[:] = self.apply(given.array_r)
+        result.array[:] = self.apply(np.asarray(given.array_r, dtype=float))
 
 
 @dataclass

@@ -44,7 +44,9 @@ class Nodes:
     def fitted(self, values: Array, degree: int, reference: Array) -> Array:
         """Each cell's nearest polynomial to scalar data, at other points of the reference cell."""
         kind, cell = basix.PolynomialType.legendre, self.domain.mesh.basix_cell()
-        here, there = (basix.tabulate_polynomials(kind, cell, degree, x) for x in (self.reference, reference))
+        here, there = (
+            np.asarray(basix.tabulate_polynomials(kind, cell, degree, x)) for x in (self.reference, reference)
+        )
         return (values * self._reference_weights) @ here.T @ there
 
     def coefficient(self, values: Array) -> fem.Function:
@@ -61,10 +63,14 @@ class Nodes:
         dofmap = coefficient.function_space.dofmap
         coefficient.x.array.reshape(-1, dofmap.bs)[dofmap.list.ravel()] = values.reshape(-1, dofmap.bs)
 
+    def basis(self, space: fem.FunctionSpace) -> Array:
+        """The reference basis at the nodes: (value or first derivative, node, dof, component)."""
+        return np.asarray(space.element.basix_element.tabulate(1, self.reference))
+
     def sample(self, function: fem.Function) -> tuple[Array, Array]:
         """Values and gradients of a Lagrange function."""
         space = function.function_space
-        table = space.element.basix_element.tabulate(1, self.reference)[..., 0]
+        table = self.basis(space)[..., 0]
         local = function.x.array[space.dofmap.list]
         slopes = np.tensordot(local, table[1:].T, 1)
         return local @ table[0].T, slopes @ np.linalg.inv(self.domain.jacobians)

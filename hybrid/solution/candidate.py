@@ -86,8 +86,8 @@ def _checked_integrals(problem: Problem, profile: FunctionProfile) -> tuple[Inte
         last = now
     if change > _UNUSABLE:
         raise NotConverged(
-            f"The candidate's integrals still change by {change:.0%} on the finest rule: it has singularities, "
-            "or narrow parts far from one another. Only a function around one centre can be judged."
+            f"The candidate's integrals still change by {change:.0%} on the finest rule: it is singular "
+            "or has narrow parts far from one another. Make it smoother."
         )
     return integrals, rule, change
 

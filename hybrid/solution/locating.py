@@ -21,8 +21,10 @@ _NO_DECAY = (
 
 def located(profile: FunctionProfile, p: float, landscape: Landscape, hint: Array | None) -> FunctionProfile:
     """The profile with the barycentre of |u|^p as its centre, and with its symmetry and support."""
-    profile = replace(profile, center=_summit(profile, landscape.landmarks if hint is None else hint[None]))
-    for _ in range(12):
+    sighted = _first_sighting(profile, landscape.landmarks if hint is None else hint[None])
+    profile = replace(profile, center=_summit(profile, sighted))
+    moved = np.inf
+    for _ in range(40):
         extent = decaying_extent(profile, p)
         rule = _survey_rule(extent, p)
         values = np.nan_to_num(profile.values(profile.center + rule.points)) / extent.heights.max()
@@ -30,8 +32,10 @@ def located(profile: FunctionProfile, p: float, landscape: Landscape, hint: Arra
         shift = density @ rule.points / density.sum()
         profile = replace(profile, center=profile.center + shift)
         blur = extent.core + np.linalg.norm(profile.center)
-        if np.linalg.norm(shift) < 1e-15 * blur:
+        before, moved = moved, float(np.linalg.norm(shift))
+        if moved < 1e-15 * blur or before / 2 < moved < 1e-3 * extent.core:
             break
+    _require_one_piece(profile, sighted, extent, p)
     profile = replace(profile, support=extent.radius_below(1e-150))
     for middle in (landscape.radial_center, profile.center):
         if middle is not None and np.linalg.norm(middle - profile.center) < 1e-6 * extent.core:
@@ -45,20 +49,36 @@ def located(profile: FunctionProfile, p: float, landscape: Landscape, hint: Arra
 def decaying_extent(profile: FunctionProfile, p: float) -> Extent:
     with np.errstate(over="ignore"):
         extent = Extent.of(profile)
-    if not extent.reach(p, 1e-6) < min(_FARTHEST * extent.core, extent.radii[-1]):
+    if not extent.reach(p, 1e-6) < _FARTHEST * extent.core:
         raise InputError(_NO_DECAY)
     return extent
 
 
-def _summit(profile: FunctionProfile, hints: Array) -> Array:
+def _require_one_piece(profile: FunctionProfile, sighted: Array, extent: Extent, p: float) -> None:
+    """A tail that rises outwards may lead to a second hump, which no rule around the centre would see."""
+    reach, offsets = extent.reach(p, 1e-20), sighted - profile.center
+    far = np.linalg.norm(offsets, axis=1) > reach
+    values, gradients = profile.sample(sighted[far])
+    rising = sighted[far][np.sign(values) * np.sum(gradients * offsets[far], axis=1) > 0]
+    if len(rising) == 0:
+        return
+    top = _summit(profile, rising, beyond=reach)
+    if abs(profile.values(top[None])[0]) > 1e-10 ** (1 / p) * extent.heights.max():
+        raise InputError(
+            f"The candidate has parts far from one another, at {profile.center} and {top}. "
+            "Only a function around one centre can be judged."
+        )
+
+
+def _summit(profile: FunctionProfile, points: Array, beyond: float = 0.0) -> Array:
     """A point near the largest |u|, found by looking around the best one so far at all distances."""
     dim = len(profile.center)
     axes = star(dim)
-    points = _first_sighting(profile, hints, axes)
     steps = (np.geomspace(1e-12, 1e4, 100)[:, None, None] * axes).reshape(-1, dim)
     height = 0.0
     for _ in range(200):
         heights = np.nan_to_num(np.abs(profile.values(points)), nan=0.0, posinf=np.inf)
+        heights[np.linalg.norm(points - profile.center, axis=1) < beyond] = 0
         best, last, height = points[np.argmax(heights)], height, heights.max()
         if height == np.inf:
             raise InputError(
@@ -70,9 +90,9 @@ def _summit(profile: FunctionProfile, hints: Array) -> Array:
     raise InputError(_NO_DECAY)
 
 
-def _first_sighting(profile: FunctionProfile, hints: Array, axes: Array) -> Array:
+def _first_sighting(profile: FunctionProfile, hints: Array) -> Array:
     """Points at some of which u has not underflowed, from ever denser clouds."""
-    rng = np.random.default_rng(0)
+    rng, axes = np.random.default_rng(0), star(len(profile.center))
     on_axes = (np.geomspace(1e-3, 1e4, 1000)[:, None, None] * axes).reshape(-1, axes.shape[1])
     for count in (2**14, 2**17, 2**21):
         directions = rng.normal(size=(count // len(axes) * 6, axes.shape[1]))
@@ -91,7 +111,9 @@ def _first_sighting(profile: FunctionProfile, hints: Array, axes: Array) -> Arra
 def _survey_rule(extent: Extent, p: float) -> Rule:
     reach = min(extent.reach(p, 1e-16), _FARTHEST * extent.core)
     if extent.dim > 3:
-        return sobol_lines(extent.dim, extent.core, reach, 512, 32, np.random.default_rng(0))
+        half = sobol_lines(extent.dim, extent.core, reach, 256, 32, np.random.default_rng(0))
+        # Mirrored, so that the barycentre of a symmetric function is exact.
+        return Rule(np.vstack([half.points, -half.points]), np.tile(half.weights / 2, 2))
     directions = sphere(extent.dim, 29 if extent.dim == 3 else 255)
     return shells(
         *gauss_panels(graded_edges(extent.core, reach, 16 if extent.dim > 1 else 512), 6), directions

@@ -1,0 +1,99 @@
+"""The residual bounds against exact norms, and the error estimate against true errors.
+
+python benchmarks/bounds.py [exact] [perturbed] [radial] [space]
+"""
+
+import argparse
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import hybrid
+from hybrid import Solution
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from exact_residuals import bell, distance, free_gaussian, kinked_soliton, on_full_mesh, perturbed, tent
+from references import ROWS, problem_of
+
+type Case = tuple[str, Solution, float | None, float | None]  # name, solution, exact norm, true error
+
+
+def exact() -> Iterator[Case]:
+    """Off-centre candidates whose dual norm is known."""
+    for width in (0.01, 1, 100):
+        found, norm = free_gaussian(width, center=0.7 * width)
+        yield f"Gaussian, width {width}", found, norm, None
+        yield f"Gaussian, width {width}, ball", on_full_mesh(found), norm, None
+    for dim, p, q in ((3, 1.5, 2.6), (3, 3, 7), (2, 2, 4), (8, 2, 2.6)):
+        problem, function, norm = bell(dim, p, q, excess=1e-3, center=2.0)
+        found = hybrid.candidate(problem, function)
+        yield f"bell, N = {dim}, p = {p}", found, norm, None
+        if dim <= 3:
+            yield f"bell, N = {dim}, p = {p}, ball", on_full_mesh(found), norm, None
+    for name, (found, norm) in (("kinked soliton", kinked_soliton(1e-3)), ("tent", tent())):
+        yield name, found, norm, None
+        yield f"{name}, ball", on_full_mesh(found), norm, None
+
+
+def perturbations() -> Iterator[Case]:
+    """Exact solutions with an error added."""
+    for p, q in ((2, 4), (1.5, 2.6), (3, 7)):
+        problem, solution, _ = bell(3, p, q, given="mass")
+        for radial in (True, False):
+            for size in (1e-2, 1e-4, 1e-6):
+                found, error = perturbed(problem, solution, size, radial)
+                yield f"p = {p}, error {size:.0e}{'' if radial else ', ball'}", found, None, error
+
+
+def radial_networks() -> Iterator[Case]:
+    names = ("free cubic", "bump", "well", "q = 5", "eight dimensions", "p = 1.5", "p = 3", "trap, stable")
+    problems = {name: problem_of(name) for name in names}
+    for factor in (0.1, 10):
+        problems[f"free cubic, mass × {factor}"] = problem_of(
+            "free cubic", mass=factor * ROWS["free cubic"]["mass"]
+        )
+    for name, problem in problems.items():
+        network, truth = (hybrid.solve(problem, method=method) for method in ("ritz", "shooting"))
+        yield name, network, None, distance(network, truth)
+
+
+def networks_in_space() -> Iterator[Case]:
+    for name in ("anisotropic well", "anisotropic bump", "two wells", "two bumps"):
+        yield name, hybrid.solve(problem_of(name)), None, None
+    square = "((x - 1)^2 + (y + 2)^2 + z^2)"
+    for name, potential in (("well", f"-exp(-{square})"), ("bump", f"1 / (1 + {square})")):
+        problem = problem_of(name, potential=potential)
+        network = hybrid.solve(problem, symmetry="none")
+        yield f"{name}, moved", network, None, distance(network, hybrid.solve(problem, method="shooting"))
+    for p, q in ((1.7, 3.2), (2.5, 6)):
+        problem = problem_of("anisotropic well", "multiplier", p=p, q=q)
+        yield f"anisotropic well, p = {p}", hybrid.solve(problem), None, None
+
+
+TABLES = {"exact": exact, "perturbed": perturbations, "radial": radial_networks, "space": networks_in_space}
+COLUMNS = ("upper", "upper/lower", "lower/exact", "upper/exact", "error_l2", "over true", "dofs", "seconds")
+
+
+def print_table(cases: Iterator[Case]) -> None:
+    def over(figure: float | None, truth: float | None) -> str:
+        return f"{figure / truth:.4f}" if figure is not None and truth else ""
+
+    print(f"\n{'':32}" + "".join(f"{column:>13}" for column in COLUMNS))
+    for name, solution, norm, error in cases:
+        report = hybrid.verify(solution)
+        lower, upper, estimate = report.residual_lower, report.residual_upper, report.error_l2
+        row = [f"{upper:.2e}", over(upper, lower), over(lower, norm), over(upper, norm)]
+        row += [
+            f"{estimate:.1e}" if estimate else "",
+            over(estimate, error),
+            report.dofs,
+            f"{report.seconds:.1f}",
+        ]
+        print(f"{name:32}" + "".join(f"{cell:>13}" for cell in row), flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", nargs="*", choices=list(TABLES), help="all by default")
+    for table in parser.parse_args().tables or TABLES:
+        print_table(TABLES[table]())
