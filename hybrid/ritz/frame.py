@@ -18,6 +18,7 @@ from hybrid.solution import Extent, Profile
 # An early iterate's tail is trusted down to the first share of the mass; rules reach to the second.
 _TRUSTED_TAIL, _NEGLECTED_TAIL = 1e-4, 1e-17
 _NEGLECTED_SAMPLED_TAIL = 1e-9
+_FINEST = 0.01
 
 
 @dataclass(frozen=True)
@@ -59,12 +60,14 @@ class Frame:
     def rule(self, fineness: float, rng: np.random.Generator, stretch: float = 1.0) -> Rule:
         """A rule in the chart's units, out to `stretch` times its reach. The nodes per axis grow as `fineness`."""
         dim, reach = self.chart.dim, stretch * self.chart.reach
-        # Wide tails and flat-topped states need more radii.
-        radii = fineness * max(math.asinh(reach), 3.5) * max(1.0, 1 / (self.chart.p - 1)) ** 0.5
         if self.chart.radial:
-            edges = quadrature.graded_edges(0.25, reach, round(8 * radii), levels=8)
+            # Even in log r down to the finest scale of the network's units.
+            panels = round(4.5 * fineness * math.asinh(reach / _FINEST))
+            edges = quadrature.graded_edges(_FINEST, reach, panels, levels=6)
             edges = resolving_edges(self.problem.potential, self.center, self.length * edges) / self.length
             return quadrature.shells(*quadrature.gauss_panels(edges, 10), quadrature.one_direction(dim))
+        # Wide tails and flat-topped states need more radii.
+        radii = fineness * max(math.asinh(reach), 3.5) * max(1.0, 1 / (self.chart.p - 1)) ** 0.5
         if self.is_sampled:
             lines = 2 ** round(9 + 4 * math.log2(fineness))
             return quadrature.sobol_lines(dim, 1.0, reach, lines, round(2.4 * radii), rng)

@@ -33,10 +33,11 @@ def widened(network: Network, width: int, rule: Rule, need: Array, rng: np.rando
     """Add random units up to `width`. Each has its steepest part at a node, drawn with probability ∝ `need`."""
     chart, count = network.chart, width - network.width
     if chart.radial:
-        # The energy hardly sees the tail, nor the peak in high dimensions, but users look at both.
-        lengths = rule.weights / rule.points[:, 0] ** (chart.dim - 1)
-        along_ray = need * np.sqrt(lengths / rule.weights)
-        need = 2 * need / need.sum() + along_ray / along_ray.sum() + lengths / lengths.sum()
+        # The energy hardly sees the tail, nor the core in high dimensions, but users look at both.
+        radii = rule.points[:, 0]
+        tail = rule.weights / radii ** (chart.dim - 1)
+        core = tail / (1 + radii) ** 2
+        need = 3 * need / need.sum() + tail / tail.sum() + (chart.dim > 3) * 1.5 * core / core.sum()
     cumulative = np.cumsum(need)
     strata = (np.arange(count) + rng.random(count)) / count
     anchors = rule.points[np.searchsorted(cumulative, strata * cumulative[-1]), : chart.axes]
@@ -52,7 +53,9 @@ def _slopes(chart: Chart, width: int, by_log_radius: Array, rng: np.random.Gener
     if chart.radial:
         # Each unit switches over a share of its own radius, so that those near the origin can resolve a cusp.
         sharpness = (1 + width / 12) ** rng.random(count)
-        return np.minimum(sharpness / by_log_radius.clip(min=1e-300), width**2 / 16)[:, None]
+        # In high dimensions the energy cannot see the peak, which only smooth units then get right.
+        steepest = width**2 / 16 if chart.dim <= 3 else width / 4
+        return np.minimum(sharpness / by_log_radius.clip(min=1e-300), steepest)[:, None]
     slopes = 0.26 * width ** (0.5 / chart.dim) * rng.normal(size=(count, chart.inputs))
     slopes[:, -1] *= 2  # most of the variation is radial
     return slopes

@@ -40,12 +40,19 @@ class Judgement:
     def residual(self) -> float:
         return self.diagnostics["residual_weighted"]
 
-    def is_no_worse_than(self, other: "Judgement") -> bool:
-        excess = (_objective(self.integrals) - _objective(other.integrals)) / self.integrals.kinetic
+    @property
+    def is_hopeless(self) -> bool:
+        """Whether no wider network could mend it: training has exploited its rule, or cannot see the potential."""
         return (
-            self.residual < 3 * other.residual
-            and excess < 1e-12 + self.noise + other.diagnostics["quadrature_gap"]
+            not self.diagnostics["quadrature_gap"] < 0.03
+            or self.diagnostics.get("unseen_potential", 0.0) > 1e-3
         )
+
+    def is_no_worse_than(self, other: "Judgement") -> bool:
+        """The objective is a minimum, so the lower one is the better, as far as the rules can tell."""
+        excess = (_objective(self.integrals) - _objective(other.integrals)) / self.integrals.kinetic
+        blur = 1e-12 + 2 * other.noise + other.diagnostics["quadrature_gap"]
+        return self.complaint() is None and self.residual < 3 * other.residual and excess < blur
 
     def complaint(self) -> str | None:
         """Why the result cannot be vouched for, if so."""
@@ -63,6 +70,7 @@ class Judge:
     rng: np.random.Generator
     ranks: Ranks
 
+    @np.errstate(all="ignore")  # a network that overflows fails every comparison
     def __call__(
         self,
         frame: Frame,

@@ -15,8 +15,7 @@ from hybrid.ritz.network import Evaluation
 from hybrid.ritz.nodes import Nodes
 from hybrid.ritz.profile import NetworkProfile, relative_p_laplacian
 
-_STEPS = 4
-_RIDGE = 1e-13  # relative to the Jacobian's norm
+_STEPS = 8
 
 
 def polished(problem: Problem, profile: NetworkProfile, multiplier: float, nodes: Nodes) -> NetworkProfile:
@@ -27,17 +26,15 @@ def polished(problem: Problem, profile: NetworkProfile, multiplier: float, nodes
         potential = length**p * problem.potential.tensor(points + points.new_tensor(profile.center)).detach()
     evaluation = Evaluation.at(profile.network, profile.network.chart.features(nodes.points))
     row_weights = _row_weights(nodes, evaluation, p)
-    # The residual alone would admit the growing solution of the tail's equation, so the far tail is held still.
-    far = torch.linalg.vector_norm(nodes.points, dim=1) > 0.8 * profile.network.chart.reach
-    held = evaluation.value_jacobian()[far] - nodes.total(row_weights**2 @ evaluation.value_jacobian()) / (
-        1 + profile.radial
-    )
-    anchors = torch.nn.functional.pad(row_weights[far, None] * held, (0, 2))
+    distance = torch.linalg.vector_norm(nodes.points, dim=1) / profile.network.chart.reach
+    outer = distance > 0.2
     log_amplitude, level = profile.log_amplitude, multiplier * length**p
     best, smallest = profile, math.inf
     for step in range(_STEPS + 1):
         density = nodes.weights * torch.exp(p * evaluation.value)
         norm = float(nodes.total(density.sum()))
+        if not 1e-200 < norm < 1e200:
+            break  # the start was too far from a solution
         if problem.mass is not None:
             log_amplitude = math.log(problem.mass) - (math.log(norm) + dim * math.log(length)) / p
         attraction = torch.exp((q - p) * (log_amplitude + evaluation.value) + p * math.log(length))
@@ -45,7 +42,7 @@ def polished(problem: Problem, profile: NetworkProfile, multiplier: float, nodes
         size, previous = float(nodes.total((row_weights * residual).square().sum())), smallest
         if size < smallest:
             best, smallest = replace(profile, network=evaluation.network, log_amplitude=log_amplitude), size
-        if step == _STEPS or not size < previous / 4:
+        if step == _STEPS or not (size < previous / 4 or size > 4 * previous):
             break
 
         # The last unknown is the multiplier at a given mass, and the amplitude at a given multiplier.
@@ -54,11 +51,17 @@ def polished(problem: Problem, profile: NetworkProfile, multiplier: float, nodes
         if problem.mass is not None:
             values -= nodes.total(density @ values) / norm
             last = -torch.ones_like(last)
+        # The residual alone would admit the growing solution of the tail's equation, so the far tail is held
+        # still; and the step in log u is damped where the rows weigh nothing.
+        holding = (row_weights * (distance > 0.8))[outer] + 1e-4 * math.sqrt(size)
+        anchors = torch.nn.functional.pad(holding[:, None] * values[outer], (0, 2))
         jacobian = values.mul_(-(q - p) * attraction[:, None]).sub_(
             _p_laplacian_jacobian(evaluation, nodes.points, p)
         )
         rows = torch.column_stack([jacobian, last, -residual]).mul_(row_weights[:, None])
-        change = _least_squares(torch.cat([rows, anchors]), nodes)
+        change = _least_squares(
+            torch.cat([rows, anchors]), min(max(1e-7 * math.sqrt(size), 1e-13), 1e-10), nodes
+        )
         evaluation = evaluation.with_weights(evaluation.network.weights + change[:-1])
         if problem.mass is None:
             log_amplitude += float(change[-1])
@@ -85,11 +88,11 @@ def _p_laplacian_jacobian(evaluation: Evaluation, points: Tensor, p: float) -> T
     return rows.mul_((p - 1) * slope ** (p - 2))
 
 
-def _least_squares(augmented: Tensor, nodes: Nodes) -> Tensor:
-    """The ridge solution for the rows (Jacobian, right-hand side) of all ranks."""
+def _least_squares(augmented: Tensor, damping: float, nodes: Nodes) -> Tensor:
+    """The ridge solution for the rows (Jacobian, right-hand side) of all ranks; `damping` is relative."""
     triangles = nodes.ranks.gather(torch.linalg.qr(augmented, mode="r").R.cpu())
     stacked = torch.cat(triangles).to(augmented.device)
     unknowns = stacked.shape[1] - 1
-    ridge = _RIDGE * stacked[:, :-1].norm() * torch.eye(unknowns, unknowns + 1).to(stacked)
+    ridge = damping * stacked[:, :-1].norm() * torch.eye(unknowns, unknowns + 1).to(stacked)
     triangle = torch.linalg.qr(torch.cat([stacked, ridge]), mode="r").R[:unknowns]
     return nodes.agreed(torch.linalg.solve_triangular(triangle[:, :-1], triangle[:, -1:], upper=True)[:, 0])

@@ -85,33 +85,35 @@ class Training:
         plan, judge = plan_for(fit.frame, self.accuracy), Judge(self.rng, self.ranks)
         judgement = judge(fit.frame, fit.profile, fit.rule, plan.settling.fineness)
         for stage in plan.stages:
-            fit, coarser = self._widen(fit, stage, max(1e-3 * plan.goal**2, 2e-15)), judgement
-            judgement = judge(fit.frame, fit.profile, fit.rule, stage.fineness, coarser)
+            wider = self._widen(fit, stage, max(1e-3 * plan.goal**2, 2e-15))
+            verdict = judge(wider.frame, wider.profile, wider.rule, stage.fineness, judgement)
             log.info(
                 "%d units, %d nodes: energy %.10g, residual %.1e",
-                *(stage.width, len(fit.rule), judgement.integrals.energy, judgement.residual),
+                *(stage.width, len(wider.rule), verdict.integrals.energy, verdict.residual),
             )
-            # Where p ≠ 2 or V is rough, the residual can stay large while the energy has settled.
-            settled = (
-                stage != plan.stages[0] and judgement.diagnostics["refinement_change"] <= 3 * plan.goal**2
-            )
-            if judgement.complaint() is None and (judgement.residual <= plan.goal or settled):
+            is_first = stage == plan.stages[0]
+            if not is_first and judgement.complaint() is None and not verdict.is_no_worse_than(judgement):
                 break
-        if plan.polish:
+            fit, coarser, judgement, fineness = wider, judgement, verdict, stage.fineness
+            # Where p ≠ 2 or V is rough, the residual can stay large while the energy has settled.
+            settled = not is_first and verdict.diagnostics["refinement_change"] <= 3 * plan.goal**2
+            if verdict.is_hopeless or (
+                verdict.complaint() is None and (verdict.residual <= plan.goal or settled)
+            ):
+                break
+        if plan.polish and judgement.complaint() is None:
             profile = polished(fit.frame.problem, fit.profile, fit.multiplier, fit.energy.nodes)
-            rival = judge(fit.frame, profile, fit.rule, stage.fineness, coarser)
+            rival = judge(fit.frame, profile, fit.rule, fineness, coarser)
             log.info(
                 "Gauss–Newton on the residual: energy %.10g, residual %.1e",
                 rival.integrals.energy,
                 rival.residual,
             )
             # Where V is rough, the smallest residual is not the smallest error.
-            if rival.complaint() is None and rival.is_no_worse_than(judgement):
+            if rival.is_no_worse_than(judgement):
                 judgement = rival
         if fit.frame.is_sampled:
-            judgement = judge(
-                fit.frame, judgement.profile, fit.rule, stage.fineness, coarser, plan.replicates
-            )
+            judgement = judge(fit.frame, judgement.profile, fit.rule, fineness, coarser, plan.replicates)
         return fit, judgement
 
     def train(
