@@ -29,6 +29,7 @@ class Solver(NamedTuple):
 
 SOLVERS: dict[Method, Solver] = {
     "ritz": Solver("hybrid.ritz:solve", uses_device=True),
+    "fem": Solver("hybrid.fem:solve", uses_mesh=True),
     "shooting": Solver("hybrid.classical:shoot"),
 }
 
@@ -93,7 +94,7 @@ def verify(
             "hybrid.load reads one from a folder, and hybrid.candidate makes one of a function."
         )
     settings = Settings.from_keywords(accuracy=accuracy, mesh=mesh)
-    require_verifiable(settings.mesh)
+    require_finite_elements(settings.mesh)
     ranks = _ranks(comm)
     from hybrid import bridge
 
@@ -101,13 +102,13 @@ def verify(
         return bridge.verify(solution, accuracy=settings.accuracy, mesh=settings.mesh, ranks=ranks)
 
 
-def require_verifiable(mesh: str | None) -> None:
-    """Refuse now what would stop a verification later, without loading DOLFINx."""
+def require_finite_elements(mesh: str | None = None) -> None:
+    """Refuse now what would stop the finite elements later, without loading DOLFINx."""
     needed = {"dolfinx": "fenics-dolfinx", "slepc4py": "slepc4py", "gmsh": "python-gmsh"}
     missing = [package for module, package in needed.items() if importlib.util.find_spec(module) is None]
     if missing:
         raise InputError(
-            "Verification needs DOLFINx, SLEPc and gmsh. Use the environment of environment.yml, "
+            "Finite elements and verification need DOLFINx, SLEPc and gmsh. Use the environment of environment.yml, "
             f"or install what is missing: conda install -c conda-forge {' '.join(missing)}"
         )
     _require_mesh_file(mesh)
@@ -137,7 +138,8 @@ def _require_consistent(problem: Problem, settings: Settings) -> None:
         raise InputError(
             f"The method {settings.method} runs on the CPU, not on {settings.device!r}. Leave the device out."
         )
-    _require_mesh_file(settings.mesh)
+    if solver.uses_mesh:
+        require_finite_elements(settings.mesh)
 
 
 def _require_one_question(problem: Problem, settings: Settings, ranks: Ranks) -> None:

@@ -10,13 +10,19 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 from hybrid import __version__
-from hybrid.cli import export, plot, solve, verify
+from hybrid.cli import export, mesh, plot, solve, verify
 from hybrid.cli.output import Outcome, progress_shown, stdout_reserved
 from hybrid.errors import HybridError, InputError
 from hybrid.parallel import ALONE, Ranks, world
 
 # Every rank calls the function, which returns an Outcome. Its module imports nothing heavy at the top.
-COMMANDS: tuple[Callable[..., Outcome], ...] = (solve.solve, verify.verify, plot.plot, export.export)
+COMMANDS: tuple[Callable[..., Outcome], ...] = (
+    solve.solve,
+    verify.verify,
+    mesh.mesh,
+    plot.plot,
+    export.export,
+)
 
 _INTERRUPTED = 130
 

@@ -38,7 +38,7 @@ def deliver(
     def work() -> list[str]:
         files = make()
         if into:
-            _write(into, files, overwrite)
+            write_files(into, files, overwrite)
         elif files:
             storage.attach(solution, folder, files)
         return [str((into or folder) / name) for name in files]
@@ -47,7 +47,7 @@ def deliver(
     return Outcome({"files": written}, [Section("Written", sentences=written)] if written else [], as_json)
 
 
-def _write(folder: Path, files: Mapping[str, bytes], overwrite: bool) -> None:
+def write_files(folder: Path, files: Mapping[str, bytes], overwrite: bool) -> None:
     try:
         for name, data in files.items():
             file = folder / name

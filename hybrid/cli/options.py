@@ -21,6 +21,10 @@ def number(text: str, subject: str = "The value") -> int | float:
         raise InputError(f"{subject} is {text!r}, which is not a number. {hint}") from None
 
 
+def coordinates(text: str) -> list[float]:
+    return [number(part, "A coordinate of --center") for part in text.strip("()[] ").split(",")]
+
+
 def _converted(_: type, tokens: Sequence[Token]) -> int | float:
     return number(tokens[0].value)
 
@@ -82,8 +86,7 @@ class SolverOptions:
     def changes(self) -> dict[str, Any]:
         changes = _given(vars(self))
         if self.center is not None:
-            coordinates = self.center.strip("()[] ").split(",")
-            changes["center"] = [number(text, "A coordinate of --center") for text in coordinates]
+            changes["center"] = coordinates(self.center)
         return changes
 
 

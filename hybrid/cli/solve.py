@@ -52,7 +52,7 @@ def solve(
         if verify:
             if not api.SOLVERS[settings.method].uses_mesh:
                 mesh, settings = settings.mesh, dataclasses.replace(settings, mesh=None)
-            api.require_verifiable(mesh)
+            api.require_finite_elements(mesh)
         if out and ranks.rank == 0:
             extras = (storage.REPORT, storage.PICTURE)
             storage.require_room(out, asked, settings, overwrite=overwrite, attachments=extras)

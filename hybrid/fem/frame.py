@@ -12,6 +12,7 @@ from hybrid.errors import NotConverged
 from hybrid.fem.ball import Simplices, ball, marched_edges
 from hybrid.fem.domain import Domain
 from hybrid.fem.guess import Guess
+from hybrid.fem.profile import MeshProfile
 from hybrid.parallel import Ranks
 from hybrid.problem import Problem
 from hybrid.problem.resolution import resolving_edges
@@ -83,6 +84,12 @@ class Frame:
             return Domain.ray(edges, self.center, self.core, ranks)
         unit = ranks.on_first(lambda: graded_ball(problem.dim, radius, bulk, growth))
         return Domain.of(Simplices(unit.vertices @ self.stretch, unit.cells), self.center, self.core, ranks)
+
+
+def own_domain(profile: MeshProfile, ranks: Ranks) -> Domain:
+    """The profile's own cells, shared out among these ranks."""
+    cells = Simplices(profile.vertices, profile.cells)
+    return Domain.of(cells, profile.origin, profile.length, ranks, profile.radial)
 
 
 @lru_cache(maxsize=8)

@@ -10,7 +10,6 @@ from hybrid.arrays import Array
 from hybrid.fem.equation import potential_at, squares
 from hybrid.fem.locator import neighbours
 from hybrid.fem.nodes import Nodes
-from hybrid.fem.profile import MeshProfile
 from hybrid.fem.stage import Stage
 from hybrid.problem.landscape import survey
 from hybrid.quadrature import Rule, sphere_area
@@ -42,19 +41,23 @@ class Judgement:
         detail, gaps = _finest_detail(fine) / kinetic, _quadrature_gaps(fine) / kinetic
         detail_sum, gap_sum, gap_squares = ranks.sum(np.array([detail.sum(), gaps.sum(), gaps @ gaps]))
         unseen = _unseen(fine) / kinetic
-        scale = equation.height * nodes.domain.length ** (nodes.domain.dim / equation.p - 1)
         figures = {
             # The detail cannot cancel by accident, as the difference of two energies can.
             "refinement_change": max(_change(coarse, fine), detail_sum),
             "quadrature_gap": max(abs(gap_sum), math.sqrt(gap_squares)),
             "unseen_potential": unseen,
-            "truncation": boundary_term(fine.profile, equation.p, scale) / kinetic,
+            "truncation": _truncation(fine),
             "newton_distance": fine.distance,
             "translation_gain": _translation_gain(fine),
             "negative_part": nodes.integral((-state.values).clip(0) ** equation.p) / state.sums.norm,
         }
         blame = detail + np.abs(gaps) + unseen * _near_landmarks(fine) / 20
         return cls({name: float(figure) for name, figure in figures.items()}, blame)
+
+    @property
+    def error(self) -> float:
+        """The largest of the figures that a finer mesh would lower."""
+        return max(self.figures[name] for name in _CURED_BY_REFINING)
 
     def wants_refining(self, goal: float) -> bool:
         return any(self.figures[name] > min(goal, LIMITS[name][0]) for name in _CURED_BY_REFINING)
@@ -66,12 +69,14 @@ class Judgement:
         return None
 
 
-def boundary_term(profile: MeshProfile, p: float, scale: float) -> float:
-    """∫ |∇u / scale|^p |x − center| over the mesh's boundary.
+def _truncation(fine: Stage) -> float:
+    """What the energy would lose on all of R^N.
 
-    By Hadamard's formula it is the rate at which the energy falls as the mesh is dilated, up to (p − 1)/p.
+    By Hadamard's formula, a dilation of the mesh lowers the action at a rate below ∫|∇u|^p |x − center| over the
+    boundary. That rate dies out within a decay length, but the mass of a given λ feels all of it.
     """
-    dim, length = len(profile.center), profile.length
+    equation, profile, state = fine.equation, fine.profile, fine.state
+    p, dim, length = equation.p, len(profile.center), profile.length
     if profile.radial:
         radius = profile.vertices.max() * (1 - 1e-12)
         points, areas = radius * np.eye(1, dim), sphere_area(dim) * radius ** (dim - 1)
@@ -83,9 +88,14 @@ def boundary_term(profile: MeshProfile, p: float, scale: float) -> float:
         sides = facets[:, 1:] - facets[:, :1]
         areas = np.sqrt(np.linalg.det(sides @ sides.transpose(0, 2, 1))) / math.factorial(dim - 1)
         points = facets.mean(axis=1) * (1 - 1e-6) + 1e-6 * corners[~on_facet]
-    slopes = profile.sample(profile.origin + length * points)[1] * (length ** (dim / p) / scale)
-    arms = np.linalg.norm(points - (profile.center - profile.origin) / length, axis=1)
-    return float(np.sum(areas * arms * squares(slopes) ** (p / 2)))
+    places = profile.origin + length * points
+    slopes = profile.sample(places)[1] * (length / equation.height)
+    arms = np.linalg.norm(places - profile.center, axis=1) / length
+    rates = areas * arms * squares(slopes) ** (p / 2) / state.sums.kinetic
+    if equation.norm is None:
+        return float(rates.sum()) / 2 * max(1, abs(state.multiplier) * state.sums.norm / state.sums.kinetic)
+    barrier = np.nan_to_num(equation.problem.potential.unchecked(places) * length**p) - state.multiplier
+    return float(np.sum(rates / (2 + arms * (barrier.clip(0, 1e100) / (p - 1)) ** (1 / p))))
 
 
 def _change(coarse: Stage, fine: Stage) -> float:

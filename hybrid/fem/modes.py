@@ -12,10 +12,10 @@ _TRACKED = 4
 
 
 class Modes:
-    """`rotations` of the translations are known to be zero modes; `rounding` is that of V."""
+    """`rotations` of the translations are known to be zero modes."""
 
-    def __init__(self, sector: Sector, rotations: int, rounding: float) -> None:
-        self.sector, self._rotations, self._rounding = sector, rotations, rounding
+    def __init__(self, sector: Sector, rotations: int) -> None:
+        self.sector, self._rotations = sector, rotations
         # A translation's stiffness is lessened as the state gives way, which takes L₊⁻¹ on the other functions.
         for _ in range(4 if len(sector.translations) else 0):
             plus, moves, others = sector.reduced(sector.plus), sector.translations, self._others
@@ -75,7 +75,7 @@ class Modes:
         relaxed = rigid - coupling.T @ np.linalg.solve(plus[np.ix_(others, others)], coupling)
         stiffness, axes = np.linalg.eigh(relaxed)
         norms = sector.space.ranks.sum(np.sum(sector.mass[moves] * sector.basis[moves]))
-        flat = np.abs(stiffness) <= FLAT * np.abs(stiffness).max(initial=0) + self._rounding * norms
+        flat = np.abs(stiffness) <= FLAT * np.abs(stiffness).max(initial=0) + sector.rounding * norms
         flat[np.argsort(np.abs(stiffness))[: self._rotations]] = True
         plus[np.ix_(moves, moves)] += axes * np.where(flat, zero_modes - stiffness, 0) @ axes.T
         return plus, np.where(flat, 0, stiffness), axes.T

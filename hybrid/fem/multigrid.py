@@ -27,12 +27,13 @@ class Multigrid:
 
     def rebuild(self, diffusion: Array, reaction: Array) -> None:
         self._held.close()
-        self._reaction = reaction
+        self._diffusion, self._reaction = diffusion, reaction
         self.matrix = self._held.enter_context(self._space.operator(diffusion, reaction))
         self.inverse = self._held.enter_context(destroying(PETSc.PC().create(self.matrix.comm)))
         self.inverse.setOperators(self.matrix)
         if self._lift is None:
             self.inverse.setType("redundant" if self._space.ranks.size > 1 else "cholesky")
+            self.inverse.setFactorPivot(1e-300)  # the weight r^(N−1) makes true pivots tiny
         else:
             self._two_levels(self._lift)
         self.inverse.setUp()
@@ -43,13 +44,18 @@ class Multigrid:
             self.inverse.apply(given, unknown)
         return result
 
-    def neighbour(self, reaction: Array) -> AbstractContextManager[PETSc.Mat]:
-        """The operator with another reaction. Applying the difference is far cheaper than assembling it."""
+    def neighbour(self, diffusion: Array, reaction: Array) -> AbstractContextManager[PETSc.Mat]:
+        """Another operator on the same space. Applying it a few dozen times is cheaper than assembling it."""
         space, difference = self._space, reaction - self._reaction
 
-        def apply(vector: Array) -> Array:
+        def apply_difference(vector: Array) -> Array:
             return times(self.matrix, vector) + space.load(None, difference * space.values(vector))
 
+        def apply_whole(vector: Array) -> Array:
+            values, gradients = space.sample(vector)
+            return space.load(np.einsum("cnij,cnj->cni", diffusion, gradients), reaction * values)
+
+        apply = apply_difference if np.array_equal(diffusion, self._diffusion) else apply_whole
         return krylov.matrix_free(apply, self.diagonal(), space.ranks)
 
     def diagonal(self) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 from petsc4py import PETSc
 
 from hybrid.arrays import Array
+from hybrid.errors import NotConverged
 from hybrid.fem import krylov
 from hybrid.fem.assembly import as_vec, destroying, times
 from hybrid.fem.descent import downhill
@@ -15,6 +16,7 @@ from hybrid.fem.multigrid import Multigrid
 
 _MAX_STEPS = 40
 _PATIENCE = 5  # steps that do not halve the distance
+_STALE = 12  # linear iterations per digit
 _LONGEST_STEP = 0.5  # relative to the state
 
 
@@ -41,17 +43,24 @@ def newton(start: Iterate, inverse: Multigrid, pinned: Array, tolerance: float) 
 
 def tangent(state: Iterate, inverse: Multigrid, pinned: Array, tolerance: float) -> Array:
     """dw/dλ along the branch."""
-    with _linearised(inverse, state, state) as matrix:
+    with _linearised(inverse, state, state, stale=False) as matrix:
         system = krylov.Bordered(matrix, inverse.inverse, pinned)
-        return system.solve(state.normal, np.zeros(len(pinned)), tolerance)[0].vector
+        solved = system.solve(state.normal, np.zeros(len(pinned)), tolerance)[0]
+    if not solved.converged:
+        raise NotConverged(
+            "The linearised equation is singular at this state. Change the mass or λ slightly."
+        )
+    return solved.vector
 
 
-def _linearised(inverse: Multigrid, state: Iterate, before: Iterate) -> AbstractContextManager[PETSc.Mat]:
-    """L₊. For p = 2 its principal part never changes, so `inverse` and its matrix are kept."""
+def _linearised(
+    inverse: Multigrid, state: Iterate, before: Iterate, stale: bool
+) -> AbstractContextManager[PETSc.Mat]:
+    """L₊. The preconditioner is kept until it is `stale`, and always for p = 2, whose principal part is fixed."""
     diffusion, confinement, attraction = state.linearised(before)
-    if state.equation.p != 2:
+    if state.equation.p != 2 and (stale or state.equation.space.domain.mesh_dim == 1):
         inverse.rebuild(diffusion, np.abs(confinement))
-    return inverse.neighbour(confinement - attraction)
+    return inverse.neighbour(diffusion, confinement - attraction)
 
 
 class _System:
@@ -64,6 +73,7 @@ class _System:
         self.equation, self.space = start.equation, start.equation.space
         self.inverse, self.pinned, self.tolerance, self.held = inverse, pinned, tolerance, held
         self.state = self.linearised_at = start
+        self.stale = False
         self.best, self.distance, self.idle = (start, math.inf), math.inf, 0
         self.scale = (inverse.diagonal() * start.sums.kinetic) ** -0.5
         self.scaled_pins = pinned * self.scale
@@ -90,12 +100,13 @@ class _System:
         self.best = min(self.best, (self.state, self.distance), key=lambda pair: pair[1])
         if self.distance <= self.tolerance:
             return reasons.CONVERGED_FNORM_ABS
-        return reasons.DIVERGED_LOCAL_MIN if self.idle >= _PATIENCE else reasons.CONVERGED_ITERATING
+        hopeful = self.idle < _PATIENCE and math.isfinite(self.distance)
+        return reasons.CONVERGED_ITERATING if hopeful else reasons.DIVERGED_LOCAL_MIN
 
     def linearise(self, *_: object) -> None:
         self.held.close()
         before, self.linearised_at = self.linearised_at, self.state
-        self.matrix = self.held.enter_context(_linearised(self.inverse, self.state, before))
+        self.matrix = self.held.enter_context(_linearised(self.inverse, self.state, before, self.stale))
 
     def mult(self, _matrix: PETSc.Mat, given: PETSc.Vec, result: PETSc.Vec) -> None:
         (vector, shift), normal = self.unpacked(given), self.linearised_at.normal
@@ -110,6 +121,7 @@ class _System:
         accuracy = min(max(self.distance, 0.3 * self.tolerance / self.distance), 1e-2)
         system = krylov.Bordered(self.matrix, self.inverse.inverse, rows)
         solved, reactions = system.solve(state.residual, values, accuracy)
+        self.stale = solved.iterations > -_STALE * math.log10(accuracy)
         size = self.space.dot(solved.vector, times(self.inverse.matrix, solved.vector)) / state.sums.kinetic
         damping = min(1, _LONGEST_STEP / (math.sqrt(abs(size)) + 1e-300))
         return damping * self.packed(solved.vector, 0.0 if self.equation.norm is None else -reactions[-1])

@@ -2,7 +2,12 @@
 
 from dataclasses import dataclass, replace
 
+from hybrid.errors import NotConverged
 from hybrid.problem.settings import Accuracy
+
+
+class Unresolved(NotConverged):
+    """The state was found, but the mesh is not good enough for it."""
 
 
 @dataclass(frozen=True)
@@ -17,14 +22,16 @@ class Plan:
 
 
 _BY_MESH_DIM = {
-    1: Plan((5, 7), growth=0.15, goal=1e-10, tail=1e-14, tolerance=1e-11, max_cells=4000, max_meshes=12),
-    2: Plan((2, 4, 5), growth=0.25, goal=1e-7, tail=1e-11, tolerance=1e-8, max_cells=20_000, max_meshes=8),
-    3: Plan((2, 3, 4), growth=0.245, goal=1.7e-5, tail=1e-8, tolerance=1e-6, max_cells=30_000, max_meshes=6),
+    1: Plan((5, 7), growth=0.15, goal=1e-10, tail=1e-14, tolerance=1e-11, max_cells=4000, max_meshes=30),
+    2: Plan((2, 4, 5), growth=0.25, goal=1e-7, tail=1e-11, tolerance=1e-8, max_cells=20_000, max_meshes=16),
+    3: Plan((2, 3, 4), growth=0.245, goal=1.7e-5, tail=1e-8, tolerance=1e-6, max_cells=30_000, max_meshes=8),
 }
 
 
-def plan_for(mesh_dim: int, accuracy: Accuracy) -> Plan:
+def plan_for(mesh_dim: int, accuracy: Accuracy, p: float) -> Plan:
     plan = _BY_MESH_DIM[mesh_dim]
+    if p != 2 and mesh_dim == 3:  # the peak is not smooth, and every step is dearer
+        plan = replace(plan, goal=2 * plan.goal, tolerance=3 * plan.tolerance)
     if accuracy == "low":
         return replace(plan, growth=1.15 * plan.growth, goal=min(100 * plan.goal, 4e-5), tail=10 * plan.tail)
     if accuracy == "high":

@@ -11,6 +11,7 @@ from hybrid.fem.domain import Domain
 from hybrid.fem.frame import Frame
 from hybrid.fem.guess import Guess
 from hybrid.fem.judging import LIMITS, Judgement
+from hybrid.fem.plan import Unresolved
 from hybrid.fem.stage import Stage, Task, solved
 from hybrid.parallel import Ranks
 
@@ -20,12 +21,9 @@ MAX_UNKNOWNS = 1_500_000
 
 _ROUGH = 1e-3  # Newton's tolerance while the state is being found
 _LOST = 2e-2
+_SPREAD = 0.02  # of the cells
 _MAX_FRAMES = 10
-_CHILDREN = {1: 2, 2: 6, 3: 16}  # new cells per marked cell, its neighbours' included
-
-
-class Unresolved(NotConverged):
-    """The state was found, but the mesh is not good enough for it."""
+_CHILDREN = {1: 2, 2: 6, 3: 25}  # new cells per marked cell, its neighbours' included
 
 
 @dataclass(frozen=True)
@@ -35,7 +33,7 @@ class Result:
     mass_slope: float
 
 
-def find(task: Task, guess: Guess, ranks: Ranks) -> Stage:
+def find(task: Task, guess: Guess, ranks: Ranks) -> tuple[Frame, Stage]:
     """The state at the lowest degree, on a mesh that suits it."""
     frame = _frame(task, guess, ranks)
     for _ in range(_MAX_FRAMES):
@@ -45,7 +43,7 @@ def find(task: Task, guess: Guess, ranks: Ranks) -> Stage:
         needed = _frame(task, guess, ranks)
         if frame.suits(needed):
             _require_found(stage)
-            return stage
+            return frame, stage
         frame = needed
     raise NotConverged(
         "The state keeps moving, spreading or collapsing as the mesh follows it. "
@@ -53,10 +51,12 @@ def find(task: Task, guess: Guess, ranks: Ranks) -> Stage:
     )
 
 
-def refine(task: Task, start: Stage) -> Result:
+def refine(task: Task, frame: Frame, start: Stage) -> Result:
     """Refine the mesh of `start` until the two highest degrees agree."""
     plan, domain = task.plan, start.equation.space.domain
     guess: Guess | Stage = start
+    ranks, last_error = domain.ranks, math.inf
+    growth = plan.growth if domain.mesh_dim == 3 else None  # while the mesh is a plain graded ball
     for meshes_left in reversed(range(plan.max_meshes)):
         coarse = _coarse(task, domain, plan.degrees[-2], guess)
         with solved(task, domain, plan.degrees[-1], coarse, plan.tolerance, coarse.soft) as fine:
@@ -64,16 +64,27 @@ def refine(task: Task, start: Stage) -> Result:
             judgement = Judgement.of(coarse, fine)
             log.info("Change with the degree: %.1e", judgement.figures["refinement_change"])
             room = (plan.max_cells - domain.cell_count) // _CHILDREN[domain.mesh_dim] if meshes_left else 0
-            refining = judgement.wants_refining(plan.goal) and room > domain.cell_count / 100
+            # Rounding, or a potential with jumps, may put the goal out of reach.
+            stalled, last_error = (
+                judgement.error > 0.8 * last_error and not judgement.complaint(),
+                judgement.error,
+            )
+            refining = judgement.wants_refining(plan.goal) and room > domain.cell_count / 100 and not stalled
             drifting = judgement.figures["translation_gain"] > min(plan.goal, LIMITS["translation_gain"][0])
             if not (refining or (drifting and meshes_left and fine.drift().any())):
                 return _vouched(fine, judgement, 'Try the accuracy "high", or another method.')
         guess = fine.guess()
-        if refining:
-            excess = (
-                max(judgement.figures[name] for name in ("refinement_change", "quadrature_gap")) / plan.goal
-            )
-            domain = domain.refined(_worst(judgement.blame, excess, room, domain.ranks))
+        if not refining:
+            continue
+        marked = _worst(judgement.blame, last_error / plan.goal, room, ranks)
+        # Bisection makes poor tetrahedra and many of them, so an error that is spread out gets a new ball.
+        shrinking = max((0.6 * plan.goal / last_error) ** (1 / (2 * plan.degrees[-2])), 0.6)
+        spread = sum(ranks.gather(int(marked.sum()))) > _SPREAD * domain.cell_count
+        if growth and spread and domain.cell_count < plan.max_cells * shrinking**3:
+            growth *= shrinking
+            domain = frame.domain(growth, ranks)
+        else:
+            domain, growth = domain.refined(marked), None
     raise AssertionError("the last mesh returns")
 
 

@@ -27,10 +27,10 @@ class Background:
 
     values: Array
     gradients: Array
-    barrier: Array  # V − λ
+    potential: Array
+    multiplier: float
     focusing: Array  # γ|w|^(q−2)
     q: float
-    rounding: float  # of V
 
 
 class Sector:
@@ -41,13 +41,14 @@ class Sector:
 
     def __init__(self, space: Space, state: Background, order: int | None, held: ExitStack) -> None:
         self.space, self._held = space, held
-        self._reaction = state.barrier.clip(min=0)
+        barrier = state.potential - state.multiplier
+        self._reaction = barrier.clip(min=0)
         if order:
             self._reaction = (
                 self._reaction + order * (order + space.domain.dim - 2) / space.nodes.points[..., 0] ** 2
             )
         # L± = P − W±, with P positive definite and W± confined to the state and the wells.
-        self._well_minus = state.focusing - state.barrier.clip(max=0)
+        self._well_minus = state.focusing - barrier.clip(max=0)
         self._well_plus = self._well_minus + (state.q - 2) * state.focusing
         self._positive = held.enter_context(space.operator(np.ones_like(state.values), self._reaction))
         self.inverse = self._factorised(self._positive)
@@ -57,8 +58,8 @@ class Sector:
         if self.has_state:
             self._add_known(state.values, space.load(None, (2 - state.q) * state.focusing * state.values))
             self.minus[0] = 0
+        varying, self.rounding = varying_part(space, state.potential, state.values**2)
         if order in (None, 1):
-            varying, _ = varying_part(space, state.barrier, state.values**2)
             for axis, pull in enumerate(pulls(space, varying, state.values, state.gradients)):
                 self._add_known(state.gradients[..., axis], pull)
         self.known = len(self.basis)
@@ -156,5 +157,6 @@ class Sector:
         inverse.setOperators(matrix)
         inverse.setType("cholesky")
         inverse.setFactorSolverType("petsc" if self.space.domain.mesh_dim == 1 else "mumps")
+        inverse.setFactorPivot(1e-300)  # the weight r^(N−1) makes true pivots tiny
         inverse.setUp()
         return inverse

@@ -11,10 +11,11 @@ from hybrid.fem.assembly import dof_count
 from hybrid.fem.ball import Simplices
 from hybrid.fem.guess import Guess
 from hybrid.fem.meshfile import placed, read_mesh
-from hybrid.fem.plan import plan_for
-from hybrid.fem.refinement import Result, Unresolved, find, on_given_mesh, refine
+from hybrid.fem.plan import Unresolved, plan_for
+from hybrid.fem.refinement import Result, find, on_given_mesh, refine
 from hybrid.fem.site import first_guess
 from hybrid.fem.stage import Stage, Task
+from hybrid.fem.translation import gains_from_leaning
 from hybrid.parallel import ALONE, Ranks
 from hybrid.problem import Problem, Settings
 from hybrid.problem.existence import require_possible
@@ -94,23 +95,24 @@ def _from_guess(
     central = middle is not None and np.linalg.norm(guess.center - middle) < 1e-3 * guess.width
     radial = settings.symmetry == "radial" or bool(central and settings.symmetry == "auto" and not mesh)
     minimizing = problem.mass is not None and wanted_state(problem, settings) == "minimizer"
-    task = Task(problem, plan_for(1 if radial else problem.dim, settings.accuracy), radial, minimizing)
+    task = Task(
+        problem, plan_for(1 if radial else problem.dim, settings.accuracy, problem.p), radial, minimizing
+    )
     if radial:
         assert middle is not None
         guess = replace(guess, center=middle)
     else:
         _require_few_dimensions(problem)
     if mesh is not None:
-        rough = find(task, guess, ranks)
-        guess = rough.guess()
+        guess = find(task, guess, ranks)[1].guess()
         return _solution(on_given_mesh(task, placed(mesh, guess, ranks), guess), settings)
     if radial or problem.dim == 1:
         # An interval is too small to share. A callable potential cannot be sent, and each rank has its own.
         figures = ranks.on_first(
-            lambda: vars(_solution(refine(task, find(task, guess, ALONE)), settings)) | {"problem": None}
+            lambda: vars(_solution(refine(task, *find(task, guess, ALONE)), settings)) | {"problem": None}
         )
         return Solution(**figures | {"problem": problem})
-    return _solution(refine(task, find(task, guess, ranks)), settings)
+    return _solution(refine(task, *find(task, guess, ranks)), settings)
 
 
 def _solution(result: Result, settings: Settings) -> Solution:
@@ -123,6 +125,7 @@ def _solution(result: Result, settings: Settings) -> Solution:
         slope = (problem.dim / problem.p**2 - 1 / (problem.q - problem.p)) / (
             landscape.limit - stage.multiplier
         )
+    saddle = stage.hold.saddle or (stage.profile.radial and gains_from_leaning(stage.state))
     size = {
         "cells": equation.space.domain.cell_count,
         "degree": equation.space.degree,
@@ -140,7 +143,7 @@ def _solution(result: Result, settings: Settings) -> Solution:
         peak=_peak(stage),
         center=tuple(stage.profile.center.tolist()),
         mass_slope=slope,
-        translation_saddle=not landscape.constant and stage.hold.saddle,
+        translation_saddle=not landscape.constant and saddle,
         diagnostics={**result.judgement.figures, "mass_defect": abs(excess) / sums.norm / problem.p, **size},
     )
 

@@ -1,18 +1,21 @@
 """The Morse index and the stability of any solution with p = 2, under iψ_t = −Δψ + Vψ − |ψ|^(q−2)ψ."""
 
 import math
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from hybrid.errors import SolveError
+from hybrid.fem.domain import Domain
 from hybrid.fem.equation import Equation, Iterate
-from hybrid.fem.frame import Frame
+from hybrid.fem.frame import Frame, own_domain
 from hybrid.fem.guess import Guess
 from hybrid.fem.modes import Modes
 from hybrid.fem.nodes import Nodes
 from hybrid.fem.plan import rule_for
+from hybrid.fem.profile import MeshProfile
 from hybrid.fem.sector import Background, Sector
 from hybrid.fem.space import Space
 from hybrid.parallel import ALONE, Ranks
@@ -21,13 +24,14 @@ from hybrid.solution import Solution
 from hybrid.solution.concentric import concentric
 
 _MAX_ORDER = 200
+_MAX_OWN_CELLS = 12_000
 _TOO_FAR = 0.05
 
 
 @dataclass(frozen=True)
 class _Plan:
     degree: int
-    growths: tuple[float, ...]  # the next mesh is tried while the defect exceeds the goal
+    growths: tuple[float, float]  # the second mesh is tried if the defect exceeds the goal
     goal: float
     tail: float
     flat_slope: float  # below this relative slope of m(λ), its sign is not trusted
@@ -77,14 +81,26 @@ def _examine(solution: Solution, ranks: Ranks, dynamics: bool) -> Spectrum:
         return _nothing("the function does not decay as a solution with its multiplier would")
 
     def on_meshes(team: Ranks) -> Spectrum:
-        for growth in plan.growths:
-            rule = rule_for(1 if radial else problem.dim, plan.degree)
-            survey_ = _Survey(solution, Nodes(frame.domain(growth, team), rule), plan, dynamics)
-            if survey_.run(_TOO_FAR if growth == plan.growths[-1] else plan.goal):
-                return survey_.verdict()
+        for domain, tolerance in _meshes(solution, frame, plan, team):
+            sectors = _Sectors(
+                solution, Nodes(domain, rule_for(domain.mesh_dim, plan.degree)), plan, dynamics
+            )
+            if sectors.run(tolerance):
+                return sectors.verdict()
         return _nothing("the function is too far from a solution, or has features too fine for the mesh")
 
     return ranks.on_first(lambda: on_meshes(ALONE)) if radial or problem.dim == 1 else on_meshes(ranks)
+
+
+def _meshes(solution: Solution, frame: Frame, plan: _Plan, ranks: Ranks) -> Iterator[tuple[Domain, float]]:
+    """Meshes to try in turn, each with the defect that is accepted on it."""
+    coarse, fine = plan.growths
+    yield frame.domain(coarse, ranks), plan.goal
+    profile = solution.profile
+    if isinstance(profile, MeshProfile) and not profile.radial and len(profile.cells) <= _MAX_OWN_CELLS:
+        yield own_domain(profile, ranks), _TOO_FAR  # it has been refined where V needs it
+    else:
+        yield frame.domain(fine, ranks), _TOO_FAR
 
 
 def _nothing(reason: str) -> Spectrum:
@@ -92,7 +108,7 @@ def _nothing(reason: str) -> Spectrum:
 
 
 @dataclass
-class _Survey:
+class _Sectors:
     """Goes through the angular sectors of a radial state, or through the one sector of any other."""
 
     solution: Solution
@@ -101,6 +117,7 @@ class _Survey:
     dynamics: bool
     index: int = 0
     rate: float = 0.0
+    positive: bool = True
     decided: bool = True
     instabilities: list[str] = field(default_factory=list)
     orders: list[int] = field(default_factory=list)  # above 1, with a negative eigenvalue
@@ -119,7 +136,7 @@ class _Survey:
                 sector = Sector(space, state, order, held)
                 if not sector.defect <= tolerance:
                     return False
-                modes = Modes(sector, self._rotations(), state.rounding)
+                modes = Modes(sector, self._rotations())
                 self.index += modes.count * _harmonics(domain.dim, order or 0)
                 if self.dynamics and self.positive and self._grows(modes, order):
                     self.rate = max(self.rate, modes.growth_rate() / domain.length**2)
@@ -204,8 +221,7 @@ class _Survey:
         if solution.settings is None:  # a candidate's own λ may be wrong
             multiplier = Iterate(equation, np.zeros(0), multiplier, values, gradients).sums.multiplier
         focusing = equation.coupling * np.abs(values) ** (equation.q - 2)
-        rounding = 1e-14 * (abs(multiplier) + 1)
-        return Background(values, gradients, equation.potential - multiplier, focusing, equation.q, rounding)
+        return Background(values, gradients, equation.potential, multiplier, focusing, equation.q)
 
 
 def _harmonics(dim: int, order: int) -> int:

@@ -9,7 +9,7 @@ from hybrid.errors import InputError
 from hybrid.problem.problem import finite_number
 from hybrid.problem.spelling import unknown_name
 
-Method = Literal["ritz", "shooting"]
+Method = Literal["ritz", "fem", "shooting"]
 Accuracy = Literal["low", "default", "high"]
 Symmetry = Literal["auto", "radial", "none"]
 WantedState = Literal["auto", "minimizer", "mountain-pass"]
