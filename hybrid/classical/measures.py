@@ -2,16 +2,15 @@
 
 import numpy as np
 
-from hybrid.arrays import Array
 from hybrid.classical.equation import RadialEquation
 from hybrid.classical.matching import STAGES, Matched
 from hybrid.classical.panels import turning_points
 from hybrid.errors import NotConverged
 from hybrid.problem import Settings
-from hybrid.problem.sampling import along_radius
 from hybrid.quadrature import gauss_panels, sphere_area
 from hybrid.solution import Solution
-from hybrid.solution.integrals import Integrals, signed_power
+from hybrid.solution.integrals import Integrals
+from hybrid.solution.leaning import is_translation_saddle
 
 _LARGEST_DEFECT = 1e-7
 
@@ -32,11 +31,8 @@ def checked_solution(equation: RadialEquation, matched: Matched, settings: Setti
             "and its integrals leave the range of floating point. Rescale the problem, or move q away from p."
         )
 
-    # `Integrals.of` would load torch for ∇V, which also misses a jump; differences of V do not.
+    # `Integrals.of` would load torch for ∇V.
     varying = potential - density @ potential / norm
-    pull = density / weights * p * w_slope
-    stiffness = float(-np.diff(potential) @ (pull[1:] + pull[:-1]) / (2 * dim))
-    resolved = abs(stiffness) > 1e-13 * np.abs(pull * potential).max()
     summits = np.append(0.0, turning_points(profile))
     heights = profile.at_radii(summits)[0]
     integrals = Integrals(
@@ -48,7 +44,7 @@ def checked_solution(equation: RadialEquation, matched: Matched, settings: Setti
         virial=float(-(density * varying) @ (dim + p * radii * w_slope)),
         force=np.zeros(dim),
         center=profile.center,
-        stiffness=stiffness * np.eye(dim),
+        stiffness=np.zeros((dim, dim)),
         summit=profile.center + summits[np.argmax(heights)] * np.eye(dim)[0],
     )
     defects = integrals.defects(equation.multiplier)
@@ -60,7 +56,7 @@ def checked_solution(equation: RadialEquation, matched: Matched, settings: Setti
                 "The potential is too rough, or too large next to the state's kinetic energy: "
                 "smooth it, or remove its constant part."
             )
-    lopsided = _gains_from_leaning(equation, radii, density, w_slope, reaction)
+    volumes = weights * (radii / radii[-1]) ** (dim - 1)
     return Solution(
         problem=problem,
         settings=settings,
@@ -73,31 +69,6 @@ def checked_solution(equation: RadialEquation, matched: Matched, settings: Setti
         peak=float(np.exp(heights.max())),
         center=tuple(profile.center.tolist()),
         mass_slope=matched.mass_slope,
-        translation_saddle=(stiffness < 0 if resolved else _on_a_summit(equation, integrals.width))
-        or lopsided,
+        translation_saddle=is_translation_saddle(problem, profile.center, radii, volumes, w, w_slope),
         diagnostics={**defects, "panels": len(profile.edges) - 1},
     )
-
-
-def _on_a_summit(equation: RadialEquation, width: float) -> bool:
-    """For a state too narrow to feel V change in floating point: whether V's first change is a fall."""
-    values = along_radius(
-        equation.problem.potential, equation.center, np.ldexp(width, np.arange(300), dtype=float)
-    )
-    changes = (values - values[0])[np.abs(values - values[0]) > 1e-11 * abs(values[0])]
-    return bool(len(changes) and changes[0] < 0)
-
-
-def _gains_from_leaning(
-    equation: RadialEquation, radii: Array, density: Array, w_slope: Array, reaction: Array
-) -> bool:
-    """Whether moving mass to one side lowers the energy, as on a ring, where a rigid shift does not.
-
-    The second variation along u · g(r) · x₁/r needs no V, because u solves the equation.
-    """
-    p, q, dim = equation.problem.p, equation.problem.q, equation.problem.dim
-    lengths = radii[np.argmax(density)] * np.array([[0.1], [0.3], [1.0], [3.0]])
-    g = np.tanh(radii / lengths)
-    bending = (p - 1) * ((1 - g**2) / lengths) ** 2 + (dim - 1) * (g / radii) ** 2
-    cost = bending @ (density * signed_power(np.abs(w_slope) + 1e-300, p - 2))
-    return bool(np.any((q - p) * g**2 @ (density * reaction) > 1.001 * cost))

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from hybrid.ritz.fibre import AMPLITUDE, FibrePoint, Group, NoStationaryPoint, Placement, Shape
+from hybrid.ritz.fibre import AMPLITUDE, AboveSpectrum, FibrePoint, Group, NoStationaryPoint, Placement, Shape
 from hybrid.ritz.network import Evaluation, Network
 from hybrid.ritz.nodes import Nodes
 from hybrid.ritz.optimiser import Curvature, add_gram, mirrored
@@ -62,6 +62,7 @@ class ReducedEnergy:
         smoothing: float = 0.0,
     ) -> None:
         self.group, self.nodes, self.smoothing = group, nodes, smoothing
+        self.met_spectrum = False
         self._features = network.chart.features(nodes.points)
         evaluation = Evaluation.at(network, self._features)
         shape, _, _ = self._shape(evaluation)
@@ -80,21 +81,28 @@ class ReducedEnergy:
             return self._iterate(
                 near.evaluation.with_weights(self.nodes.agreed(weights)), near.fibre.placement
             )
-        except NoStationaryPoint:
+        except NoStationaryPoint as error:
+            self.met_spectrum |= isinstance(error, AboveSpectrum)
             return None
 
     def gradient(self, iterate: Iterate, tangents: Iterate) -> Tensor:
         return self.nodes.total(tangents.evaluation.pull_back(iterate.source, iterate.flux))
 
     def curvature(self, iterate: Iterate) -> Curvature:
-        return self._second_variation(iterate)[0]
+        self._latest = iterate, *self._second_variation(iterate)
+        return self._latest[1]
 
     def agreed(self, number: float) -> float:
         return self.nodes.ranks.gather(number)[0]
 
-    def mass_slope(self, iterate: Iterate) -> float:
-        """d(log m)/dλ along the branch, in the user's units: the amplitude's entry of the inverse Hessian."""
-        curvature, mixed = self._second_variation(iterate)
+    def decrement(self, iterate: Iterate) -> float:
+        """What one more Newton step promises to gain, by the last Hessian."""
+        gradient, factor = self.gradient(iterate, iterate), self._latest[1].factor(1e-10)
+        return self.agreed(float(gradient @ torch.cholesky_solve(gradient[:, None], factor)[:, 0]) / 2)
+
+    def mass_slope(self) -> float:
+        """d(log m)/dλ along the branch, in the user's units: the amplitude's entry of the last Hessian's inverse."""
+        iterate, curvature, mixed = self._latest
         group_curvature = mixed.new_tensor(iterate.fibre.curvature)
         compliance = mixed.new_tensor(self.group.compliance(iterate.fibre))
         if self.group.dilation is None:
@@ -110,23 +118,15 @@ class ReducedEnergy:
     def _shape(self, evaluation: Evaluation) -> tuple[Shape, float, Tensor]:
         """The normalised shape, the logarithm of the raw norm, and the weights times v^q."""
         p, q, nodes = self.group.problem.p, self.group.problem.q, self.nodes
-        powers = (
-            nodes.weights * torch.exp(p * evaluation.value),
-            nodes.weights * torch.exp(q * evaluation.value),
+        log_norm = nodes.log_norm(evaluation.value, p)
+        density, interaction = (
+            nodes.weights * torch.exp(power * (evaluation.value - log_norm)) for power in (p, q)
         )
         stretch = self._squared_slope(evaluation.gradient) ** (p / 2) - self.smoothing**p
-        norm, kinetic, interaction = nodes.total(
-            torch.stack([powers[0].sum(), powers[0] @ stretch, powers[1].sum()])
-        ).tolist()
-        if (
-            not all(1e-200 < integral < 1e200 for integral in (norm, kinetic, interaction))
-            or abs(math.log(norm)) * q / p > 600
-        ):
+        sums = nodes.total(torch.stack([density @ stretch, interaction.sum()])).tolist()
+        if not all(0 < integral < 1e200 for integral in sums):
             raise NoStationaryPoint("the state has left the range of floating point")
-        shape = Shape(
-            nodes, powers[0] / norm, evaluation.gradient, kinetic / norm, interaction / norm ** (q / p)
-        )
-        return shape, math.log(norm) / p, powers[1] / norm ** (q / p)
+        return Shape(nodes, density, evaluation.gradient, *sums), log_norm, interaction
 
     def _squared_slope(self, log_gradient: Tensor) -> Tensor:
         return log_gradient.square().sum(1) + max(self.smoothing**2, 1e-200)

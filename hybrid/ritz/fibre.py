@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from hybrid.arrays import Array
+from hybrid.errors import HybridError
 from hybrid.problem import Problem
 from hybrid.problem.potential import require_finite
 from hybrid.ritz.nodes import Nodes
@@ -24,8 +25,12 @@ AMPLITUDE, DILATION, TRANSLATIONS = 0, 1, slice(2, None)
 _FLAT = 1e-4
 
 
-class NoStationaryPoint(Exception):
+class NoStationaryPoint(HybridError):
     """The fibre of this shape has no stationary point of the wanted kind nearby."""
+
+
+class AboveSpectrum(NoStationaryPoint):
+    """The Rayleigh quotient of −Δ_p + V on this shape is below the given multiplier."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +88,7 @@ class Group:
                 shape.kinetic + mean - self.problem.multiplier * placement.length**p
             ) / shape.interaction
             if not coupling > 0:
-                raise NoStationaryPoint("the multiplier lies above the bottom of the linear spectrum")
+                raise AboveSpectrum
             placement = replace(
                 placement, log_mass=(math.log(coupling) + (k - p) * placement.log_length) / (q - p)
             )
@@ -111,7 +116,7 @@ class Group:
             placement = Placement(
                 placement.log_mass, placement.log_length + step[DILATION], placement.center + shift
             )
-        raise NoStationaryPoint("the state drifts without coming to rest")
+        raise NoStationaryPoint("the state drifts, for no well or bump of the potential holds it")
 
     def compliance(self, point: FibrePoint) -> Array:
         """The inverse of the curvature on the free coordinates, and zero on the others and on flat directions."""

@@ -18,7 +18,7 @@ from hybrid.solution import Extent, Profile
 # An early iterate's tail is trusted down to the first share of the mass; rules reach to the second.
 _TRUSTED_TAIL, _NEGLECTED_TAIL = 1e-4, 1e-17
 _NEGLECTED_SAMPLED_TAIL = 1e-9
-_FINEST = 0.01
+_FINEST = 0.005
 
 
 @dataclass(frozen=True)

@@ -30,35 +30,44 @@ def residual_shares(
 
 
 def widened(network: Network, width: int, rule: Rule, need: Array, rng: np.random.Generator) -> Network:
-    """Add random units up to `width`. Each has its steepest part at a node, drawn with probability ∝ `need`."""
+    """Add random units up to `width`: the more, the steeper. Each is centred on a node, drawn by its `need`."""
     chart, count = network.chart, width - network.width
     if chart.radial:
-        # The energy hardly sees the tail, nor the core in high dimensions, but users look at both.
-        radii = rule.points[:, 0]
-        tail = rule.weights / radii ** (chart.dim - 1)
-        core = tail / (1 + radii) ** 2
-        need = 3 * need / need.sum() + tail / tail.sum() + (chart.dim > 3) * 1.5 * core / core.sum()
+        # The energy hardly sees the tail, but users look at it.
+        lengths = rule.weights / rule.points[:, 0] ** (chart.dim - 1)
+        need = 3 * need / need.sum() + lengths / lengths.sum()
     cumulative = np.cumsum(need)
     strata = (np.arange(count) + rng.random(count)) / count
     anchors = rule.points[np.searchsorted(cumulative, strata * cumulative[-1]), : chart.axes]
-    features = chart.features(torch.tensor(anchors, device="cpu"))
-    slopes = _slopes(chart, width, anchors[:, 0] * features.gradients[:, 0, 0].numpy(), rng)
-    biases = -np.sum(slopes * features.values[:, :-1].numpy(), axis=1)
+    if not chart.radial:
+        slopes = 0.26 * width ** (0.5 / chart.dim) * rng.normal(size=(count, chart.inputs))
+        slopes[:, -1] *= 2  # most of the variation is radial
+        return _with_units(network, anchors, slopes)
+    # In high dimensions the energy cannot see the peak, which only smooth units then leave unharmed.
+    steepest = (width / 8) ** 3 if chart.dim <= 3 else width / 4
+    slopes = _radial_slopes(chart, anchors, sharpness=(1 + width / 12) ** rng.random(count))
+    return _with_units(network, anchors, slopes.clip(max=steepest))
+
+
+def with_core_units(network: Network, rng: np.random.Generator) -> Network:
+    """Units near a radial state's peak, which in high dimensions only the strong residual can train."""
+    if not network.chart.radial:
+        return network
+    anchors = np.geomspace(0.03, 3, 48)[:, None]
+    slopes = _radial_slopes(network.chart, anchors, sharpness=3 ** rng.random(len(anchors)))
+    return _with_units(network, anchors, slopes.clip(max=3e3))
+
+
+def _radial_slopes(chart: Chart, anchors: Array, sharpness: Array) -> Array:
+    """Each unit switches over 1/`sharpness` of its own radius, so those near the origin can resolve a cusp."""
+    by_log_radius = anchors * chart.features(torch.tensor(anchors, device="cpu")).gradients[:, :, 0].numpy()
+    return sharpness[:, None] / by_log_radius.clip(min=1e-300)
+
+
+def _with_units(network: Network, anchors: Array, slopes: Array) -> Network:
+    inputs = network.chart.features(torch.tensor(anchors, device="cpu")).values[:, :-1].numpy()
+    biases = -np.sum(slopes * inputs, axis=1)
     return network.widened(network.hidden.new_tensor(np.column_stack([slopes, biases]).T))
-
-
-def _slopes(chart: Chart, width: int, by_log_radius: Array, rng: np.random.Generator) -> Array:
-    """(units, inputs). The wider the network, the finer the detail that its units resolve."""
-    count = len(by_log_radius)
-    if chart.radial:
-        # Each unit switches over a share of its own radius, so that those near the origin can resolve a cusp.
-        sharpness = (1 + width / 12) ** rng.random(count)
-        # In high dimensions the energy cannot see the peak, which only smooth units then get right.
-        steepest = width**2 / 16 if chart.dim <= 3 else width / 4
-        return np.minimum(sharpness / by_log_radius.clip(min=1e-300), steepest)[:, None]
-    slopes = 0.26 * width ** (0.5 / chart.dim) * rng.normal(size=(count, chart.inputs))
-    slopes[:, -1] *= 2  # most of the variation is radial
-    return slopes
 
 
 def fitted(

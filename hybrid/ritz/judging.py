@@ -5,7 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hybrid.errors import NotConverged
 from hybrid.parallel import Ranks
+from hybrid.problem import Problem
+from hybrid.problem.landscape import survey
 from hybrid.quadrature import Rule
 from hybrid.ritz.frame import Frame
 from hybrid.ritz.profile import NetworkProfile
@@ -18,12 +21,15 @@ _LIMITS = {
     "residual_weighted": (5e-2, "the equation's residual is large"),
     "quadrature_gap": (2e-5, "the energy changes on a finer quadrature rule"),
     "refinement_change": (5e-5, "the energy still changes as the network grows"),
+    "newton_decrement": (1e-5, "the optimiser has stalled"),
+    "energy_change": (5e-5, "the state's mass still changes as the network grows"),
     "energy_shift": (2e-5, "the state's width and height have not settled"),
     "multiplier_gap": (1e-3, "the Rayleigh quotient differs from the optimiser's multiplier"),
     "pohozaev_defect": (1e-3, "the Pohozaev identity fails"),
+    "force_imbalance": (0.05, "the potential has no well or bump that holds the state in place"),
     "force_defect": (1e-3, "the potential pushes the state away"),
 }
-_FREE_OF_NOISE = ("unseen_potential", "residual_weighted")
+_FREE_OF_NOISE = ("unseen_potential", "residual_weighted", "force_imbalance")
 _MAX_STDERR = 1e-3
 
 
@@ -44,7 +50,8 @@ class Judgement:
     def is_hopeless(self) -> bool:
         """Whether no wider network could mend it: training has exploited its rule, or cannot see the potential."""
         return (
-            not self.diagnostics["quadrature_gap"] < 0.03
+            self.diagnostics.get("force_imbalance", 0.0) > 0.9
+            or not self.diagnostics["quadrature_gap"] < 0.03
             or self.diagnostics.get("unseen_potential", 0.0) > 1e-3
         )
 
@@ -93,6 +100,10 @@ class Judge:
             for _ in range(replicates if frame.is_sampled else 1)
         ]
         integrals = Integrals.mean(parts)
+        if not all(0 < part.norm < math.inf and 0 < part.kinetic < math.inf for part in (trained, *parts)):
+            raise NotConverged(
+                "The state's integrals leave the range of floating point. Rescale the problem."
+            )
         multiplier = trained.multiplier if problem.multiplier is None else problem.multiplier
         diagnostics = integrals.defects(multiplier)
         if problem.mass is not None:
@@ -112,11 +123,16 @@ class Judge:
             energies["energy_shift"] = _energy_shift(integrals, problem.multiplier)
         if coarser is not None:
             energies["refinement_change"] = _objective(integrals) - _objective(coarser.integrals)
+            if problem.multiplier is not None:
+                energies["energy_change"] = integrals.energy - coarser.integrals.energy
             if not profile.radial:
                 energies["unseen_potential"] = ranks.on_first(
                     lambda: unseen_potential(problem, profile, rule)
                 )
         diagnostics |= {name: abs(energy) / integrals.kinetic for name, energy in energies.items()}
+
+        if coarser is not None and not (profile.radial or survey(problem.potential).constant):
+            diagnostics["force_imbalance"] = _imbalance(problem, profile, rule, ranks)
 
         if not frame.is_sampled:
             return Judgement(profile, integrals, multiplier, diagnostics, None, 0.0)
@@ -128,6 +144,21 @@ class Judge:
         return Judgement(
             profile, integrals, multiplier, diagnostics, stderr, float(spreads.max()) / integrals.kinetic
         )
+
+
+def _imbalance(problem: Problem, profile: NetworkProfile, rule: Rule, ranks: Ranks) -> float:
+    """The net force over the sum of all forces' sizes, on the worst axis.
+
+    Far down a slope that levels off, every other diagnostic is tiny although no solution exists.
+    """
+    local = rule.share(ranks)
+    with ranks.jointly():
+        forces = (local.weights * profile.values(local.points) ** problem.p)[
+            :, None
+        ] * problem.potential.gradient(local.points)
+    net, gross = ranks.sum(np.array([forces.sum(axis=0), np.abs(forces).sum(axis=0)]))
+    felt = gross > 1e-12 * gross.max()
+    return float(np.max(np.abs(net[felt]) / gross[felt])) if felt.any() else 1.0
 
 
 def _objective(integrals: Integrals) -> float:

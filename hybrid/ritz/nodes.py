@@ -31,6 +31,11 @@ class Nodes:
             return local
         return torch.from_numpy(self.ranks.sum(local.cpu().numpy())).to(local.device)
 
+    def log_norm(self, logarithm: Tensor, p: float) -> float:
+        """log ‖e^f‖_p. Nothing holds the constant in f, so e^f itself may be out of range."""
+        parts = self.ranks.gather(float(torch.logsumexp(p * logarithm + self.weights.log(), 0)))
+        return float(torch.logsumexp(logarithm.new_tensor(parts), 0)) / p
+
     def agreed(self, local: Tensor) -> Tensor:
         """The first rank's tensor."""
         return self.total(local if self.ranks.rank == 0 else torch.zeros_like(local))

@@ -17,6 +17,7 @@ class Plan:
     settling: Stage
     stages: tuple[Stage, ...]
     goal: float  # for the weighted residual; the energy's error is about a tenth of its square
+    smoothing: float  # ε of the regularised flux while settling; a tenth of it starts the first stage
     polish: bool
     replicates: int  # of a Monte-Carlo rule, for the reported figures
 
@@ -36,11 +37,14 @@ def plan_for(frame: Frame, accuracy: Accuracy) -> Plan:
     sizes, goals = _RADIAL if chart.radial else _BY_DIMENSION.get(chart.dim, _SAMPLED)
     settling, *stages = (Stage(*size) for size in sizes)
     polish = (chart.radial and chart.dim > 3) or (accuracy == "high" and (chart.radial or chart.p == 2))
+    # Newton overshoots where the singular flux passes through zero, which a radial chart keeps off its nodes.
+    smoothing = 0.1 if chart.p < 2 and not chart.radial else 0.0
     # Radial stages are cheap, so no accuracy forgoes one.
     return Plan(
         settling,
         tuple(stages if chart.radial else stages[: 2 + level]),
         goals[level],
+        smoothing,
         polish,
         (16, 64, 128)[level],
     )

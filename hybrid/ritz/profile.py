@@ -15,6 +15,7 @@ from hybrid.ritz.network import Evaluation, Network
 from hybrid.solution import Profile
 
 _ACTIVATIONS = 2**18  # computed at once, so that the hidden layer stays in cache
+_LAYERS = ("hidden", "output", "linear")
 
 
 @dataclass(eq=False)
@@ -63,16 +64,16 @@ class NetworkProfile(Profile):
         return {
             "chart": np.array(astuple(network.chart), dtype=float),
             "placement": np.array([self.log_amplitude, self.length, *self.center]),
-            **{name: getattr(network, name).cpu().numpy().copy() for name in ("hidden", "output", "linear")},
+            **{name: getattr(network, name).cpu().numpy().copy() for name in _LAYERS},
         }
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
         dim, radial, *numbers = arrays["chart"].tolist()
-        weights = (torch.tensor(arrays[name], device="cpu") for name in ("hidden", "output", "linear"))
+        hidden, output, linear = (torch.tensor(arrays[name], device="cpu") for name in _LAYERS)
         log_amplitude, length, *center = arrays["placement"].tolist()
         return cls(
-            Network(Chart(int(dim), bool(radial), *numbers), *weights),
+            Network(Chart(int(dim), bool(radial), *numbers), hidden, output, linear),
             log_amplitude,
             length,
             np.array(center),

@@ -1,31 +1,31 @@
 """The neural solver: choose the group, find a start, train, and vouch for the result or refuse it."""
 
 import logging
-import math
 from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 import torch
 
-from hybrid.errors import InputError, NotConverged, SolveError
+from hybrid.errors import InputError, NoSolution, NotConverged, SolveError
 from hybrid.parallel import ALONE, Ranks
 from hybrid.problem import Problem, Settings
 from hybrid.problem.landscape import survey
 from hybrid.ritz.features import Chart
-from hybrid.ritz.fibre import Group, NoStationaryPoint
+from hybrid.ritz.fibre import AboveSpectrum, Group, NoStationaryPoint
 from hybrid.ritz.network import Network
 from hybrid.ritz.profile import NetworkProfile
 from hybrid.ritz.start import choose_site, require_symmetry
-from hybrid.ritz.training import Training
+from hybrid.ritz.training import Fit, Training
 from hybrid.solution import Extent, Profile, Solution
-from hybrid.solution.integrals import peak_value
+from hybrid.solution.integrals import Integrals, peak_value
+from hybrid.solution.leaning import is_translation_saddle
 from hybrid.solution.search import at_mass, wanted_state
 
 log = logging.getLogger(__name__)
 
 
-class _Unresolved(NotConverged):
+class Unresolved(NotConverged):
     """The widest network and the finest rule fall short, as they would at any multiplier."""
 
 
@@ -43,7 +43,7 @@ def solve(problem: Problem, settings: Settings, start: Solution | None, ranks: R
         if solution.state in (wanted, "critical"):
             return solution
     except SolveError as error:
-        if isinstance(error, _Unresolved):
+        if isinstance(error, Unresolved):
             raise
         log.info("%s Searching over the multiplier instead.", error)
 
@@ -78,22 +78,30 @@ def _on_fibre(
     group: Group, settings: Settings, start: Solution | None, device: torch.device, ranks: Ranks
 ) -> Solution:
     problem = group.problem
-    guess, multiplier, radial = ranks.on_first(lambda: _first_guess(group, settings, start))
-    log.info("Training a %s network", "radial" if radial else f"{problem.dim}D")
-    training = Training(
-        replace(group, translates=not radial), settings.accuracy, settings.seed, device, ranks
-    )
     try:
+        guess, multiplier, radial = ranks.on_first(lambda: _first_guess(group, settings, start))
+        log.info("Training a %s network", "radial" if radial else f"{problem.dim}D")
+        training = Training(
+            replace(group, translates=not radial), settings.accuracy, settings.seed, device, ranks
+        )
         fit, judgement = training.refine(training.settle(guess, multiplier))
+    except AboveSpectrum:
+        raise NoSolution(
+            f"The multiplier {problem.multiplier:g} lies above the bottom of the spectrum of −Δ_p + V, where no "
+            "positive solution exists. Choose a lower multiplier, or give a mass."
+        ) from None
     except NoStationaryPoint as error:
         raise NotConverged(f"Training failed: {error}.") from None
     if complaint := judgement.complaint():
         # A radial rule follows V's jumps only while no dilation moves it, so the search may yet succeed.
-        failure = NotConverged if radial else _Unresolved
-        raise failure(f"The network did not converge: {complaint}. {_remedy(settings, radial)}")
+        failure = NotConverged if radial else Unresolved
+        remedy = (
+            "Check that the potential has a well or bump, and none far narrower than the state."
+            if judgement.is_hopeless
+            else _remedy(settings, radial)
+        )
+        raise failure(f"The network did not converge: {complaint}. {remedy}")
     integrals = judgement.integrals
-    softest, stiffest = np.linalg.eigvalsh(integrals.stiffness)[[0, -1]]
-    constant = survey(problem.potential).constant
     return Solution(
         problem=problem,
         settings=settings,
@@ -105,12 +113,34 @@ def _on_fibre(
         interaction=integrals.interaction,
         peak=peak_value(judgement.profile, integrals),
         center=tuple(integrals.center.tolist()),
-        mass_slope=fit.energy.mass_slope(fit.iterate),
-        translation_saddle=bool(softest < -1e-4 * abs(stiffest)) and not constant,
+        mass_slope=_mass_slope(fit, judgement.multiplier),
+        translation_saddle=_is_saddle(fit, integrals),
         diagnostics=judgement.diagnostics,
         energy_stderr=judgement.stderr,
         history=tuple(training.history),
     )
+
+
+def _mass_slope(fit: Fit, multiplier: float) -> float:
+    problem, landscape = fit.frame.problem, survey(fit.frame.problem.potential)
+    if landscape.constant:  # by scaling, so that the critical case has no slope at all
+        return (problem.p - problem.k) / (
+            problem.p * (problem.q - problem.p) * (multiplier - landscape.limit)
+        )
+    return fit.energy.mass_slope()
+
+
+def _is_saddle(fit: Fit, integrals: Integrals) -> bool:
+    frame = fit.frame
+    if frame.chart.radial:
+        ray = fit.rule.placed(frame.center, frame.length)
+        values, gradients = fit.profile.sample(ray.points)
+        radii, values = frame.length * fit.rule.points[:, 0], values + 1e-300
+        return is_translation_saddle(
+            frame.problem, frame.center, radii, ray.weights, np.log(values), gradients[:, 0] / values
+        )
+    curvatures = np.linalg.eigvalsh(integrals.stiffness)
+    return bool(curvatures[0] < -1e-3 * np.abs(curvatures).max())
 
 
 def _remedy(settings: Settings, radial: bool) -> str:
@@ -142,8 +172,8 @@ def _free_shape(dim: int, p: float, q: float) -> NetworkProfile:
     device = torch.device("cpu")
     problem = Problem(dim=dim, p=p, q=q, multiplier=-1.0)
     rate = (p - 1) ** (-1 / p)
-    core = (p * problem.k / (q - problem.k) / dim) ** (-1 / p) * 2
-    core = min(core, 20.0)
+    # By the Pohozaev identity, A/m^p = k/(q − k) at λ = −1.
+    core = min(1.5 * (dim * (q - problem.k) / problem.k) ** (1 / p) / 2, 20.0)
     bare = Network.bare(Chart(dim, True, p, 100.0, rate * core), device)
     guess = NetworkProfile(bare, 0.0, core, np.zeros(dim))
     return Training(Group(problem, None, False), "low", 0, device, ALONE).settle(guess, -1.0).profile

@@ -8,10 +8,10 @@ from scipy import optimize
 
 from hybrid import quadrature
 from hybrid.arrays import Array
-from hybrid.errors import InputError, NoSolution, NotConverged
+from hybrid.errors import InputError, NotConverged
 from hybrid.problem import Problem, Settings
 from hybrid.problem.landscape import Landscape, survey
-from hybrid.ritz.fibre import Group, Placement
+from hybrid.ritz.fibre import AboveSpectrum, Group, Placement
 from hybrid.solution import Extent, Profile
 
 MAX_DIM_WITHOUT_SYMMETRY = 10
@@ -35,6 +35,7 @@ def choose_site(group: Group, settings: Settings, shape: Profile) -> Site:
         given = (
             np.array(settings.center) if landscape.constant and settings.center else landscape.radial_center
         )
+        assert given is not None
         sites = [scan.dilated(given, radial=True)]
     else:
         starts = landscape.sites if settings.center is None else np.array([settings.center])
@@ -58,7 +59,10 @@ def require_symmetry(problem: Problem, settings: Settings) -> None:
 
 
 def _wells_or_bumps(scan: "_Scan", landscape: Landscape, starts: Array) -> list[Site | None]:
-    heights = np.nan_to_num(scan.problem.potential.unchecked(starts), nan=0.0)
+    # Around each site rather than at it, where a formula may be 0/0 or infinite.
+    heights = np.array(
+        [scan.mean_potential(start, 1e-9 * (1 + np.abs(start).max()), False) for start in starts]
+    )
     order = np.argsort(heights, kind="stable")
     # A well of a lattice only reaches the level at infinity, and holds a state all the same.
     level = landscape.limit + 1e-9 * np.abs(heights.clip(-1e100, 1e100) - min(landscape.limit, 0)).min()
@@ -121,10 +125,7 @@ class _Scan:
             )
         assert self.problem.multiplier is not None
         if linear <= self.problem.multiplier - 1e-2 * abs(linear - mean):
-            raise NoSolution(
-                f"There is no positive solution: the multiplier must lie below the bottom of the spectrum of "
-                f"−Δ_p + V, which is under {linear:.4g}. Choose a lower multiplier."
-            )
+            raise AboveSpectrum
         log_coupling = math.log(max(linear - self.problem.multiplier, 1e-300))
         placement = Placement((log_coupling - log_focusing) / (q - p), log_length, center)
         return Site(placement, self.problem.multiplier, log_coupling - p / q * log_focusing, mean, radial)
@@ -164,10 +165,15 @@ class _Scan:
             },
         )
         center, limit = start + length * found.x, survey(self.problem.potential).limit
-        if abs(sense * found.fun - limit) <= 1e-3 * abs(site.mean_potential - limit) < np.inf:
+        if (
+            abs(sense * found.fun - limit)
+            <= 1e-3 * abs(site.mean_potential - limit) + 1e-15 * abs(limit)
+            < np.inf
+        ):
             return None  # it has run off to infinity
-        central = self._is_central(center, 0.1 * length)
-        return self.dilated(self.radial_center if central else center, central)
+        if self.radial_center is not None and self._is_central(center, 0.1 * length):
+            return self.dilated(self.radial_center, radial=True)
+        return self.dilated(center, radial=False)
 
     def _is_central(self, point: Array, tolerance: float) -> bool:
         return self.radial_center is not None and bool(

@@ -1,5 +1,6 @@
 """One run of the deep-Ritz method: a small network settles, then a wide one refines until it passes its checks."""
 
+import contextlib
 import itertools
 import logging
 import math
@@ -16,7 +17,7 @@ from hybrid.problem.settings import Accuracy
 from hybrid.quadrature import Rule
 from hybrid.ritz import growth
 from hybrid.ritz.energy import Iterate, ReducedEnergy
-from hybrid.ritz.fibre import Group, Placement
+from hybrid.ritz.fibre import AboveSpectrum, Group, Placement
 from hybrid.ritz.frame import Frame
 from hybrid.ritz.judging import Judge, Judgement
 from hybrid.ritz.network import Network
@@ -68,13 +69,14 @@ class Training:
         framed = partial(Frame.around, self.group.problem, radial=not self.group.translates)
         frame = self.ranks.on_first(partial(framed, guess, multiplier))
         for _ in range(10):
-            width, fineness = plan_for(frame, self.accuracy).settling
+            plan = plan_for(frame, self.accuracy)
+            width, fineness = plan.settling
             rule = frame.rule(fineness, self.rng)
             # Trained hidden units would find the gaps between a Monte-Carlo rule's lines.
             network = replace(
                 growth.fitted(frame, guess, width, rule, self.device, self.rng), frozen=frame.is_sampled
             )
-            fit = self.train(frame, rule, network, damping=1e-3, tolerance=1e-7)
+            fit = self.train(frame, rule, network, damping=1e-3, tolerance=1e-7, smoothing=plan.smoothing)
             frame, guess = self.ranks.on_first(partial(framed, fit.profile, fit.multiplier)), fit.profile
             if frame.resembles(fit.frame):
                 return fit
@@ -85,36 +87,38 @@ class Training:
         plan, judge = plan_for(fit.frame, self.accuracy), Judge(self.rng, self.ranks)
         judgement = judge(fit.frame, fit.profile, fit.rule, plan.settling.fineness)
         for stage in plan.stages:
-            wider = self._widen(fit, stage, max(1e-3 * plan.goal**2, 2e-15))
+            is_first = stage == plan.stages[0]
+            wider = self._widen(fit, stage, max(1e-3 * plan.goal**2, 2e-15), is_first * plan.smoothing / 10)
             verdict = judge(wider.frame, wider.profile, wider.rule, stage.fineness, judgement)
+            verdict.diagnostics["newton_decrement"] = wider.energy.decrement(wider.iterate)
             log.info(
                 "%d units, %d nodes: energy %.10g, residual %.1e",
                 *(stage.width, len(wider.rule), verdict.integrals.energy, verdict.residual),
             )
-            is_first = stage == plan.stages[0]
             if not is_first and judgement.complaint() is None and not verdict.is_no_worse_than(judgement):
                 break
             fit, coarser, judgement, fineness = wider, judgement, verdict, stage.fineness
             # Where p ≠ 2 or V is rough, the residual can stay large while the energy has settled.
-            settled = not is_first and verdict.diagnostics["refinement_change"] <= 3 * plan.goal**2
+            change = verdict.diagnostics["refinement_change"] + verdict.diagnostics["newton_decrement"]
+            settled = not is_first and change <= 3 * plan.goal**2
             if verdict.is_hopeless or (
                 verdict.complaint() is None and (verdict.residual <= plan.goal or settled)
             ):
                 break
+        trained = judgement.diagnostics
         if plan.polish and judgement.complaint() is None:
-            profile = polished(fit.frame.problem, fit.profile, fit.multiplier, fit.energy.nodes)
-            rival = judge(fit.frame, profile, fit.rule, fineness, coarser)
+            start = replace(fit.profile, network=growth.with_core_units(fit.iterate.network, self.rng))
+            profile = polished(fit.frame.problem, start, fit.multiplier, fit.energy.nodes)
+            # The smallest residual is not always the smallest error, least of all where V is rough.
+            with contextlib.suppress(NotConverged):
+                rival = judge(fit.frame, profile, fit.rule, fineness, coarser)
+                judgement = rival if rival.is_no_worse_than(judgement) else judgement
             log.info(
-                "Gauss–Newton on the residual: energy %.10g, residual %.1e",
-                rival.integrals.energy,
-                rival.residual,
+                "Gauss–Newton: energy %.10g, residual %.1e", judgement.integrals.energy, judgement.residual
             )
-            # Where V is rough, the smallest residual is not the smallest error.
-            if rival.is_no_worse_than(judgement):
-                judgement = rival
         if fit.frame.is_sampled:
             judgement = judge(fit.frame, judgement.profile, fit.rule, fineness, coarser, plan.replicates)
-        return fit, judgement
+        return fit, replace(judgement, diagnostics=trained | judgement.diagnostics)
 
     def train(
         self,
@@ -126,20 +130,28 @@ class Training:
         smoothing: float = 0.0,
     ) -> Fit:
         nodes = Nodes.of(rule, frame.chart.axes, self.ranks, self.device)
-        network = replace(
-            network, **{name: nodes.agreed(getattr(network, name)) for name in ("hidden", "output", "linear")}
+        network = replace(network, hidden=nodes.agreed(network.hidden)).with_weights(
+            nodes.agreed(network.weights)
         )
         placement = Placement(math.log(frame.problem.mass or 1.0), math.log(frame.length), frame.center)
         energy = ReducedEnergy(self.group, nodes, network, placement, tolerance, smoothing)
         for iterate in itertools.islice(descend(energy, energy.start, damping, tolerance), _STEPS):
             self.history.append((time.perf_counter() - self._began, iterate.objective))
+        if (
+            energy.met_spectrum
+            and iterate.fibre.coupling * iterate.shape.interaction < 1e-3 * iterate.shape.kinetic
+        ):
+            raise AboveSpectrum
         placement = iterate.fibre.placement
         return Fit(replace(frame, center=placement.center, length=placement.length), rule, energy, iterate)
 
-    def _widen(self, fit: Fit, stage: Stage, tolerance: float) -> Fit:
+    def _widen(self, fit: Fit, stage: Stage, tolerance: float, smoothing: float) -> Fit:
         rule = fit.frame.rule(stage.fineness, self.rng)
         need = growth.residual_shares(fit.frame.problem, fit.profile, fit.multiplier, rule, self.ranks)
         network = growth.widened(
             replace(fit.iterate.network, frozen=True), stage.width, rule, np.sqrt(need), self.rng
         )
+        if smoothing:
+            fit = self.train(fit.frame, rule, network, damping=0.0, tolerance=1e-7, smoothing=smoothing)
+            network = fit.iterate.network
         return self.train(fit.frame, rule, network, damping=0.0, tolerance=tolerance)

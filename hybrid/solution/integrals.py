@@ -37,7 +37,9 @@ class Integrals:
     virial: float  # ∫⟨∇V, x − profile.center⟩|u|^p
     force: Array  # ∫∇V|u|^p
     center: Array  # barycentre of |u|^p
-    stiffness: Array  # second derivative of ∫V|u|^p under a rigid translation of u
+    stiffness: (
+        Array  # second derivative of ∫V|u|^p under a rigid translation; zero if radial (see leaning.py)
+    )
     summit: Array  # the node with the largest |u|
 
     @classmethod
@@ -52,7 +54,8 @@ class Integrals:
         density = weights * np.abs(values) ** p
         density_gradient = (weights * p * signed_power(values, p - 1))[:, None] * gradients
         # V's own derivative would miss a jump, so the virial and the force differentiate the density instead.
-        varying = potential - ranks.sum(density @ potential) / ranks.sum(density.sum())
+        totals = ranks.sum(np.array([density @ potential, density.sum()]))
+        varying = potential - totals[0] / totals[1]
         sums = [
             density.sum(),
             weights @ np.linalg.norm(gradients, axis=1) ** p,
@@ -64,7 +67,7 @@ class Integrals:
         force, shift = ranks.sum(np.array([-varying @ density_gradient, density @ offsets / norm]))
         stiffness = ranks.sum(-slopes.T @ density_gradient)
         if profile.radial:
-            force, shift, stiffness = 0 * force, 0 * shift, np.trace(stiffness) / dim * np.eye(dim)
+            force, shift, stiffness = 0 * force, 0 * shift, 0 * stiffness
         top = np.argmax(np.abs(values))
         summit = max(ranks.gather((abs(values[top]), local.points[top])), key=lambda pair: pair[0])[1]
         scalars = (norm, kinetic, interaction, potential_energy, virial)

@@ -62,7 +62,7 @@ class Extent:
             values = np.abs(profile.values(points)).reshape(len(radii), -1)
             return np.nan_to_num(values, nan=0.0, posinf=np.finfo(float).max).max(axis=1)
 
-        decades = 10.0 ** np.arange(-60, 61)
+        decades = np.geomspace(1e-60, 1e60, 121, dtype=float)
         coarse = heights(decades)
         alive = np.flatnonzero(coarse > 1e-100 * coarse.max())
         if len(alive) == 0:
