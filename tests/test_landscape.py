@@ -145,3 +145,9 @@ def test_a_smooth_potential_needs_no_more_edges_and_a_jump_few():
 def test_impossible_problems_are_refused_with_their_cause(problem, settings, error, cause):
     with pytest.raises(error, match=cause):
         require_possible(Problem(**{"q": 4} | problem), Settings(**settings))
+
+
+@pytest.mark.parametrize(("dim", "offset"), [(1, "(x - 0.77)^2"), (3, "(x - 0.77)^2 + y^2 + z^2")])
+def test_a_spike_on_the_first_axis_breaks_the_symmetry(dim, offset):
+    problem = Problem(dim=dim, q=4, mass=1, potential=f"-exp(-r^2) - exp(-({offset})/1e-10)")
+    assert survey(problem.potential).radial_center is None

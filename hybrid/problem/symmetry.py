@@ -29,7 +29,13 @@ def radial_center(potential: Potential, guesses: Array, witnesses: Array) -> Arr
 def _is_radial(potential: Potential, center: Array, witnesses: Array) -> bool:
     spheres = center + np.geomspace(1e-9, 1e9, 121)[:, None, None] * star(potential.dim, 4)
     size = np.nanmax(np.abs(along_radius(potential, center, np.array([0.53, 1.07, 2.11]))), initial=0.0)
-    for points in (witnesses[:64], witnesses[64:], spheres.reshape(-1, potential.dim)):
+    # A witness on the reference ray agrees with itself, so its mirror image is asked too.
+    for points in (
+        witnesses[:64],
+        witnesses[64:],
+        2 * center - witnesses,
+        spheres.reshape(-1, potential.dim),
+    ):
         radii = np.linalg.norm(points - center, axis=1)
         blur = 16 * _EPSILON * (radii + np.linalg.norm(center))
         band = along_radius(potential, center, radii + blur * np.array([[-1.0], [0.0], [1.0]]))
