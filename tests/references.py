@@ -8,6 +8,7 @@ from hybrid.problem import Problem
 _TABLES = tomllib.loads(Path(__file__).with_name("reference_values.toml").read_text(encoding="utf-8"))
 ROWS = {row["name"]: row for row in _TABLES["solution"]}
 FOLDS = _TABLES["fold"]
+RADIAL = [name for name, row in ROWS.items() if "peak" in row]
 
 
 def problem_of(name, given="mass", **changes):
@@ -19,3 +20,15 @@ def problem_of(name, given="mass", **changes):
 def energy_error(solution, energy):
     """Relative to |J|, or to a tenth of ‖∇u‖^p where J is near zero."""
     return abs(solution.energy - energy) / max(abs(energy), solution.kinetic / 10)
+
+
+def moved(potential):
+    """A formula in x, y and z, rotated about two axes and moved 5 units, from the origin to (3, −4, 0)."""
+    turned = "(-0.8*(X-3) + 0.6*(Y+4))"
+    axes = {
+        "x": "(0.6*(X-3) + 0.8*(Y+4))",
+        "y": f"(0.28*{turned} + 0.96*Z)",
+        "z": f"(0.28*Z - 0.96*{turned})",
+    }
+    text = potential.replace("r^2", "(x^2 + y^2 + z^2)").replace("exp", "EXP")
+    return text.translate(str.maketrans(axes)).lower()

@@ -3,23 +3,10 @@
 import numpy as np
 import pytest
 import torch
-from references import ROWS, energy_error, problem_of
+from references import RADIAL, ROWS, energy_error, moved, problem_of
 
 import hybrid
 from hybrid import NoSolution, NotConverged, Problem
-
-RADIAL = [name for name, row in ROWS.items() if "peak" in row]
-# Rotates about the z axis and then the x axis, and moves 5 units away.
-MOVED = {
-    "x": "(0.6*(X-3) + 0.8*(Y+4))",
-    "y": "(0.28*(-0.8*(X-3) + 0.6*(Y+4)) + 0.96*Z)",
-    "z": "(-0.96*(-0.8*(X-3) + 0.6*(Y+4)) + 0.28*Z)",
-}
-
-
-def moved(potential):
-    text = potential.replace("exp", "EXP").translate(str.maketrans(MOVED))
-    return text.lower()
 
 
 def assert_matches(solution, row, energy, multiplier):

@@ -1,6 +1,6 @@
 """f = log u as one tanh layer on the features, plus a linear part and the envelope.
 
-Derivatives in space and in the weights are in closed form: benchmarks/jacobian.py compares with torch.func.
+Derivatives in space and in the weights are in closed form: benchmarks/ritz_cost.py compares with torch.func.
 """
 
 from dataclasses import dataclass, replace

@@ -89,7 +89,7 @@ class _LeastSquares:
         # The residual alone would admit the growing solution of the tail's equation, so the far tail is held
         # still; and the step in log u is damped where the rows weigh nothing.
         outer = self.distance > 0.2
-        holding = (self.row_weights * (self.distance > 0.8))[outer] + 1e-4 * norm
+        holding = (self.row_weights * (self.distance > 0.95))[outer] + 1e-4 * norm
         anchors = torch.nn.functional.pad(holding[:, None] * (values[outer] - mean), (0, 2))
         last = by_amplitude
         if self.problem.mass is not None:
