@@ -1,4 +1,4 @@
-"""What the neural solver costs: its Jacobian against torch.func, and its growth with the nodes and the dimension.
+"""What the neural solver costs: its Jacobian against torch.func, and its growth with nodes and dimension.
 
 python benchmarks/ritz_cost.py [jacobian] [nodes] [dimension] [--device cuda]
 """
@@ -75,7 +75,7 @@ def nodes(device: str) -> None:
         )
         first = first or (len(rule), seconds)
         print(
-            f"{len(rule):7} nodes ({len(rule) / first[0]:4.1f}×): {seconds:6.3f} s a step ({seconds / first[1]:4.1f}×), "
+            f"{len(rule)} nodes ({len(rule) / first[0]:.1f}×): {seconds:.3f} s a step ({seconds / first[1]:4.1f}×), "
             f"largest array of a Hessian {largest / 2**20:.1f} MB"
         )
 
