@@ -1,0 +1,27 @@
+# From the top of the checkout:   docker build -f containers/Dockerfile -t hybrid .
+# BASE is any Debian or Ubuntu image. Behind a proxy with its own certificates, mount them and set SSL_CERT_FILE.
+ARG BASE=debian:bookworm-slim
+FROM ${BASE}
+
+ARG SSL_CERT_FILE=/etc/ssl/certs/ca-certificates.crt
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends python3 python3-pip \
+    && rm -rf /var/lib/apt/lists/*
+
+WORKDIR /opt/hybrid
+COPY environment.yml pyproject.toml run README.md LICENSE ./
+COPY hybrid hybrid
+COPY demos demos
+COPY meshes meshes
+RUN PIP_CERT=$SSL_CERT_FILE PIP_NO_CACHE_DIR=1 ./run python -m compileall -q hybrid \
+    && rm -rf .env/mamba /root/.cache \
+    && useradd --create-home --uid 1000 hybrid \
+    && install -d -m 1777 /data
+
+# Also for runtimes that skip the entry point, as `apptainer exec` does.
+ENV PATH=/opt/hybrid/.env/prefix/bin:$PATH CONDA_PREFIX=/opt/hybrid/.env/prefix \
+    PYTHONNOUSERSITE=1 MKL_INTERFACE_LAYER=LP64,GNU
+USER hybrid
+WORKDIR /data
+ENTRYPOINT ["/opt/hybrid/run"]
+CMD ["hybrid", "--help"]
