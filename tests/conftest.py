@@ -1,10 +1,12 @@
 """What several test files share."""
 
+import functools
 import json
 from dataclasses import dataclass
 
 import pytest
 from hypothesis import settings
+from references import problem_of
 
 import hybrid
 from hybrid.cli import run
@@ -47,3 +49,9 @@ def sech_solution():
 @pytest.fixture(scope="session")
 def shot_well():
     return hybrid.solve(hybrid.Problem(q=4, multiplier=-1, potential="-exp(-r^2)"), method="shooting")
+
+
+@pytest.fixture(scope="session")
+def fem_in_space():
+    """The finite-element solution of a reference row, solved once."""
+    return functools.cache(lambda name: hybrid.solve(problem_of(name), method="fem"))

@@ -11,11 +11,12 @@ import ufl
 
 from hybrid.bridge.fluxes import Fluxes
 from hybrid.fem import krylov
-from hybrid.fem.assembly import as_function, assembled_matrix, assembled_vector, owned
+from hybrid.fem.assembly import as_function, assembled_matrix, owned
 from hybrid.fem.ball import ball, diameters, marched_edges
 from hybrid.fem.compiling import compiled
 from hybrid.fem.domain import Domain
 from hybrid.fem.nodes import Nodes
+from hybrid.fem.space import Space
 from hybrid.parallel import ALONE
 
 
@@ -77,7 +78,7 @@ def test_a_bordered_solve_copes_with_a_singular_indefinite_operator():
         return assembled_matrix(compiled(form), space, fixed)
 
     def load(values):
-        return assembled_vector(compiled(nodes.coefficient(values) * v * nodes.dx), fixed)
+        return Space(nodes, 4).load(None, values)
 
     with operator(y**2 - 3) as matrix, operator(y**2 + 1) as positive, krylov.preconditioner(positive) as amg:
         system = krylov.Bordered(matrix, amg, load(h1)[None])
@@ -92,6 +93,7 @@ import numpy, ufl
 from dolfinx import fem
 from hybrid.fem.compiling import compiled
 from hybrid.fem.domain import Domain
+from hybrid.fem.space import Space
 from hybrid.parallel import ALONE
 domain = Domain.ray(numpy.array([0.0, 2.0]), numpy.zeros(1), 1.0, ALONE)
 print(fem.assemble_scalar(compiled(1 * ufl.dx(domain.mesh))))

@@ -9,7 +9,7 @@ from hybrid.arrays import Array
 from hybrid.bridge.enclosure import Enclosure
 from hybrid.bridge.ends import at_landmarks, has_strong_form, tail, unseen_force
 from hybrid.bridge.kinks import Kinked, kink_allowance
-from hybrid.bridge.plan import Plan, first_domain
+from hybrid.bridge.plan import Plan
 from hybrid.bridge.state import State
 from hybrid.errors import NotConverged
 from hybrid.fem.domain import Domain
@@ -38,9 +38,8 @@ class Bounds:
     notes: tuple[str, ...] = ()
 
 
-def enclose(state: State, plan: Plan, ranks: Ranks) -> Bounds:
-    domain = first_domain(state, plan, ranks)
-    with ranks.jointly():
+def enclose(state: State, plan: Plan, domain: Domain) -> Bounds:
+    with domain.ranks.jointly():
         strong = has_strong_form(state)
     reason = "its p-Laplacian is not a function in L^p′"
     if strong:
@@ -58,7 +57,9 @@ def enclose(state: State, plan: Plan, ranks: Ranks) -> Bounds:
 
 def _with_tail(inside: Bounds) -> Bounds:
     enclosure, notes = inside.enclosure, inside.notes
-    outside = tail(enclosure.state, enclosure.domain, enclosure.strong)
+    outside = (
+        tail(enclosure.state, enclosure.domain, enclosure.strong) if enclosure.plan.tail_outside else 0.0
+    )
     upper, strong = (
         float(np.linalg.norm([part, outside], enclosure.state.conjugate))
         for part in (inside.upper, inside.strong)
@@ -127,7 +128,7 @@ def _checked(enclosure: Enclosure, last: bool) -> tuple[Bounds, list[Array]]:
     if not _close(enclosure, lower, upper):
         needs.append(check.gaps + np.abs(check.gaps - first.gaps))
         notes.append(
-            f"Refinement stopped at its limit, with {enclosure.domain.cell_count} cells. The bounds hold, "
+            f"The mesh is not refined beyond its {enclosure.domain.cell_count} cells. The bounds hold, "
             f"but lie further apart than the goal of a factor {1 + enclosure.plan.slack:.3g}."
         )
     elif upper > (1 + enclosure.plan.slack) * lower:
@@ -135,7 +136,7 @@ def _checked(enclosure: Enclosure, last: bool) -> tuple[Bounds, list[Array]]:
     if last and (unseen or not doubt <= _UNUSABLE * check.upper + rounding or not lower <= upper):
         raise NotConverged(
             f"The residual's integrals do not settle on {enclosure.domain.cell_count} cells: the function or "
-            "the potential has features finer than the mesh. Try the accuracy high."
+            "the potential has features finer than the mesh. Try the accuracy high, or a finer mesh."
         )
     if unseen_force(state, check.nodes) > _SETTLED * upper:
         needs.append(at_landmarks(state, enclosure.domain))

@@ -9,11 +9,11 @@ from hybrid.arrays import Array
 from hybrid.bridge.fluxes import Fluxes
 from hybrid.bridge.lower import Trial, riesz
 from hybrid.bridge.plan import Plan
-from hybrid.bridge.space import Space
 from hybrid.bridge.state import State, Terms, modulus
 from hybrid.bridge.upper import balancing_flux, cell_bounds, fitted_flux
 from hybrid.fem.domain import Domain
 from hybrid.fem.nodes import Nodes
+from hybrid.fem.space import Space
 
 _ROUNDING = 2e-15  # of the residual's terms
 

@@ -1,5 +1,6 @@
 """The error estimate: one Newton step e, which is w − u to first order."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,6 @@ from hybrid.arrays import Array
 from hybrid.bridge.enclosure import Enclosure, Reading
 from hybrid.bridge.linearised import Linearised
 from hybrid.bridge.state import Terms
-from hybrid.fem import krylov
 from hybrid.fem.nodes import Nodes
 from hybrid.solution.integrals import signed_power
 
@@ -60,12 +60,8 @@ def _newton_step(enclosure: Enclosure) -> Array:
     rows = [linearised.weight * slope for slope in slopes] + [momentum] * len(mass_gap)
     border = np.reshape([space.load(None, row) for row in rows], (len(rows), len(residual)))
 
-    with (
-        linearised.operator() as matrix,
-        linearised.positive() as positive,
-        krylov.preconditioner(positive) as amg,
-    ):
-        system = krylov.Bordered(matrix, amg, border)
+    with ExitStack() as held:
+        system = linearised.bordered(border, held)
 
         def solve(load: Array, values: Array) -> Array:
             solved, _ = system.solve(load, values, _TOLERANCE)

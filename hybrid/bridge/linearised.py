@@ -1,15 +1,16 @@
 """L₊ = J″(w) − λΨ″(w) on the finite-element space, in the state's units."""
 
-from contextlib import AbstractContextManager
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from petsc4py import PETSc
 
 from hybrid.arrays import Array
-from hybrid.bridge.space import Space
 from hybrid.bridge.state import State, Terms, modulus
+from hybrid.fem import krylov
+from hybrid.fem.multigrid import Multigrid
+from hybrid.fem.space import Space
 
 
 @dataclass(frozen=True)
@@ -18,9 +19,7 @@ class Linearised:
     space: Space
     terms: Terms  # at the space's nodes
     multiplier: float
-    floor: (
-        float  # for p ≠ 2 the coefficients vanish or blow up with w and ∇w; below this size they are frozen
-    )
+    floor: float  # for p ≠ 2 the coefficients vanish or blow up with w and ∇w; below it they are frozen
 
     @cached_property
     def weight(self) -> Array:
@@ -28,10 +27,10 @@ class Linearised:
         return np.hypot(self.terms.values, self.floor) ** (self.state.p - 2)
 
     @cached_property
-    def diffusion(self) -> Array:
+    def diffusion(self) -> Array | None:
         p, gradients = self.state.p, self.terms.gradients
         if p == 2:
-            return np.ones_like(self.terms.values)
+            return None
         slopes = np.hypot(modulus(gradients), self.floor)[..., None, None]
         along = gradients[..., :, None] * gradients[..., None, :] / slopes**2
         return slopes ** (p - 2) * (np.eye(gradients.shape[-1]) + (p - 2) * along)
@@ -45,9 +44,9 @@ class Linearised:
         q, values = self.state.solution.problem.q, self.terms.values
         return (q - 1) * self.state.coupling * np.abs(values) ** (q - self.state.p) * self.weight
 
-    def operator(self) -> AbstractContextManager[PETSc.Mat]:
-        return self.space.operator(self.diffusion, self.confinement - self.attraction)
-
-    def positive(self) -> AbstractContextManager[PETSc.Mat]:
-        """A positive definite operator with the same principal part, to precondition L₊."""
-        return self.space.operator(self.diffusion, np.abs(self.confinement))
+    def bordered(self, border: Array, held: ExitStack) -> krylov.Bordered:
+        """L₊ with constraints, preconditioned by a positive operator with the same principal part."""
+        cycle = Multigrid(self.space, held)
+        cycle.rebuild(self.diffusion, np.abs(self.confinement))
+        matrix = held.enter_context(cycle.neighbour(self.diffusion, self.confinement - self.attraction))
+        return krylov.Bordered(matrix, cycle.inverse, border)

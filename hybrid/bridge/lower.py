@@ -1,15 +1,17 @@
 """The lower bound: R(v)/‖v‖ for the finite-element function v that solves the Riesz problem."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 import numpy as np
 from dolfinx import fem
 
 from hybrid.arrays import Array
-from hybrid.bridge.space import Space
 from hybrid.bridge.state import State, modulus
 from hybrid.fem import krylov
+from hybrid.fem.multigrid import Multigrid
 from hybrid.fem.nodes import Nodes
+from hybrid.fem.space import Space
 
 _MAX_REWEIGHTINGS = 40
 _SMALLEST_SLOPE = 1e-7  # of a function of norm 1: it keeps the weights finite
@@ -56,11 +58,12 @@ def riesz(state: State, space: Space, flux: Array, source: Array, slack: float) 
     # For p > 2 the plain iteration overshoots; this damping makes it a descent on the dual problem.
     damping = min(1, 1 / (p - 1))
     for _ in range(_MAX_REWEIGHTINGS):
-        with (
-            space.operator(weights[0], length**2 * weights[1]) as matrix,
-            krylov.preconditioner(matrix) as amg,
-        ):
-            function = space.function(krylov.solve(matrix, amg, load, 1e-3 * min(slack, 1)).vector)
+        with ExitStack() as held:
+            cycle = Multigrid(space, held)
+            cycle.rebuild(None if p == 2 else weights[0], length**2 * weights[1])
+            function = space.function(
+                krylov.solve(cycle.matrix, cycle.inverse, load, 1e-3 * min(slack, 1)).vector
+            )
         values, gradients = nodes.sample(function)
         trial = Trial.of(state, nodes, function)
         found = Riesz(

@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hybrid.arrays import Array
 from hybrid.bridge.state import State
-from hybrid.fem.ball import marched_edges
+from hybrid.fem.ball import CellSize, marched_edges
 from hybrid.fem.domain import Domain
 from hybrid.parallel import Ranks
 from hybrid.problem.resolution import resolving_edges
@@ -21,6 +22,7 @@ class Plan:
     tail: float  # the share of the residual's terms that may lie outside the mesh
     slack: float  # refinement stops at upper/lower = 1 + slack
     max_cells: int
+    tail_outside: bool = True  # False where the profile ends with the mesh
 
 
 _BY_MESH_DIM = {
@@ -44,6 +46,25 @@ def plan_for(state: State, accuracy: Accuracy) -> Plan:
 
 
 def first_domain(state: State, plan: Plan, ranks: Ranks) -> Domain:
+    if state.radial:
+        return Domain.ray(first_edges(state, plan), state.center, state.length, ranks)
+    _, radius, size = _grading(state, plan)
+    return Domain.ball(min(radius, _MAX_RADIUS), size, state.center, state.length, ranks)
+
+
+def first_edges(state: State, plan: Plan) -> Array:
+    """Of a radial mesh."""
+    (reach, radius, size), length = _grading(state, plan), state.length
+    edges = marched_edges(radius, size)
+    if state.p != 2:  # the peak is then a power of r
+        edges = np.union1d(edges, edges[1] * 0.5 ** np.arange(1, 8))
+    near = edges[: np.searchsorted(edges, reach) + 1]
+    resolved = resolving_edges(state.solution.problem.potential, state.center, near * length) / length
+    return np.append(resolved, edges[len(near) :])
+
+
+def _grading(state: State, plan: Plan) -> tuple[float, float, CellSize]:
+    """How far the state reaches, how far the mesh must, and its cell size."""
     length, extent = state.length, state.extent
     # A tail that falls like a power of r is cut off, and counted in the upper bound.
     farthest = 1e4 * extent.reach(state.p, 1e-6)
@@ -56,11 +77,4 @@ def first_domain(state: State, plan: Plan, ranks: Ranks) -> Domain:
     def size(r: float) -> float:
         return max(plan.growth * (core + r), min(_FAR_GROWTH * r, plan.growth * (core + bulk) + r - bulk))
 
-    if not state.radial:
-        return Domain.ball(min(radius, _MAX_RADIUS), size, state.center, length, ranks)
-    edges = marched_edges(radius, size)
-    if state.p != 2:  # the peak is then a power of r
-        edges = np.union1d(edges, edges[1] * 0.5 ** np.arange(1, 8))
-    near = edges[: np.searchsorted(edges, reach) + 1]
-    resolved = resolving_edges(state.solution.problem.potential, state.center, near * length) / length
-    return Domain.ray(np.append(resolved, edges[len(near) :]), state.center, length, ranks)
+    return reach, radius, size

@@ -50,10 +50,11 @@ class State:
     solution: Solution
     extent: Extent
     landscape: Landscape
+    use_symmetry: bool
 
     @classmethod
-    def of(cls, solution: Solution) -> Self:
-        return cls(solution, Extent.of(solution.profile), survey(solution.problem.potential))
+    def of(cls, solution: Solution, use_symmetry: bool = True) -> Self:
+        return cls(solution, Extent.of(solution.profile), survey(solution.problem.potential), use_symmetry)
 
     @property
     def p(self) -> float:
@@ -95,7 +96,7 @@ class State:
 
     @cached_property
     def radial(self) -> bool:
-        return concentric(self.solution.profile, self.landscape, self.length)
+        return self.use_symmetry and concentric(self.solution.profile, self.landscape, self.length)
 
     def on(self, nodes: Nodes, strong: bool) -> Terms:
         """The terms at this rank's own nodes; a failure on one rank raises on all."""

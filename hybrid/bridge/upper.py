@@ -13,11 +13,12 @@ from hybrid.arrays import Array
 from hybrid.bridge.fluxes import Fluxes
 from hybrid.bridge.state import State, modulus
 from hybrid.fem import krylov
-from hybrid.fem.assembly import as_vec, assembled_matrix, destroying, times
+from hybrid.fem.assembly import as_vec, assembled_matrix, destroying, owned, times
 from hybrid.fem.compiling import compiled
 from hybrid.fem.nodes import Nodes
 
 _DIVERGENCE_WEIGHT = 0.1  # about 1/π², as in the Poincaré inequality
+_ROUGH = 1e-3  # a tolerance that needs no first guess
 _SHARES = (0.0, 0.5, 0.9, 1.0)  # of a cell's defect, tried for the Poincaré inequality
 
 
@@ -38,11 +39,28 @@ def fitted_flux(
         field, outflow = exact.sample(sigma)
         return free * exact.load(field, penalty * outflow)
 
+    diagonal, start = exact.diagonal(penalty), np.zeros_like(load)
+    if domain.mesh_dim > 1 and tolerance < _ROUGH:
+        start = free * _interpolated(nodes, space, flux)
+    rest = free * load - apply(start)
+    whole, left = domain.ranks.sum(np.array([free * load, rest]) ** 2 @ (1 / diagonal)) ** 0.5
     with (
-        krylov.matrix_free(apply, exact.diagonal(penalty), domain.ranks) as operator,
+        krylov.matrix_free(apply, diagonal, domain.ranks) as operator,
         krylov.preconditioner(operator, "jacobi") as jacobi,
     ):
-        return krylov.solve(operator, jacobi, free * load, tolerance).vector
+        return start + krylov.solve(operator, jacobi, rest, min(tolerance * whole / (left or 1), 0.1)).vector
+
+
+def _interpolated(nodes: Nodes, space: fem.FunctionSpace, flux: Array) -> Array:
+    """A field near `flux`, from each cell's own polynomial: it saves the fit its first digits."""
+    degree, dim = space.element.basix_element.degree - 1, nodes.domain.mesh_dim
+    broken = fem.Function(fem.functionspace(nodes.domain.mesh, ("DG", degree, (dim,))))
+    places, dofs = broken.function_space.element.interpolation_points, broken.function_space.dofmap.list
+    for axis in range(dim):
+        broken.x.array[dim * dofs + axis] = nodes.fitted(flux[..., axis], degree, places)
+    field = fem.Function(space)
+    field.interpolate(broken)
+    return owned(field).copy()
 
 
 def balancing_flux(assembly: Nodes, fluxes: fem.FunctionSpace, excess: Array) -> Array:

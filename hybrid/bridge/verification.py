@@ -10,15 +10,22 @@ from typing import Any
 from hybrid.bridge.bounds import enclose
 from hybrid.bridge.estimate import estimate_error
 from hybrid.bridge.fields import Fields, gathered_fields
-from hybrid.bridge.plan import plan_for
+from hybrid.bridge.given import on_own_cells, on_users_mesh, richer
+from hybrid.bridge.plan import Plan, first_domain, plan_for
 from hybrid.bridge.state import State
-from hybrid.errors import InputError
 from hybrid.fem.assembly import dof_count
+from hybrid.fem.ball import Simplices
+from hybrid.fem.domain import Domain
+from hybrid.fem.meshfile import read_mesh
+from hybrid.fem.profile import MeshProfile
+from hybrid.fem.spectrum import Spectrum, spectrum
 from hybrid.parallel import Ranks
 from hybrid.problem.settings import Accuracy
 from hybrid.solution import Solution
 
 log = logging.getLogger(__name__)
+
+_NEAR = 0.05  # the largest error of a candidate whose spectrum says something of the solution's
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,21 +55,20 @@ def verify(
     solution: Solution, *, accuracy: Accuracy = "default", mesh: str | None = None, ranks: Ranks
 ) -> Verification:
     """All ranks call this together, with the same solution, and get the same result."""
-    if mesh is not None:
-        raise InputError("A verification makes its own mesh. Leave the mesh out.")
     began = time.perf_counter()
+    cells = ranks.on_first(lambda: read_mesh(mesh, solution.problem.dim)) if mesh else None
 
     def seconds() -> float:
         return max(ranks.gather(time.perf_counter() - began))
 
     with ranks.jointly():
-        state = State.of(solution)
+        state = State.of(solution, use_symmetry=cells is None)
     if not state.radial and solution.problem.dim > 3:
         note = (
             "Nothing can be verified: without radial symmetry, finite elements reach three dimensions only."
         )
         return Verification(ranks=ranks.size, seconds=seconds(), notes=(note,))
-    bounds = enclose(state, plan_for(state, accuracy), ranks)
+    bounds = enclose(state, *_discretised(state, accuracy, cells, ranks))
     if not math.isfinite(bounds.lower):
         return Verification(ranks=ranks.size, seconds=seconds(), notes=bounds.notes)
     log.info("Estimating the error")
@@ -71,14 +77,40 @@ def verify(
         float(bound * state.residual_unit) if math.isfinite(bound) else None
         for bound in (bounds.lower, bounds.upper, bounds.strong)
     )
+    modes = _spectrum(solution, estimate.relative_l2, ranks)
     return Verification(
         residual_lower=lower,
         residual_upper=upper,
         residual_strong=strong,
         error_l2=estimate.relative_l2,
+        morse_index=modes.morse_index,
+        growth_rate=modes.growth_rate,
+        stable=modes.stable,
         dofs=dof_count(bounds.enclosure.space.functions),
         fields=gathered_fields(bounds.enclosure, estimate.values),
-        notes=bounds.notes + estimate.notes,
+        notes=bounds.notes + estimate.notes + modes.notes,
         ranks=ranks.size,
         seconds=seconds(),
     )
+
+
+def _discretised(
+    state: State, accuracy: Accuracy, cells: Simplices | None, ranks: Ranks
+) -> tuple[Plan, Domain]:
+    plan, profile = plan_for(state, accuracy), state.solution.profile
+    # A radial one is smooth enough for any mesh in the plane or in space.
+    if isinstance(profile, MeshProfile) and profile.radial == state.radial:
+        plan = richer(plan, profile)
+        if cells is None:
+            return on_own_cells(state, profile, plan, ranks)
+    if cells is None:
+        return plan, first_domain(state, plan, ranks)
+    return on_users_mesh(state, cells, plan, ranks)
+
+
+def _spectrum(solution: Solution, error: float | None, ranks: Ranks) -> Spectrum:
+    if solution.problem.p == 2:
+        if solution.settings is None and not (error is not None and error < _NEAR):
+            return Spectrum(notes=("There is no spectrum: the function is not near enough to a solution.",))
+        log.info("Finding the spectrum")
+    return spectrum(solution, ranks)

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from dolfinx import fem, la
+from dolfinx import fem
 from dolfinx.fem import petsc
 from petsc4py import PETSc
 
@@ -40,13 +40,6 @@ def as_function(space: fem.FunctionSpace, vector: Array) -> fem.Function:
     owned(function)[:] = vector
     function.x.scatter_forward()
     return function
-
-
-def assembled_vector(form: fem.Form, fixed: Indices) -> Array:
-    vector = fem.assemble_vector(form)
-    vector.scatter_reverse(la.InsertMode.add)
-    vector.array[fixed] = 0
-    return vector.array[: vector.index_map.size_local * vector.block_size].copy()
 
 
 @contextmanager

@@ -94,16 +94,18 @@ class Domain:
 
     @cached_property
     def inner_radius(self) -> float:
-        """The distance from the origin to the nearest plane of a boundary facet, on a convex mesh."""
+        """The radius of a ball around the origin that lies within the mesh: the largest, if that is convex."""
         facet_dim = self.mesh_dim - 1
         self.mesh.topology.create_connectivity(facet_dim, self.mesh_dim)
         facets = meshing.exterior_facet_indices(self.mesh.topology)
         vertices = meshing.entities_to_geometry(self.mesh, facet_dim, facets).reshape(-1, self.mesh_dim)
         corners = self.mesh.geometry.x[vertices, : self.mesh_dim]
         corners = corners[np.any(corners != 0, axis=(1, 2))]  # the origin of a radial domain is no boundary
-        # The plane through a facet's corners is n·y = 1, at the distance 1/|n|.
-        normals = np.linalg.solve(corners, np.ones(self.mesh_dim))
-        return 1 / max(self.ranks.gather(float(np.linalg.norm(normals, axis=1).max(initial=0))))
+        sides = corners[:, 1:] - corners[:, :1]
+        to_plane = np.abs(np.linalg.det(corners)) / np.sqrt(np.linalg.det(sides @ sides.mT))
+        # On a mesh that is not convex, the plane of a distant facet may pass near the origin.
+        to_facet = np.linalg.norm(corners, axis=2).max(axis=1) - diameters(corners)
+        return min(self.ranks.gather(float(np.maximum(to_plane, to_facet).min(initial=np.inf))))
 
     def constant(self, value: float) -> fem.Constant:
         """A number that enters a form without becoming part of its compiled code."""

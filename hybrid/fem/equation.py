@@ -112,9 +112,10 @@ class Iterate:
         arrays = (factor * array for array in (self.values, self.gradients))
         return Iterate(self.equation, factor * self.vector, self.multiplier, *arrays)
 
-    def linearised(self, before: "Iterate | None" = None) -> tuple[Array, Array, Array]:
+    def linearised(self, before: "Iterate | None" = None) -> tuple[Array | None, Array, Array]:
         """Diffusion, confinement and attraction: L₊φ = −div(diffusion ∇φ) + (confinement − attraction) φ.
 
+        For p = 2 the diffusion is 1, and None stands for it.
         Newton's step overshoots on a power whose base is far from its goal, as in the tail. So where the base
         has moved much since the iterate `before`, the coefficient is raised to a cautious one.
         """
@@ -122,7 +123,7 @@ class Iterate:
         p, q, w = equation.p, equation.q, self.values
         attraction = equation.coupling * equation.weight(w**2, q) * (1 + (q - 2) * self._share(w**2))
         if p == 2:
-            return np.ones_like(w), equation.potential - self.multiplier, attraction
+            return None, equation.potential - self.multiplier, attraction
         weight, bend = self._cautious(w**2, (w - before.values) ** 2)
         confinement = (equation.potential - self.multiplier) * weight * (1 + bend * w**2)
         g = self.gradients

@@ -131,4 +131,4 @@ def _reach(problem: Problem, guess: Guess, rays: Array, bulk: float, decay: floa
     fallen = np.cumsum(np.minimum(rates[1:], rates[:-1]) * np.diff(radii)[:, None], axis=0).min(axis=1)
     # For p > 2 the spheres grow faster than the algebraic factor of the tail falls.
     fallen -= (problem.dim - 1) * max(p - 2, 0) / (p - 1) * np.log(radii[1:] / bulk)
-    return float(max(radii[1:][fallen >= decay].min(initial=np.inf), 1.3 * bulk))
+    return max(float(radii[1:][fallen >= decay].min(initial=np.inf)), 1.3 * bulk)

@@ -8,7 +8,7 @@ import numpy as np
 
 from hybrid.arrays import Array
 from hybrid.fem.equation import potential_at, squares
-from hybrid.fem.locator import neighbours
+from hybrid.fem.locator import boundary
 from hybrid.fem.nodes import Nodes
 from hybrid.fem.stage import Stage
 from hybrid.problem.landscape import survey
@@ -81,13 +81,10 @@ def _truncation(fine: Stage) -> float:
         radius = profile.vertices.max() * (1 - 1e-12)
         points, areas = radius * np.eye(1, dim), sphere_area(dim) * radius ** (dim - 1)
     else:
-        cells, opposite = np.nonzero(neighbours(profile.cells) < 0)
-        on_facet = np.arange(dim + 1) != opposite[:, None]
-        corners = profile.vertices[profile.cells[cells]]
-        facets = corners[on_facet].reshape(len(cells), dim, dim)
+        facets, apexes = (profile.vertices[part] for part in boundary(profile.cells))
         sides = facets[:, 1:] - facets[:, :1]
         areas = np.sqrt(np.linalg.det(sides @ sides.transpose(0, 2, 1))) / math.factorial(dim - 1)
-        points = facets.mean(axis=1) * (1 - 1e-6) + 1e-6 * corners[~on_facet]
+        points = facets.mean(axis=1) * (1 - 1e-6) + 1e-6 * apexes
     places = profile.origin + length * points
     slopes = profile.sample(places)[1] * (length / equation.height)
     arms = np.linalg.norm(places - profile.center, axis=1) / length

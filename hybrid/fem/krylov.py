@@ -59,18 +59,23 @@ def solve(
     krylov: Any  # its type hints disagree with its own constants
     with (
         destroying(PETSc.KSP().create(matrix.comm)) as krylov,
-        destroying(PETSc.PC().createPython(_Borrowed(inverse), matrix.comm)) as borrowed,
-        as_vec(rhs, matrix) as given,
+        destroying(PETSc.PC().createPython(Borrowed(inverse), matrix.comm)) as borrowed,
+        as_vec(rhs.copy(), matrix) as given,
         as_vec(solution, matrix) as unknown,
     ):
         krylov.setPC(borrowed)
         krylov.setOperators(matrix)
         krylov.setType(method)
+        size = 1.0
         if method == "cg":
             krylov.setNormType(PETSc.KSP.NormType.NATURAL)
+        else:  # PETSc's MINRES reports success as soon as the solution's norm passes 7e7
+            inverse.apply(given, unknown)
+            size = float(unknown.norm()) or 1.0  # type: ignore[arg-type]
+            given.scale(1 / size)
         krylov.setTolerances(rtol=tolerance, atol=1e-300, divtol=1e300, max_it=MAX_ITERATIONS)
         krylov.solve(given, unknown)
-        return Solved(solution, krylov.getConvergedReason() > 0, krylov.getIterationNumber())
+        return Solved(size * solution, krylov.getConvergedReason() > 0, krylov.getIterationNumber())
 
 
 @contextmanager
@@ -135,7 +140,7 @@ class _Product:
 
 
 @dataclass
-class _Borrowed:
+class Borrowed:
     """Lends a preconditioner to a solver, which would otherwise rebuild it for its own matrix."""
 
     inverse: PETSc.PC

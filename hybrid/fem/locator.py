@@ -19,7 +19,7 @@ class Locator:
         self.inverses = np.linalg.inv(corners[:, 1:] - corners[:, :1])  # ∂(reference coordinate j)/∂yᵢ
         self._box = vertices.min(axis=0), vertices.max(axis=0)
         self._tree = KDTree(corners.mean(axis=1))
-        self._neighbours = neighbours(cells)
+        self._neighbours = _neighbours(cells)
 
     def locate(self, points: Array) -> tuple[NDArray[np.int64], Array]:
         """Each point's cell, which is −1 outside the mesh, and its reference coordinates there."""
@@ -41,7 +41,14 @@ class Locator:
         return found, reference
 
 
-def neighbours(cells: NDArray[np.int64]) -> NDArray[np.int64]:
+def boundary(cells: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The vertices of each boundary facet, and the remaining vertex of its cell."""
+    owners, apexes = np.nonzero(_neighbours(cells) < 0)
+    on_facet = np.arange(cells.shape[1]) != apexes[:, None]
+    return cells[owners][on_facet].reshape(len(owners), -1), cells[owners, apexes]
+
+
+def _neighbours(cells: NDArray[np.int64]) -> NDArray[np.int64]:
     """The cell across the facet opposite each vertex, or −1 on the boundary."""
     corners = cells.shape[1]
     facets = np.stack([np.delete(cells, corner, axis=1) for corner in range(corners)], axis=1)

@@ -20,7 +20,7 @@ from hybrid.fem.plan import Unresolved
 from hybrid.parallel import Ranks
 from hybrid.problem.problem import finite_number
 
-MAX_CELLS = 500_000
+MAX_CELLS = 300_000
 _MAX_BYTES = 500_000_000
 
 _CELLS_PER_SHELL = {1: 2, 2: 15, 3: 50}  # in a graded ball, per e-fold of the radius, at the growth 1
@@ -31,6 +31,10 @@ _TYPES = {1: 1, 2: 2, 3: 4}  # gmsh's numbers for the straight simplices
 
 def read_mesh(path: str, dim: int) -> Simplices:
     """The simplices of the highest dimension, which must be `dim`. Curved ones are straightened."""
+    if dim > 3:
+        raise InputError(
+            f"A mesh has at most three dimensions, and the problem has {dim}. Leave the mesh out."
+        )
     with tempfile.TemporaryDirectory() as folder, gmsh_model():
         try:
             gmsh.merge(str(_inert_copy(Path(path), Path(folder))))

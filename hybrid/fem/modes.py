@@ -49,10 +49,11 @@ class Modes:
         For a positive state L₋ is positive but on w, so ν is real whatever the Morse index.
         """
         sector, inverse, lowest = self.sector, None, np.inf
+        tolerance = 1e-6 if sector.space.domain.mesh_dim == 3 else 1e-8
         for _ in range(_MAX_ROUNDS):
             values, us, vs = self._lowest_pairs()
             lowest, last = values[0], lowest
-            if lowest < 0 and abs(lowest - last) < 1e-7 * abs(lowest):
+            if lowest < 0 and abs(lowest - last) < tolerance * abs(lowest):
                 break
             if inverse is None and lowest < -0.1:
                 inverse = sector.shifted_inverse((-lowest) ** 0.5)
@@ -81,7 +82,7 @@ class Modes:
         return plus, np.where(flat, 0, stiffness), axes.T
 
     def _lowest_pairs(self) -> tuple[Array, Array, Array]:
-        """The lowest ν and the other negative ones, with u and v as rows of coefficients."""
+        """The lowest ν and its rivals, with u and v as rows of coefficients."""
         sector = self.sector
         plus, minus, mass = self._plus()[0], sector.reduced(sector.minus), sector.reduced(sector.mass)
         # Orthonormal functions that keep the mass.
@@ -93,7 +94,7 @@ class Modes:
         energies = np.abs(energies)  # only rounding makes one negative
         root = frame @ turns * np.sqrt(energies)
         values, shapes = np.linalg.eigh(root.T @ plus @ root)
-        shapes = shapes[:, : np.clip(np.sum(values < 1e-6 * values[0]), 1, _TRACKED)].T
+        shapes = shapes[:, : np.clip(np.sum(values < values[0] / 4), 1, _TRACKED)].T
         us = shapes @ root.T
         # The Rayleigh quotient keeps its digits, however large the matrix's other eigenvalues are.
         return np.einsum("ki,ij,kj->k", us, plus, us), us, shapes / energies @ root.T

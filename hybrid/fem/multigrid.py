@@ -25,14 +25,15 @@ class Multigrid:
         self._held = held.enter_context(ExitStack())
         self._lift = held.enter_context(_interpolation(space)) if space.domain.mesh_dim > 1 else None
 
-    def rebuild(self, diffusion: Array, reaction: Array) -> None:
+    def rebuild(self, diffusion: Array | None, reaction: Array) -> None:
         self._held.close()
-        self._diffusion, self._reaction = diffusion, reaction
+        self._reaction = reaction
         self.matrix = self._held.enter_context(self._space.operator(diffusion, reaction))
         self.inverse = self._held.enter_context(destroying(PETSc.PC().create(self.matrix.comm)))
         self.inverse.setOperators(self.matrix)
         if self._lift is None:
-            self.inverse.setType("redundant" if self._space.ranks.size > 1 else "cholesky")
+            self.inverse.setType("cholesky")
+            self.inverse.setFactorSolverType("mumps" if self._space.ranks.size > 1 else "petsc")
             self.inverse.setFactorPivot(1e-300)  # the weight r^(N−1) makes true pivots tiny
         else:
             self._two_levels(self._lift)
@@ -44,23 +45,21 @@ class Multigrid:
             self.inverse.apply(given, unknown)
         return result
 
-    def neighbour(self, diffusion: Array, reaction: Array) -> AbstractContextManager[PETSc.Mat]:
+    def neighbour(self, diffusion: Array | None, reaction: Array) -> AbstractContextManager[PETSc.Mat]:
         """Another operator on the same space. Applying it a few dozen times is cheaper than assembling it."""
         space, difference = self._space, reaction - self._reaction
 
-        def apply_difference(vector: Array) -> Array:
-            return times(self.matrix, vector) + space.load(None, difference * space.values(vector))
-
-        def apply_whole(vector: Array) -> Array:
+        def apply(vector: Array) -> Array:
+            if diffusion is None:  # the assembled matrix has the same principal part
+                return times(self.matrix, vector) + space.load(None, difference * space.values(vector))
             values, gradients = space.sample(vector)
             return space.load(np.einsum("cnij,cnj->cni", diffusion, gradients), reaction * values)
 
-        apply = apply_difference if np.array_equal(diffusion, self._diffusion) else apply_whole
         return krylov.matrix_free(apply, self.diagonal(), space.ranks)
 
     def diagonal(self) -> Array:
         with destroying(self.matrix.getDiagonal()) as diagonal:
-            return diagonal.array.copy()
+            return np.array(diagonal.array, dtype=float)
 
     def _two_levels(self, lift: PETSc.Mat) -> None:
         coarse = self._held.enter_context(destroying(self.matrix.ptap(lift)))
@@ -85,8 +84,8 @@ def _interpolation(space: Space) -> Iterator[PETSc.Mat]:
         free = np.ones(len(fem.Function(linear).x.array), dtype=bool)
         free[space.domain.boundary_dofs(linear)] = False
         first, last = full.getOwnershipRangeColumn()
-        columns = np.arange(first, last, dtype=PETSc.IntType)[free[: last - first]]
-        rows = np.arange(*full.getOwnershipRange(), dtype=PETSc.IntType)
+        columns = (first + np.flatnonzero(free[: last - first])).tolist()
+        rows = list(range(*full.getOwnershipRange()))
         with (
             destroying(PETSc.IS().createGeneral(rows, full.comm)) as every,
             destroying(PETSc.IS().createGeneral(columns, full.comm)) as inner,

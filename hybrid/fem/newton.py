@@ -2,6 +2,7 @@
 
 import math
 from contextlib import AbstractContextManager, ExitStack
+from typing import Any
 
 import numpy as np
 from petsc4py import PETSc
@@ -26,9 +27,9 @@ def newton(start: Iterate, inverse: Multigrid, pinned: Array, tolerance: float) 
         system = _System(start, inverse, pinned, tolerance, held.enter_context(ExitStack()))
         unknown = held.enter_context(as_vec(system.packed(start.vector, start.multiplier), inverse.matrix))
         residual = held.enter_context(destroying(unknown.duplicate()))
-        sizes, comm = (unknown.getSizes(),) * 2, unknown.comm
+        sizes, comm = ((unknown.getLocalSize(), unknown.getSize()),) * 2, unknown.comm
         jacobian = held.enter_context(destroying(PETSc.Mat().createPython(sizes, system, comm)))
-        snes = held.enter_context(destroying(PETSc.SNES().create(comm)))
+        snes: Any = held.enter_context(destroying(PETSc.SNES().create(comm)))
         snes.setFunction(system.residual, residual)
         snes.setJacobian(system.linearise, jacobian)
         snes.setConvergenceTest(system.verdict)
@@ -83,8 +84,8 @@ class _System:
         return np.append(vector, [number] * (self.space.ranks.rank == 0))
 
     def unpacked(self, both: PETSc.Vec) -> tuple[Array, float]:
-        vector, number = np.split(both.array_r.copy(), [self.space.size])
-        return vector, float(self.space.ranks.sum(number.sum()))
+        vector, number = np.split(np.array(both.array_r, dtype=float), [self.space.size])
+        return vector, float(self.space.ranks.sum(np.array(number.sum())))
 
     def residual(self, _snes: PETSc.SNES, unknown: PETSc.Vec, result: PETSc.Vec) -> None:
         self.state = self.equation.at(*self.unpacked(unknown))

@@ -1,9 +1,12 @@
 """Degrees, grading and goals, by the mesh's dimension and the accuracy."""
 
+import math
 from dataclasses import dataclass, replace
 
 from hybrid.errors import NotConverged
 from hybrid.problem.settings import Accuracy
+
+MAX_UNKNOWNS = 1_500_000
 
 
 class Unresolved(NotConverged):
@@ -32,12 +35,19 @@ def plan_for(mesh_dim: int, accuracy: Accuracy, p: float) -> Plan:
     plan = _BY_MESH_DIM[mesh_dim]
     if p != 2 and mesh_dim == 3:  # the peak is not smooth, and every step is dearer
         plan = replace(plan, goal=2 * plan.goal, tolerance=3 * plan.tolerance)
+    if p > 2 and mesh_dim == 1:  # a tail that is nothing to the energy still counts in L²
+        plan = replace(plan, tail=plan.tail ** (min(p, 3) / 2))
     if accuracy == "low":
         return replace(plan, growth=1.15 * plan.growth, goal=min(100 * plan.goal, 4e-5), tail=10 * plan.tail)
     if accuracy == "high":
-        tighter = {name: getattr(plan, name) / 10 for name in ("goal", "tail", "tolerance")}
-        return replace(plan, growth=0.72 * plan.growth, max_cells=2 * plan.max_cells, **tighter)  # type: ignore[arg-type]
+        tighter = {name: getattr(plan, name) / 8 for name in ("goal", "tail", "tolerance")}
+        return replace(plan, growth=0.68 * plan.growth, max_cells=2 * plan.max_cells, **tighter)
     return plan
+
+
+def unknowns(cells: int, mesh_dim: int, degree: int) -> int:
+    """Roughly: a simplicial mesh has about d! cells per vertex."""
+    return cells * degree**mesh_dim // math.factorial(mesh_dim)
 
 
 def rule_for(mesh_dim: int, degree: int) -> int:

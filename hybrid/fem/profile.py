@@ -76,7 +76,7 @@ class MeshProfile(Profile):
         inside = np.flatnonzero(cells >= 0)
         for first in range(0, len(inside), _CHUNK):
             rows = inside[first : first + _CHUNK]
-            table = self._element.tabulate(order, reference[rows])[..., 0]
+            table = np.asarray(self._element.tabulate(order, reference[rows]))[..., 0]
             jets[rows] = np.einsum("dnk,nk->nd", table, self.coefficients[cells[rows]])
             if order:
                 jets[rows, 1:] = np.einsum("nij,nj->ni", self._locator.inverses[cells[rows]], jets[rows, 1:])

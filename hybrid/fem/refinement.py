@@ -11,13 +11,11 @@ from hybrid.fem.domain import Domain
 from hybrid.fem.frame import Frame
 from hybrid.fem.guess import Guess
 from hybrid.fem.judging import LIMITS, Judgement
-from hybrid.fem.plan import Unresolved
+from hybrid.fem.plan import MAX_UNKNOWNS, Unresolved, unknowns
 from hybrid.fem.stage import Stage, Task, solved
 from hybrid.parallel import Ranks
 
 log = logging.getLogger(__name__)
-
-MAX_UNKNOWNS = 1_500_000
 
 _ROUGH = 1e-3  # Newton's tolerance while the state is being found
 _LOST = 2e-2
@@ -92,9 +90,7 @@ def on_given_mesh(task: Task, domain: Domain, guess: Guess) -> Result:
     """Raise the degree on the user's mesh, which is never changed, until two degrees agree."""
     remedy = "Give a larger or finer mesh around the state, or leave the mesh out."
     dim, plan = domain.mesh_dim, task.plan
-    # A simplicial mesh has about d! cells per vertex.
-    sizes = {k: domain.cell_count * k**dim / math.factorial(dim) for k in (1, *plan.degrees)}
-    degrees = [degree for degree, size in sizes.items() if size <= MAX_UNKNOWNS]
+    degrees = [k for k in (1, *plan.degrees) if unknowns(domain.cell_count, dim, k) <= MAX_UNKNOWNS]
     degrees = degrees[len(degrees) > 2 :]
     coarse = _coarse(task, domain, degrees[0], guess, strict=False)
     for degree in degrees[1:]:

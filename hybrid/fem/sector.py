@@ -50,7 +50,7 @@ class Sector:
         # L± = P − W±, with P positive definite and W± confined to the state and the wells.
         self._well_minus = state.focusing - barrier.clip(max=0)
         self._well_plus = self._well_minus + (state.q - 2) * state.focusing
-        self._positive = held.enter_context(space.operator(np.ones_like(state.values), self._reaction))
+        self._positive = held.enter_context(space.operator(None, self._reaction))
         self.inverse = self._factorised(self._positive)
         self.basis = self.plus = self.minus = self.mass = self._metric = np.zeros((0, space.size))
         self.defect = 0.0  # how far w and ∂ᵢw are from obeying their identities on this mesh
@@ -73,12 +73,14 @@ class Sector:
 
     def extend(self, vectors: Array) -> None:
         """Add what is new in each vector, orthonormal to the basis with respect to P."""
-        total = self.space.ranks.sum
+        total, known = self.space.ranks.sum, slice(self.known)
+        gram = total(self._metric[known] @ self.basis[known].T)
         for vector in vectors:
             size = self.space.dot(vector, times(self._positive, vector))
-            gram = total(self._metric @ self.basis.T)
             for _ in range(2):
-                vector = vector - np.linalg.solve(gram, total(self._metric @ vector)) @ self.basis
+                parts = total(self._metric @ vector)
+                parts[known] = np.linalg.solve(gram, parts[known])
+                vector = vector - parts @ self.basis
             rest = self.space.dot(vector, times(self._positive, vector))
             if rest > 1e-16 * size:
                 self._add(vector / rest**0.5)
@@ -92,8 +94,7 @@ class Sector:
         return results
 
     def shifted_inverse(self, shift: float) -> PETSc.PC:
-        ones = np.ones_like(self._reaction)
-        return self._factorised(self._held.enter_context(self.space.operator(ones, self._reaction + shift)))
+        return self._factorised(self._held.enter_context(self.space.operator(None, self._reaction + shift)))
 
     def _add(self, vector: Array) -> None:
         space, values, stiff = self.space, self.space.values(vector), times(self._positive, vector)
@@ -125,12 +126,12 @@ class Sector:
             destroying(SLEPc.EPS().create(well.comm)) as solver,
             destroying(solver.getST()) as transform,
             destroying(transform.getKSP()) as linear,
-            destroying(PETSc.PC().createPython(krylov._Borrowed(self.inverse), well.comm)) as lent,
+            destroying(PETSc.PC().createPython(krylov.Borrowed(self.inverse), well.comm)) as lent,
         ):
             solver.setOperators(well, self._positive)
             solver.setProblemType(SLEPc.EPS.ProblemType.GHEP)
             solver.setWhichEigenpairs(SLEPc.EPS.Which.LARGEST_REAL)
-            solver.setTolerances(1e-7)
+            solver.setTolerances(1e-6)
             linear.setType("preonly")
             linear.setPC(lent)
             count = self.known + 1
@@ -153,7 +154,7 @@ class Sector:
     def _factorised(self, matrix: PETSc.Mat) -> PETSc.PC:
         """The spectrum's mesh is small whatever the problem, and hundreds of solves follow."""
         inverse = self._held.enter_context(destroying(PETSc.PC().create(matrix.comm)))
-        matrix.setOption(PETSc.Mat.Option.SPD, True)
+        matrix.setOption(PETSc.Mat.Option.SPD, True)  # type: ignore[arg-type]
         inverse.setOperators(matrix)
         inverse.setType("cholesky")
         inverse.setFactorSolverType("petsc" if self.space.domain.mesh_dim == 1 else "mumps")

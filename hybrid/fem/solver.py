@@ -15,12 +15,12 @@ from hybrid.fem.plan import Unresolved, plan_for
 from hybrid.fem.refinement import Result, find, on_given_mesh, refine
 from hybrid.fem.site import first_guess
 from hybrid.fem.stage import Stage, Task
-from hybrid.fem.translation import gains_from_leaning
 from hybrid.parallel import ALONE, Ranks
 from hybrid.problem import Problem, Settings
 from hybrid.problem.existence import require_possible
 from hybrid.problem.landscape import survey
 from hybrid.solution import Solution
+from hybrid.solution.leaning import is_translation_saddle
 from hybrid.solution.search import at_mass, wanted_state
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 def solve(problem: Problem, settings: Settings, start: Solution | None, ranks: Ranks) -> Solution:
     require_possible(problem, settings)
     _require_reachable(problem, settings)
-    mesh = ranks.on_first(lambda: read_mesh(settings.mesh, problem.dim)) if settings.mesh else None
+    mesh = ranks.on_first(lambda: read_mesh(str(settings.mesh), problem.dim)) if settings.mesh else None
 
     def solve_at(multiplier: float, near: Solution | None) -> Solution:
         return _from_any_start(problem.replace(multiplier=multiplier), settings, near, mesh, ranks)
@@ -111,7 +111,7 @@ def _from_guess(
         figures = ranks.on_first(
             lambda: vars(_solution(refine(task, *find(task, guess, ALONE)), settings)) | {"problem": None}
         )
-        return Solution(**figures | {"problem": problem})
+        return Solution(**figures | {"problem": problem})  # type: ignore[arg-type]
     return _solution(refine(task, *find(task, guess, ranks)), settings)
 
 
@@ -125,7 +125,6 @@ def _solution(result: Result, settings: Settings) -> Solution:
         slope = (problem.dim / problem.p**2 - 1 / (problem.q - problem.p)) / (
             landscape.limit - stage.multiplier
         )
-    saddle = stage.hold.saddle or (stage.profile.radial and gains_from_leaning(stage.state))
     size = {
         "cells": equation.space.domain.cell_count,
         "degree": equation.space.degree,
@@ -143,8 +142,24 @@ def _solution(result: Result, settings: Settings) -> Solution:
         peak=_peak(stage),
         center=tuple(stage.profile.center.tolist()),
         mass_slope=slope,
-        translation_saddle=not landscape.constant and saddle,
+        translation_saddle=not landscape.constant and _is_saddle(stage),
         diagnostics={**result.judgement.figures, "mass_defect": abs(excess) / sums.norm / problem.p, **size},
+    )
+
+
+def _is_saddle(stage: Stage) -> bool:
+    equation, state = stage.equation, stage.state
+    nodes, domain = equation.nodes, equation.space.domain
+    if not domain.radial:
+        return stage.hold.saddle
+    order = np.argsort(nodes.points.ravel())
+    order = order[state.values.ravel()[order] > 100 * equation.negligible]
+    radii, weights, values, slopes = (
+        array.ravel()[order] for array in (nodes.points, nodes.weights, state.values, state.gradients)
+    )
+    log_u, log_slope = np.log(equation.height * values), slopes / values / domain.length
+    return is_translation_saddle(
+        equation.problem, domain.center, domain.length * radii, weights, log_u, log_slope
     )
 
 

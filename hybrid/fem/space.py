@@ -14,7 +14,7 @@ from hybrid.fem.compiling import compiled
 from hybrid.fem.nodes import Nodes
 from hybrid.fem.profile import MeshProfile
 
-type _Form = tuple[fem.Form, fem.Function, fem.Function]
+type _Form = tuple[fem.Form, fem.Function | None, fem.Function]
 
 
 class Space:
@@ -32,7 +32,7 @@ class Space:
         self._operators: dict[int, _Form] = {}
         self._work = la.vector(self.functions.dofmap.index_map)
         self._cell_dofs = self.functions.dofmap.list.astype(np.intp)
-        table = self.functions.element.basix_element.tabulate(1, nodes.reference)[..., 0]
+        table = nodes.basis(self.functions)[..., 0]
         self._basis = table[0]  # (nodes, dofs)
         self._slopes = table[1:].transpose(1, 0, 2).reshape(-1, table.shape[2])  # (nodes · axes, dofs)
         self._inverses = np.linalg.inv(self.domain.jacobians)
@@ -62,19 +62,25 @@ class Space:
         return self.clamped(self._summed(local))
 
     def operator(
-        self, diffusion: Array, reaction: Array, diagonal: float = 1.0
+        self, diffusion: Array | None, reaction: Array, diagonal: float = 1.0
     ) -> AbstractContextManager[PETSc.Mat]:
-        """−div(diffusion ∇u) + reaction u, where the diffusion is a number or a matrix at each node."""
+        """−div(diffusion ∇u) + reaction u. The diffusion is a number or a matrix at each node; None is 1."""
         nodes = self.nodes
-        if diffusion.shape[2:] == (1, 1):
-            diffusion = diffusion[..., 0, 0]
-        if diffusion.ndim not in self._operators:
+        if self.domain.mesh_dim == 1:  # one form serves all three
+            diffusion = np.ones_like(reaction) if diffusion is None else diffusion.reshape(reaction.shape)
+        kind = 0 if diffusion is None else diffusion.ndim
+        if kind not in self._operators:
             u, phi = ufl.TrialFunction(self.functions), ufl.TestFunction(self.functions)
-            K, c = nodes.coefficient(diffusion), nodes.coefficient(reaction)
-            weak = (dot(K * grad(u), grad(phi)) + c * u * phi) * self.domain.weight * nodes.dx
-            self._operators[diffusion.ndim] = compiled(weak), K, c
-        form, K, c = self._operators[diffusion.ndim]
-        nodes.assign(K, diffusion)
+            c = nodes.coefficient(reaction)
+            if diffusion is None:  # a polynomial, which a much smaller rule integrates
+                K, principal = None, dot(grad(u), grad(phi)) * ufl.dx
+            else:
+                K = nodes.coefficient(diffusion)
+                principal = dot(K * grad(u), grad(phi)) * self.domain.weight * nodes.dx
+            self._operators[kind] = compiled(principal + c * u * phi * self.domain.weight * nodes.dx), K, c
+        form, K, c = self._operators[kind]
+        if K is not None and diffusion is not None:
+            nodes.assign(K, diffusion)
         nodes.assign(c, reaction)
         return assembled_matrix(form, self.functions, self.fixed, diagonal)
 

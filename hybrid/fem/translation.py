@@ -66,21 +66,6 @@ class Hold:
         return np.clip(self.force / np.where(flat, self.noise + 1e-300, self.stiffness), -1, 1)
 
 
-def gains_from_leaning(state: Iterate) -> bool:
-    """Whether a radial state lowers its energy by gathering on one side, as on a ring where a shift does not."""
-    equation, nodes = state.equation, state.equation.nodes
-    radii, slopes = nodes.points[..., 0], state.gradients[..., 0]
-    diffusion, confinement, attraction = state.linearised()
-    sideways = (equation.problem.dim - 1) * equation.weight(slopes**2, equation.p) / radii**2
-    for length in (0.1, 0.3, 1.0, 3.0):  # the second variation along w · tanh(r / length) · x₁/r
-        step = np.tanh(radii / length)
-        lean, slope = step * state.values, step * slopes + (1 - step**2) / length * state.values
-        bending = nodes.integral(diffusion.reshape(radii.shape) * slope**2 + sideways * lean**2)
-        if nodes.integral((attraction - confinement) * lean**2) > 1.001 * bending:
-            return True
-    return False
-
-
 def pins(state: Iterate, directions: Array) -> Array:
     """Constraints that keep the state from moving in these directions."""
     space = state.equation.space

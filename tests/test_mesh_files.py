@@ -1,0 +1,124 @@
+"""`hybrid mesh`, the geometries in meshes/, and the user's own gmsh files."""
+
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from exact_residuals import bell
+from references import ROWS, energy_error, problem_of
+
+import hybrid
+from hybrid.errors import InputError, NotConverged
+from hybrid.fem.ball import diameters
+from hybrid.fem.meshfile import read_mesh
+
+MESHES = Path(__file__).parents[1] / "meshes"
+PLANE = "anisotropic well, plane"
+SQUARE = 'SetFactory("OpenCASCADE"); Rectangle(1) = {-1, -1, 0, 2, 2}; Mesh.MeshSizeMax = 0.4;\n'
+
+
+def gmsh(geometry, file, *options):
+    if isinstance(geometry, str):
+        file.with_suffix(".geo").write_text(geometry)
+        geometry = file.with_suffix(".geo")
+    subprocess.run(["gmsh", geometry, "-o", file, *map(str, options)], check=True, capture_output=True)
+    return file
+
+
+@pytest.fixture(scope="module")
+def disc(tmp_path_factory):
+    return gmsh(MESHES / "disc.geo", tmp_path_factory.mktemp("meshes") / "my disc é.msh", "-2")
+
+
+def area(mesh):
+    corners = mesh.vertices[mesh.cells]
+    return np.abs(np.linalg.det(corners[:, 1:] - corners[:, :1])).sum() / 2
+
+
+def test_the_command_writes_a_mesh_that_solves(cli, tmp_path):
+    file = tmp_path / "disc.msh"
+    written = cli("mesh", "--dim", 2, "--center", "-0.1,0", "--out", file, "--json").json
+    assert written["cells"] == len(read_mesh(str(file), 2).cells)
+    solution = hybrid.solve(problem_of(PLANE), method="fem", mesh=file)
+    assert energy_error(solution, ROWS[PLANE]["energy"]) < 1e-6
+    assert solution.diagnostics["cells"] == written["cells"]
+    assert cli("mesh", file, "--dim", 1).status == 2
+    assert cli("mesh", file, "--dim", 1, "--overwrite").status == 0
+
+
+@pytest.mark.parametrize(
+    "options", ["--dim 4", "--radius -1", "--size 1e-9", "--growth 0.01", "--center 1,2", "--radius nan"]
+)
+def test_the_command_refuses(cli, tmp_path, options):
+    assert cli("mesh", tmp_path / "ball.msh", *options.split()).status == 2
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_ball_geometry_follows_its_parameters(tmp_path):
+    parameters = {"radius": 20, "size": 0.1, "growth": 0.4, "cx": -3}
+    numbers = [word for pair in parameters.items() for word in ("-setnumber", *pair)]
+    mesh = read_mesh(str(gmsh(MESHES / "ball.geo", tmp_path / "ball.msh", "-3", *numbers)), 3)
+    radii = np.linalg.norm(mesh.vertices - [-3, 0, 0], axis=1)
+    assert (radii.min(), radii.max()) == pytest.approx((0, 20))
+    assert diameters(mesh.vertices[mesh.cells[(radii[mesh.cells] == 0).any(axis=1)]]).max() < 0.3
+
+
+@pytest.mark.parametrize(
+    ("groups", "options"),
+    [
+        ("", "-format msh41"),
+        ("", "-format msh22 -bin"),
+        ("Physical Surface(1) = {1}; Physical Surface(2) = {1};", "-format msh22"),
+        ("Physical Curve(1) = {1};", "-format msh41 -bin -save_all -order 2"),
+    ],
+)
+def test_formats_and_groups(tmp_path, groups, options):
+    file = gmsh(SQUARE + groups + "\n", tmp_path / "square.msh", "-2", *options.split())
+    assert area(read_mesh(str(file), 2)) == pytest.approx(4)
+
+
+def test_line_ends_and_a_byte_order_mark(disc, tmp_path):
+    (tmp_path / "saved.msh").write_bytes(b"\xef\xbb\xbf" + disc.read_bytes().replace(b"\n", b"\r\n"))
+    assert np.array_equal(read_mesh(str(tmp_path / "saved.msh"), 2).cells, read_mesh(str(disc), 2).cells)
+
+
+def test_a_mesh_file_is_never_run_as_a_script(disc, tmp_path):
+    script = f'Printf("ran") > "{tmp_path}/trace";\n'
+    (tmp_path / "script.msh").write_text(script)
+    with pytest.raises(InputError, match="no gmsh mesh"):
+        read_mesh(str(tmp_path / "script.msh"), 2)
+    (tmp_path / "disc.msh").write_bytes(disc.read_bytes() + script.encode())
+    (tmp_path / "disc.msh.opt").write_text(script)
+    read_mesh(str(tmp_path / "disc.msh"), 2)
+    assert not (tmp_path / "trace").exists()
+
+
+def test_unusable_files(disc, tmp_path):
+    (tmp_path / "cut.msh").write_bytes(disc.read_bytes()[:-2000])
+    quadrangles = gmsh(SQUARE + "Recombine Surface{1};\n", tmp_path / "quadrangles.msh", "-2")
+    for file, dim, reason in [
+        (tmp_path / "cut.msh", 2, "cannot be read"),
+        (quadrangles, 2, "triangles only"),
+        (disc, 3, "needs tetrahedra"),
+    ]:
+        with pytest.raises(InputError, match=reason):
+            read_mesh(str(file), dim)
+
+
+def test_verification_on_the_users_mesh_encloses_the_exact_norm(disc):
+    problem, function, norm = bell(2, 2, 4, excess=1e-3)
+    report = hybrid.verify(hybrid.candidate(problem, function), mesh=disc)
+    assert 0.9 * norm < report.residual_lower <= norm <= report.residual_upper < 1.1 * norm
+
+
+@pytest.mark.parametrize(
+    ("multiplier", "center", "reason"),
+    [(-0.05, 0, "too small"), (-1, 50, "too small"), (-100, 0, "too coarse"), (-3000, 0, "too coarse")],
+)
+def test_a_mesh_that_does_not_suit_the_state_is_refused(disc, multiplier, center, reason):
+    problem = hybrid.Problem(dim=2, q=6, multiplier=multiplier)
+    with pytest.raises(NotConverged, match=reason):
+        hybrid.solve(problem, method="fem", mesh=disc, center=[center, 0])
+    with pytest.raises(NotConverged, match=reason):
+        hybrid.verify(hybrid.solve(problem, method="shooting", center=[center, 0]), mesh=disc)
