@@ -17,6 +17,7 @@ _HOMES = {
     "manufacture": "hybrid.problem.manufactured",
     "read_problem": "hybrid.problem.file",
     "solve": "hybrid.api",
+    "solve_soliton": "hybrid.soliton",
     "verify": "hybrid.api",
 }
 
@@ -35,6 +36,7 @@ __all__ = [
     "manufacture",
     "read_problem",
     "solve",
+    "solve_soliton",
     "verify",
 ]
 
@@ -43,6 +45,7 @@ if TYPE_CHECKING:
     from hybrid.problem import Problem
     from hybrid.problem.file import read_problem
     from hybrid.problem.manufactured import manufacture
+    from hybrid.soliton import solve_soliton
     from hybrid.solution import Solution
     from hybrid.solution.candidate import candidate
     from hybrid.solution.compare import compare

@@ -5,7 +5,7 @@ import importlib.util
 import os
 import pkgutil
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -25,12 +25,15 @@ class Solver(NamedTuple):
     function: str  # imported on first use
     uses_device: bool = False
     uses_mesh: bool = False
+    uses_recipe: bool = False
 
 
 SOLVERS: dict[Method, Solver] = {
     "ritz": Solver("hybrid.ritz:solve", uses_device=True),
+    "ritz-al": Solver("hybrid.ritz.published.solver:solve", uses_recipe=True),
     "fem": Solver("hybrid.fem:solve", uses_mesh=True),
     "shooting": Solver("hybrid.classical:shoot"),
+    "petviashvili": Solver("hybrid.classical.petviashvili:petviashvili"),
 }
 
 
@@ -45,6 +48,7 @@ def solve(
     state: WantedState = Settings.state,
     device: str = Settings.device,
     mesh: Location | None = None,
+    recipe: Mapping[str, Any] | None = None,
     start: Solution | Location | None = None,
     comm: Any = None,
     **unknown: Any,
@@ -68,6 +72,7 @@ def solve(
         state=state,
         device=device,
         mesh=mesh,
+        recipe=recipe,
         **unknown,
     )
     with ranks.jointly():
@@ -134,6 +139,10 @@ def _require_consistent(problem: Problem, settings: Settings) -> None:
         )
     if settings.mesh is not None and not solver.uses_mesh:
         raise InputError(f"The method {settings.method} uses no mesh. Leave the mesh out.")
+    if settings.recipe and not solver.uses_recipe:
+        raise InputError(
+            f"The method {settings.method} takes no recipe. Leave it out, or use the method ritz-al."
+        )
     if settings.device != "cpu" and not solver.uses_device:
         raise InputError(
             f"The method {settings.method} runs on the CPU, not on {settings.device!r}. Leave the device out."

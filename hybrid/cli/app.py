@@ -10,7 +10,7 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 from hybrid import __version__
-from hybrid.cli import export, mesh, plot, solve, verify
+from hybrid.cli import export, mesh, plot, soliton, solve, verify
 from hybrid.cli.output import Outcome, progress_shown, stdout_reserved
 from hybrid.errors import HybridError, InputError
 from hybrid.parallel import ALONE, Ranks, world
@@ -19,6 +19,7 @@ from hybrid.parallel import ALONE, Ranks, world
 COMMANDS: tuple[Callable[..., Outcome], ...] = (
     solve.solve,
     verify.verify,
+    soliton.soliton,
     mesh.mesh,
     plot.plot,
     export.export,

@@ -82,11 +82,19 @@ class SolverOptions:
     "The torch device, such as cuda; cpu unless given."
     mesh: Path | None = None
     "Your own gmsh file, for the finite elements."
+    recipe: tuple[str, ...] = ()
+    "NAME=VALUE to change a published setting of ritz-al, such as width=16. Repeat it for each."
 
     def changes(self) -> dict[str, Any]:
         changes = _given(vars(self))
         if self.center is not None:
             changes["center"] = coordinates(self.center)
+        changes["recipe"] = {}
+        for assignment in self.recipe:
+            name, equals, value = (part.strip() for part in assignment.partition("="))
+            if not equals:
+                raise InputError(f"--recipe takes NAME=VALUE, as in --recipe width=16, not {assignment!r}.")
+            changes["recipe"][name] = value if value[:1].isalpha() else number(value, f"The recipe's {name}")
         return changes
 
 
@@ -99,7 +107,9 @@ def posed(file: Path | None, problem: ProblemOptions, solver: SolverOptions) -> 
     from hybrid.problem.file import pose, read_problem  # pydantic is slow to import
 
     asked, keywords = read_problem(file, **problem.changes()) if file else (pose({}, problem.changes()), {})
-    return asked, Settings.from_keywords(**keywords | solver.changes())
+    changes = solver.changes()
+    changes["recipe"] = {**(Settings(recipe=keywords.get("recipe")).recipe or {}), **changes["recipe"]}
+    return asked, Settings.from_keywords(**keywords | changes)
 
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:

@@ -1,15 +1,15 @@
 """How a problem is to be solved: the keywords of `solve`, and the [solver] table of a problem file."""
 
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
 from hybrid.errors import InputError
 from hybrid.problem.problem import finite_number
 from hybrid.problem.spelling import unknown_name
 
-Method = Literal["ritz", "fem", "shooting"]
+Method = Literal["ritz", "ritz-al", "fem", "shooting", "petviashvili"]
 Accuracy = Literal["low", "default", "high"]
 Symmetry = Literal["auto", "radial", "none"]
 WantedState = Literal["auto", "minimizer", "mountain-pass"]
@@ -27,6 +27,9 @@ class Settings:
     state: WantedState = "auto"
     device: str = "cpu"
     mesh: str | None = None  # the user's own gmsh file
+    recipe: Mapping[str, Any] | None = field(
+        default=None, hash=False
+    )  # changes to ritz-al's published settings
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
@@ -36,6 +39,11 @@ class Settings:
             raise InputError(f"seed must be a whole number from 0 to 2^63, not {self.seed!r}.")
         if not isinstance(self.mesh, str | os.PathLike | None):
             raise InputError(f"mesh must be the path of a gmsh file, not {self.mesh!r}.")
+        if not isinstance(self.recipe, Mapping | None):
+            raise InputError(
+                f"recipe must map names to values, as in {{'width': 16}}, not be {self.recipe!r}."
+            )
+        vars(self)["recipe"] = dict(self.recipe) if self.recipe else None
         vars(self).update(
             seed=int(self.seed), device=str(self.device), mesh=os.fspath(self.mesh) if self.mesh else None
         )

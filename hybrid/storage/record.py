@@ -28,6 +28,7 @@ FORMAT_VERSION = 1
 # Imported on first use, so that a shooting result loads without torch.
 PROFILES = {
     "network": "hybrid.ritz.profile:NetworkProfile",
+    "ansatz": "hybrid.ritz.published.ansatz:AnsatzProfile",
     "fem": "hybrid.fem.profile:MeshProfile",
     "shooting": "hybrid.classical.profile:ShootingProfile",
 }

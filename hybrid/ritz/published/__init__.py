@@ -1,0 +1,1 @@
+"""The published methods' networks and optimisers, and Algorithm 1."""

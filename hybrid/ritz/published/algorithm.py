@@ -1,0 +1,170 @@
+"""Algorithm 1 of "Learning normalized solutions of quasilinear Schrödinger operators"."""
+
+import logging
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hybrid import quadrature
+from hybrid.errors import InputError, NotConverged
+from hybrid.parallel import ALONE
+from hybrid.problem import Problem, Settings
+from hybrid.problem.landscape import survey
+from hybrid.quadrature import Rule
+from hybrid.ritz.fibre import Group
+from hybrid.ritz.nodes import Nodes
+from hybrid.ritz.published.ansatz import Ansatz, AnsatzProfile, Sample
+from hybrid.ritz.published.lagrangian import Lagrangian
+from hybrid.ritz.published.optimisers import LBFGS, Adam, Loop, Step
+from hybrid.ritz.published.perceptron import Perceptron
+from hybrid.ritz.published.recipe import Recipe
+from hybrid.ritz.start import choose_site
+from hybrid.solution import Extent, Profile
+
+log = logging.getLogger(__name__)
+
+_LEARNING_RATE, _UPDATE_PERIOD = 3e-3, 400
+_WARM_PENALTY, _FIRST_PENALTY, _LARGEST_PENALTY = 20.0, 200.0, 4e6
+_RESAMPLING_PERIOD = 20  # in Adam steps; L-BFGS keeps one batch
+_NODES_PER_RAY = 8
+_FEASIBLE, _STATIONARY = 5e-11, 5e-5  # the stopping test, on |g|/m^p and on |λ_AL − λ_R|
+
+
+@dataclass(frozen=True)
+class Trained:
+    profile: AnsatzProfile  # the projected iterate
+    multiplier: float  # λ_AL
+    constraint: float  # |g|/m^p
+    energy: float  # F on the training rule
+    is_sampled: bool
+    history: tuple[tuple[float, float], ...]
+
+
+class Algorithm:
+    def __init__(self, problem: Problem, settings: Settings, recipe: Recipe, start: Profile | None) -> None:
+        self.problem, self.recipe, self.rng = problem, recipe, np.random.default_rng(settings.seed)
+        self.loop = Loop(self._watch)
+        self.history: list[tuple[float, float]] = []
+
+        def ansatz(inputs: int) -> Ansatz:
+            network = Perceptron(inputs, recipe.depth, recipe.width, recipe.activation)
+            return Ansatz(network, recipe.envelope == "gaussian")
+
+        def weights(net: Tensor) -> Tensor:
+            return torch.cat([net.new_tensor([1.0, math.log(recipe.rate)]), net])
+
+        def envelope(inputs: int) -> Tensor:
+            return weights(torch.from_numpy(np.zeros(sum(ansatz(inputs).network.sizes))))
+
+        bare = AnsatzProfile(ansatz(1), envelope(1), 1.0, np.zeros(problem.dim), True)
+        site = choose_site(Group(problem, "maximum", True), settings, bare)
+        self.radial = site.radial and settings.symmetry != "none"
+        if recipe.quadrature == "trapezoid" and not self.radial:
+            raise InputError('The trapezoidal rule is for radial states. Use the quadrature "monte-carlo".')
+        self.is_sampled = recipe.quadrature == "monte-carlo" or not self.radial
+        self.axes = 1 if self.radial else problem.dim
+        placement = replace(
+            site.placement, log_length=site.placement.log_length - math.log(Extent.of(bare).core)
+        )
+        self.lagrangian = lagrangian = Lagrangian(
+            Group(problem, "maximum", not self.radial),
+            ansatz(self.axes),
+            self._nodes(),
+            envelope(self.axes),
+            placement,
+        )
+        lagrangian.trains_rate = recipe.decay == "trainable"
+        limit = survey(problem.potential).limit
+        lagrangian.multiplier = limit / lagrangian.multiplier_unit if math.isfinite(limit) else 0.0
+
+        continued = isinstance(start, AnsatzProfile) and start.ansatz == lagrangian.ansatz
+        self.weights = weights(lagrangian.ansatz.network.initial_weights(self.rng))
+        if continued:
+            assert isinstance(start, AnsatzProfile)
+            self.weights[2:] = start.weights[2:]
+            self.weights[1] = start.weights[1] if lagrangian.trains_rate else self.weights[1]
+        # A start is scaled to the mass, as in section 4.6. So is a first iterate above it, as in high dimensions.
+        values = Sample(lagrangian.ansatz, self.weights, lagrangian.nodes.points).value
+        scale = (lagrangian.target / (lagrangian.nodes.weights @ values**problem.p)) ** (1 / problem.p)
+        self.weights[0] = scale if continued else scale.clamp(max=1)
+
+    def run(self) -> Trained:
+        lagrangian, recipe, p = self.lagrangian, self.recipe, self.problem.p
+        # Remark 4.3: ε starts near a typical |∇u| and is halved each time for p < 2, and is small for p > 2.
+        lagrangian.smoothing = 0.1 if p < 2 else 1e-4 if p > 2 else 0.0
+        lagrangian.penalty = _WARM_PENALTY
+        self._evaluate()
+        self.weights = self.loop.minimise(lagrangian, self.weights, [Adam(recipe.adam_steps, _LEARNING_RATE)])
+        lagrangian.penalty = _FIRST_PENALTY
+        for outer in range(1, recipe.outer_iterations + 1):
+            if p < 2:
+                lagrangian.smoothing /= 2
+            self.weights = self.loop.minimise(lagrangian, self.weights, [LBFGS(recipe.lbfgs_steps)])
+            self._evaluate()
+            lagrangian.update_multiplier()
+            constraint = abs(lagrangian.last.constraint) / lagrangian.target
+            log.info(
+                "Outer iteration %d: energy %.10g, λ %.8g, |g|/m^p %.1e",
+                *(
+                    outer,
+                    lagrangian.last.energy,
+                    lagrangian.multiplier * lagrangian.multiplier_unit,
+                    constraint,
+                ),
+            )
+            gap = abs(lagrangian.multiplier - lagrangian.last.multiplier / lagrangian.multiplier_unit)
+            if constraint < _FEASIBLE and gap < _STATIONARY and p >= 2:
+                break
+            lagrangian.penalty = min(2 * lagrangian.penalty, _LARGEST_PENALTY)
+        return Trained(
+            lagrangian.projected(self.weights),
+            lagrangian.multiplier * lagrangian.multiplier_unit,
+            constraint,
+            lagrangian.last.energy,
+            self.is_sampled,
+            tuple(self.history),
+        )
+
+    def _evaluate(self) -> None:
+        if not math.isfinite(self.lagrangian.with_gradient(self.weights)[0]):
+            raise NotConverged(
+                "Algorithm 1 lost the maximum of the energy along its iterate's dilations. "
+                'Try another seed, or the method "ritz".'
+            )
+
+    def _watch(self, count: int, step: Step, _: Tensor) -> None:
+        lagrangian = self.lagrangian
+        self.history.append((step.seconds, lagrangian.last.energy))
+        if step.optimiser == Adam.name:
+            if count % _UPDATE_PERIOD == 0:
+                lagrangian.update_multiplier()
+                lagrangian.penalty = min(2 * lagrangian.penalty, _FIRST_PENALTY)
+            if self.is_sampled and count % _RESAMPLING_PERIOD == 0:
+                lagrangian.nodes = self._nodes()
+
+    def _nodes(self) -> Nodes:
+        dim, radius, count = self.problem.dim, self.recipe.radius, self.recipe.nodes
+        if self.is_sampled:
+            rule = sampled_rule(dim, radius, count, self.radial, self.rng)
+        else:
+            radii, weights = np.linspace(0, radius, count), np.full(count, radius / (count - 1))
+            weights[[0, -1]] /= 2
+            # For N > 1 the centre has no weight, and V may be singular there.
+            first = int(dim > 1)
+            rule = quadrature.shells(radii[first:], weights[first:], quadrature.one_direction(dim))
+        return Nodes.of(rule, self.axes, ALONE, torch.device("cpu"))
+
+
+def sampled_rule(dim: int, radius: float, count: int, radial: bool, rng: np.random.Generator) -> Rule:
+    """About `count` importance-sampled nodes in the ball. Those of a radial rule lie on the first axis."""
+    if radial or dim == 1:
+        # One node at random in each stratum of arsinh r.
+        step = math.asinh(radius) / count
+        stretched = step * (np.arange(count) + rng.random(count))
+        directions = quadrature.one_direction(dim) if radial else quadrature.sphere(1, 0)
+        return quadrature.shells(np.sinh(stretched), step * np.cosh(stretched), directions)
+    lines = 2 ** max(round(math.log2(count / (2 * _NODES_PER_RAY))), 4)
+    return quadrature.sobol_lines(dim, 1.0, radius, lines, _NODES_PER_RAY, rng)
