@@ -1,0 +1,48 @@
+"""The demo scripts, run small. Those in three dimensions run on two ranks."""
+
+import re
+import sys
+from pathlib import Path
+
+import pytest
+from launching import mpirun
+from references import ROWS
+
+DEMOS = Path(__file__).parents[1] / "demos"
+
+
+@pytest.fixture
+def demo(tmp_path):
+    def run(name, ranks):
+        picture = tmp_path / "picture.png"
+        finished = mpirun(ranks, sys.executable, DEMOS / name, "--accuracy", "low", "--picture", picture)
+        assert finished.returncode == 0, finished.stderr
+        assert picture.read_bytes().startswith(b"\x89PNG")
+        return lambda label: [
+            float(number) for number in re.findall(rf"{label} (-?\d[\d.e+-]*\d|\d)", finished.stdout)
+        ]
+
+    return run
+
+
+def test_two_wells(demo):
+    after = demo("two_wells.py", 2)
+    assert after("energy") == [pytest.approx(ROWS["two wells"]["energy"], rel=1e-5)]
+    assert after("Morse index") == [1]
+
+
+def test_bump(demo):
+    after = demo("bump.py", 2)
+    assert after("Morse index") == [4]
+    assert after("bump,") == [
+        pytest.approx(ROWS["free cubic"]["energy"] * (ROWS["free cubic"]["mass"] / 4.2) ** 2)
+    ]
+
+
+def test_p_laplacian(demo):
+    assert demo("p_laplacian.py", 2)("differences: energy")[0] < 1e-4
+
+
+def test_own_network(demo):
+    after = demo("own_network.py", 1)
+    assert after("relative error") == pytest.approx(after("answer"), rel=0.3)
