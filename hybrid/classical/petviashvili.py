@@ -72,7 +72,7 @@ class _Wave:
 
     @cached_property
     def wavenumbers(self) -> Array:
-        return (np.arange(len(self.modes)) + (self.dim == 3)) * np.pi / self.length
+        return (np.arange(len(self.modes), dtype=float) + (self.dim == 3)) * np.pi / self.length
 
     @property
     def roughness(self) -> float:
@@ -127,7 +127,7 @@ class _Wave:
         values, slopes = self.along_radius(gauss_panels(edges, STAGES)[0]).reshape(2, -1, STAGES)
         to_series = np.linalg.inv(legendre.legvander(legendre.leggauss(STAGES)[0], STAGES - 1))
         series = np.array([np.log(values), slopes / values]) @ to_series.T
-        return ShootingProfile(np.zeros(self.dim), 2.0, edges, series)
+        return ShootingProfile(np.zeros(self.dim), 2.0, edges, series.astype(float))
 
 
 def _converged(dim: int, power: float) -> _Wave:

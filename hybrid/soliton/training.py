@@ -65,8 +65,8 @@ class Training:
         for stage in self.recipe.stages:
             log.info("%s: at most %d steps", stage.name, stage.steps)
             weights = self.loop.minimise(self, weights, [stage])
-            self.checkpoints.append((len(self.loop.history), self._trained(weights)))
-        return self._trained(weights)
+            self.checkpoints.append((len(self.loop.history), self.trained(weights)))
+        return self.trained(weights)
 
     def with_gradient(self, weights: Tensor) -> tuple[float, Tensor]:
         net, function = self._sampled(weights, self.grid, 2 if self.objective.collocates else 1)
@@ -114,9 +114,9 @@ class Training:
         if count % (1000 if is_adam else 50) == 0:
             log.info("step %d: %.7g", count, step.value)
         if count in (10, 30, 100, 1000):
-            self.checkpoints.append((count, self._trained(weights)))
+            self.checkpoints.append((count, self.trained(weights)))
 
-    def _trained(self, weights: Tensor) -> Trained:
+    def trained(self, weights: Tensor) -> Trained:
         return Trained(self.equation, self.objective, self.recipe.network, weights, self.grid)
 
 

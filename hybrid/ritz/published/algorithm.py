@@ -63,7 +63,10 @@ class Algorithm:
         site = choose_site(Group(problem, "maximum", True), settings, bare)
         self.radial = site.radial and settings.symmetry != "none"
         if recipe.quadrature == "trapezoid" and not self.radial:
-            raise InputError('The trapezoidal rule is for radial states. Use the quadrature "monte-carlo".')
+            raise InputError(
+                "The state lies off the potential's centre, and the trapezoidal rule is for radial states. "
+                'Use the quadrature "monte-carlo", or the symmetry "radial".'
+            )
         self.is_sampled = recipe.quadrature == "monte-carlo" or not self.radial
         self.axes = 1 if self.radial else problem.dim
         placement = replace(
@@ -86,15 +89,18 @@ class Algorithm:
             assert isinstance(start, AnsatzProfile)
             self.weights[2:] = start.weights[2:]
             self.weights[1] = start.weights[1] if lagrangian.trains_rate else self.weights[1]
-        # A start is scaled to the mass, as in section 4.6. So is a first iterate above it, as in high dimensions.
+        # c starts at 1, or at the wanted mass: for a start (section 4.6), where the state must find its place, and
+        # where 1 would be too much, as in high dimensions.
         values = Sample(lagrangian.ansatz, self.weights, lagrangian.nodes.points).value
         scale = (lagrangian.target / (lagrangian.nodes.weights @ values**problem.p)) ** (1 / problem.p)
-        self.weights[0] = scale if continued else scale.clamp(max=1)
+        self.weights[0] = scale if continued or not self.radial else scale.clamp(max=1)
 
     def run(self) -> Trained:
         lagrangian, recipe, p = self.lagrangian, self.recipe, self.problem.p
-        # Remark 4.3: ε starts near a typical |∇u| and is halved each time for p < 2, and is small for p > 2.
-        lagrangian.smoothing = 0.1 if p < 2 else 1e-4 if p > 2 else 0.0
+        # Remark 4.3: ε is annealed for p < 2, and small for p > 2. Were it as large as a typical |∇u| in the
+        # ball, the raw iterate would widen until Φ_ε hides its gradient.
+        typical = (lagrangian.target / float(lagrangian.nodes.weights.sum())) ** (1 / p)
+        lagrangian.smoothing = typical * (0.1 if p < 2 else 1e-4 if p > 2 else 0.0)
         lagrangian.penalty = _WARM_PENALTY
         self._evaluate()
         self.weights = self.loop.minimise(lagrangian, self.weights, [Adam(recipe.adam_steps, _LEARNING_RATE)])

@@ -113,7 +113,8 @@ class AnsatzProfile(Profile):
                 laplacian = along + (dim - 1) * across
             else:
                 axes = torch.eye(dim).to(chunk)[:, None].expand(dim, *chunk.shape)
-                laplacian = sum(self.ansatz.second_derivative(self.weights, chunk, axis) for axis in axes)
+                bends = [self.ansatz.second_derivative(self.weights, chunk, axis) for axis in axes]
+                laplacian = torch.stack(bends).sum(0)
             return (sample.value * slope).clamp(min=1e-300) ** (p - 2) * (laplacian + (p - 2) * along)
 
         return self._map(points, of_chunk) * math.exp(-p * math.log(self.length))

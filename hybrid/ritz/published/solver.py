@@ -13,6 +13,7 @@ from hybrid import quadrature
 from hybrid.errors import InputError, NotConverged
 from hybrid.parallel import Ranks
 from hybrid.problem import Problem, Settings
+from hybrid.problem.landscape import survey
 from hybrid.problem.resolution import resolving_edges
 from hybrid.quadrature import Rule
 from hybrid.ritz.published.algorithm import Algorithm, Trained, sampled_rule
@@ -35,10 +36,16 @@ def solve(problem: Problem, settings: Settings, start: Solution | None, ranks: R
     _require_mountain_pass(problem, settings)
     if start is not None and settings.center is None and settings.symmetry != "radial":
         settings = replace(settings, center=start.center)
+    if recipe.quadrature == "trapezoid" and (
+        settings.symmetry == "none" or survey(problem.potential).radial_center is None
+    ):
+        raise InputError('The trapezoidal rule is for radial states. Use the quadrature "monte-carlo".')
     log.info("The default solver first, to check the result against")
     check = solve_by_default(problem, replace(settings, state="mountain-pass", accuracy="low"), None, ranks)
     log.info("Algorithm 1")
-    trained = ranks.on_first(Algorithm(problem, settings, recipe, start.profile if start else None).run)
+    trained = ranks.on_first(
+        lambda: Algorithm(problem, settings, recipe, start.profile if start else None).run()
+    )
     with np.errstate(all="ignore"):
         return _judged(trained, check, settings, ranks)
 

@@ -1,0 +1,37 @@
+"""Petviashvili's iteration as a method of `solve`, against the reference values and shooting."""
+
+import pytest
+from references import ROWS, energy_error, problem_of
+
+import hybrid
+
+
+@pytest.mark.parametrize("name", ["free cubic", "subcritical", "line", "plane", "q = 5"])
+def test_reference_rows(name):
+    solution, row = hybrid.solve(problem_of(name), method="petviashvili"), ROWS[name]
+    assert energy_error(solution, row["energy"]) < 1e-10
+    assert (solution.multiplier, solution.peak) == pytest.approx((row["multiplier"], row["peak"]), rel=1e-9)
+    assert solution.state == ("minimizer" if name == "subcritical" else "mountain-pass")
+
+
+def test_the_critical_mass_is_found_and_no_other():
+    townes = problem_of("Townes (mass-critical)", "multiplier")
+    solution = hybrid.solve(townes, method="petviashvili")
+    assert solution.mass == pytest.approx(ROWS["Townes (mass-critical)"]["mass"], rel=1e-10)
+    assert solution.state == "critical"
+    with pytest.raises(hybrid.NoSolution):
+        hybrid.solve(townes.replace(mass=3), method="petviashvili")
+
+
+def test_it_agrees_with_shooting_when_shifted_and_scaled(tmp_path):
+    problem, center = hybrid.Problem(q=3.7, mass=0.5, potential="2.5"), (1, -2, 3)
+    hybrid.solve(problem, method="petviashvili", center=center).save(tmp_path)
+    ours, shot = hybrid.load(tmp_path), hybrid.solve(problem, method="shooting", center=center)
+    assert max(vars(hybrid.compare(ours, shot)).values()) < 1e-9
+    assert ours.mass_slope == pytest.approx(shot.mass_slope, rel=1e-6)
+
+
+@pytest.mark.parametrize("changes", [{"potential": "r^2"}, {"p": 2.5}, {"dim": 4, "q": 3.5}])
+def test_what_it_cannot_do_is_bad_input(changes):
+    with pytest.raises(hybrid.InputError, match="constant potential"):
+        hybrid.solve(problem_of("free cubic", **changes), method="petviashvili")
