@@ -80,8 +80,8 @@ def contest(truth, seed, patience):
     settled = training.settle(free.profile, free.multiplier)
     frame = settled.frame
     rule = frame.rule(1.0, training.rng)
-    need = np.sqrt(growth.residual_shares(problem, settled.profile, settled.multiplier, rule, ALONE))
-    network = growth.widened(replace(settled.iterate.network, frozen=True), WIDTH, rule, need, training.rng)
+    shares = growth.residual_shares(problem, settled.profile, settled.multiplier, rule, ALONE)
+    network = growth.widened(replace(settled.iterate.network, frozen=True), WIDTH, rule, shares, training.rng)
     nodes = Nodes.of(rule, 1, ALONE, CPU)
     energy = ReducedEnergy(group, nodes, network, settled.iterate.fibre.placement, TOLERANCE)
 

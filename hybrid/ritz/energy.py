@@ -70,7 +70,9 @@ class ReducedEnergy:
         log_radius = log_radius - nodes.total(shape.density @ log_radius)
         spread = nodes.total(shape.density @ nodes.points.square().sum(1)).sqrt()
         wanted = [group.dilation is not None] + [group.translates] * network.chart.axes
-        self._moments = torch.cat([log_radius, nodes.points / spread], 1)[:, wanted]
+        # Off its centre a Monte-Carlo rule is noisy, and training would move there to exploit that.
+        firmness = 1.0 if network.chart.axes <= 3 else 5.0 * network.chart.dim
+        self._moments = firmness * torch.cat([log_radius, nodes.points / spread], 1)[:, wanted]
         fibre = group.stationary(shape, placement)
         self._origin, self._reference = fibre.placement, shape
         self._tail = TailGuide.of(network.chart, nodes, fibre.potential - fibre.multiplier, tolerance)

@@ -97,6 +97,8 @@ class Group:
         slope[DILATION] += k / q * focusing - shape.kinetic
         curvature[DILATION, DILATION] += p * shape.kinetic - k**2 / q * focusing
         curvature[AMPLITUDE, :2] = curvature[:2, AMPLITUDE] = (q - p) * focusing * np.array([-1, k / q])
+        if not np.isfinite(curvature).all():
+            raise NoStationaryPoint("the state has left the range of floating point")
         return FibrePoint(
             placement, coupling, shape.kinetic + mean - focusing, mean, potential, rates, slope, curvature
         )

@@ -70,7 +70,8 @@ class Frame:
         radii = fineness * max(math.asinh(reach), 3.5) * max(1.0, 1 / (self.chart.p - 1)) ** 0.5
         if self.is_sampled:
             lines = 2 ** round(9 + 4 * math.log2(fineness))
-            return quadrature.sobol_lines(dim, 1.0, reach, lines, round(2.4 * radii), rng)
+            # The higher the dimension, the thinner the shell that holds the mass.
+            return quadrature.sobol_lines(dim, 1.0, reach, lines, round(1.2 * math.sqrt(dim) * radii), rng)
         per_axis = {1: 12.0, 2: 2.0, 3: 1.0}[dim]
         directions = quadrature.sphere(dim, min(round(17 * fineness * per_axis), 131))
         return quadrature.shells(

@@ -18,20 +18,20 @@ from hybrid.solution.integrals import source
 def residual_shares(
     problem: Problem, profile: NetworkProfile, multiplier: float, rule: Rule, ranks: Ranks
 ) -> Array:
-    """Each node's share of ∫|ϱu|. The rule is in the profile's units."""
+    """Each node's share of ∫ϱu. The rule is in the profile's units."""
     local = rule.share(ranks).placed(profile.center, profile.length)
     with ranks.jointly():
         values = profile.values(local.points)
         residual = source(problem, multiplier, problem.potential(local.points), values)
         residual -= profile.p_laplacian(local.points, problem.p)
     shares = np.zeros(len(rule))
-    shares[ranks.rank :: ranks.size] = np.abs(residual * values * local.weights)
+    shares[ranks.rank :: ranks.size] = residual * values * local.weights
     return ranks.sum(shares)
 
 
-def widened(network: Network, width: int, rule: Rule, need: Array, rng: np.random.Generator) -> Network:
-    """Add random units up to `width`: the more, the steeper. Each is centred on a node, drawn by its `need`."""
-    chart, count = network.chart, width - network.width
+def widened(network: Network, width: int, rule: Rule, shares: Array, rng: np.random.Generator) -> Network:
+    """Add random units up to `width`: the more, the steeper. Nodes with large `shares` attract them."""
+    chart, count, need = network.chart, width - network.width, np.sqrt(np.abs(shares))
     if chart.radial:
         # The energy hardly sees the tail, but users look at it.
         lengths = rule.weights / rule.points[:, 0] ** (chart.dim - 1)
@@ -42,11 +42,29 @@ def widened(network: Network, width: int, rule: Rule, need: Array, rng: np.rando
     if not chart.radial:
         slopes = 0.26 * width ** (0.5 / chart.dim) * rng.normal(size=(count, chart.inputs))
         slopes[:, -1] *= 2  # most of the variation is radial
+        if chart.dim > 3:
+            slopes[::2, :-1] = 2 * slopes[::2, :1] * _telling_directions(rule, shares, len(slopes[::2]), rng)
         return _with_units(network, anchors, slopes)
     # In high dimensions the energy cannot see the peak, which only smooth units then leave unharmed.
     steepest = (width / 8) ** 3 if chart.dim <= 3 else width / 4
     slopes = _radial_slopes(chart, anchors, sharpness=(1 + width / 12) ** rng.random(count))
     return _with_units(network, anchors, slopes.clip(max=steepest))
+
+
+def _telling_directions(rule: Rule, shares: Array, count: int, rng: np.random.Generator) -> Array:
+    """The axes of the shares' dipole and quadrupole, which random directions miss in high dimensions."""
+    outward = rule.points / np.linalg.norm(rule.points, axis=1, keepdims=True)
+    # The shares change sign along a ray, so each moment is taken with several radial weights.
+    radius = np.linalg.norm(rule.points, axis=1)
+    middle = np.average(radius, weights=np.abs(shares))
+    axes, sizes = [], []
+    for weighted in (shares, shares * np.tanh(2 * np.log(radius / middle))):
+        dipole = weighted @ outward
+        moments, vectors = np.linalg.eigh(outward.T @ (weighted[:, None] * outward))
+        axes += [dipole / (np.linalg.norm(dipole) + 1e-300), *vectors.T]
+        sizes += [np.linalg.norm(dipole), *np.abs(moments - np.median(moments))]
+    chances = np.array(sizes) + 1e-300
+    return np.array(axes)[rng.choice(len(axes), count, p=chances / chances.sum())]
 
 
 def with_core_units(network: Network, rng: np.random.Generator) -> Network:
@@ -76,10 +94,10 @@ def fitted(
     """The least-squares fit of log u, up to a constant."""
     values = np.abs(target.values(frame.center + frame.length * rule.points))
     values /= values.max()
-    need = np.sqrt(rule.weights * values**frame.chart.p)
-    network = widened(Network.bare(frame.chart, device), width, rule, need, rng)
+    density = rule.weights * values**frame.chart.p
+    network = widened(Network.bare(frame.chart, device), width, rule, density, rng)
     points, roots, logarithm = map(
-        network.linear.new_tensor, (rule.points, np.sqrt(need), np.log(values + 1e-300))
+        network.linear.new_tensor, (rule.points, density**0.25, np.log(values + 1e-300))
     )
     evaluation = Evaluation.at(network, frame.chart.features(points[:, : frame.chart.axes]))
     rows = roots[:, None] * torch.nn.functional.pad(evaluation.value_jacobian(), (0, 1), value=1.0)

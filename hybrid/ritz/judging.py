@@ -91,7 +91,7 @@ class Judge:
         problem, ranks = frame.problem, self.ranks
 
         def unseen_rule() -> Rule:
-            finer = fineness if frame.is_sampled else 1.25 * fineness
+            finer = min(fineness, 1.2) if frame.is_sampled else 1.25 * fineness
             return frame.rule(finer, self.rng, stretch=1.4).placed(frame.center, frame.length)
 
         trained = Integrals.of(problem, profile, seen.placed(frame.center, frame.length), ranks)

@@ -43,7 +43,7 @@ def plan_for(frame: Frame, accuracy: Accuracy) -> Plan:
     return Plan(
         settling,
         tuple(stages if chart.radial else stages[: 2 + level]),
-        goals[level],
+        goals[level] * (chart.dim / 4 if frame.is_sampled else 1),
         smoothing,
         polish,
         (16, 64, 128)[level],

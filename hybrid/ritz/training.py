@@ -5,6 +5,7 @@ import itertools
 import logging
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -105,9 +106,16 @@ class Training:
                 verdict.complaint() is None and (verdict.residual <= plan.goal or settled)
             ):
                 break
-        trained = judgement.diagnostics
+        return fit, self.finish(fit, judgement, coarser, fineness)
+
+    def finish(self, fit: Fit, judgement: Judgement, coarser: Judgement, fineness: float) -> Judgement:
+        """Polish where the plan asks for it, and give a Monte-Carlo rule all its replicates."""
+        plan, judge = plan_for(fit.frame, self.accuracy), Judge(self.rng, self.ranks)
+        trained, network = judgement.diagnostics, fit.iterate.network
         if plan.polish and judgement.complaint() is None:
-            start = replace(fit.profile, network=growth.with_core_units(fit.iterate.network, self.rng))
+            if any(stage.width == network.width for stage in plan.stages):  # else it has them from its start
+                network = growth.with_core_units(network, self.rng)
+            start = replace(fit.profile, network=network)
             profile = polished(fit.frame.problem, start, fit.multiplier, fit.energy.nodes)
             # The smallest residual is not always the smallest error, least of all where V is rough.
             with contextlib.suppress(NotConverged):
@@ -118,7 +126,7 @@ class Training:
             )
         if fit.frame.is_sampled:
             judgement = judge(fit.frame, judgement.profile, fit.rule, fineness, coarser, plan.replicates)
-        return fit, replace(judgement, diagnostics=trained | judgement.diagnostics)
+        return replace(judgement, diagnostics=trained | judgement.diagnostics)
 
     def train(
         self,
@@ -128,6 +136,7 @@ class Training:
         damping: float,
         tolerance: float,
         smoothing: float = 0.0,
+        head_start: Callable[[ReducedEnergy], Iterate] | None = None,
     ) -> Fit:
         nodes = Nodes.of(rule, frame.chart.axes, self.ranks, self.device)
         network = replace(network, hidden=nodes.agreed(network.hidden)).with_weights(
@@ -135,7 +144,8 @@ class Training:
         )
         placement = Placement(math.log(frame.problem.mass or 1.0), math.log(frame.length), frame.center)
         energy = ReducedEnergy(self.group, nodes, network, placement, tolerance, smoothing)
-        for iterate in itertools.islice(descend(energy, energy.start, damping, tolerance), _STEPS):
+        first = head_start(energy) if head_start else energy.start
+        for iterate in itertools.islice(descend(energy, first, damping, tolerance), _STEPS):
             self.history.append((time.perf_counter() - self._began, iterate.objective))
         if (
             energy.met_spectrum
@@ -147,9 +157,9 @@ class Training:
 
     def _widen(self, fit: Fit, stage: Stage, tolerance: float, smoothing: float) -> Fit:
         rule = fit.frame.rule(stage.fineness, self.rng)
-        need = growth.residual_shares(fit.frame.problem, fit.profile, fit.multiplier, rule, self.ranks)
+        shares = growth.residual_shares(fit.frame.problem, fit.profile, fit.multiplier, rule, self.ranks)
         network = growth.widened(
-            replace(fit.iterate.network, frozen=True), stage.width, rule, np.sqrt(need), self.rng
+            replace(fit.iterate.network, frozen=True), stage.width, rule, shares, self.rng
         )
         if smoothing:
             fit = self.train(fit.frame, rule, network, damping=0.0, tolerance=1e-7, smoothing=smoothing)
