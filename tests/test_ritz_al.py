@@ -53,7 +53,7 @@ def test_a_small_mass_and_a_warm_start(tmp_path):
     ("name", "changes"),
     [
         ("p = 2.5", {}),
-        ("plane", {"quadrature": "monte-carlo", "nodes": 1000}),
+        ("free cubic", {"quadrature": "monte-carlo", "nodes": 600}),
         ("line", {"envelope": "gaussian", "rate": 0.1, "decay": "trainable"}),
     ],
 )
@@ -114,7 +114,7 @@ def test_what_it_cannot_do_is_bad_input(problem, keywords, message):
 
 
 def test_a_state_without_symmetry():
-    problem = hybrid.Problem(dim=1, q=8, mass=1.4, potential="-exp(-x^2) * (1 + 0.5*tanh(x))")
+    problem = hybrid.Problem(dim=1, q=8, mass=1.3, potential="-0.3 * exp(-x^2) * (1 + 0.5*tanh(x))")
     solution, truth = hybrid.solve(problem, method="ritz-al", recipe=SHORT), hybrid.solve(problem)
     assert_promise(solution, truth.energy)
     assert solution.center == pytest.approx(truth.center, abs=1e-2)

@@ -167,10 +167,10 @@ class Algorithm:
 def sampled_rule(dim: int, radius: float, count: int, radial: bool, rng: np.random.Generator) -> Rule:
     """About `count` importance-sampled nodes in the ball. Those of a radial rule lie on the first axis."""
     if radial or dim == 1:
-        # One node at random in each stratum of arsinh r.
-        step = math.asinh(radius) / count
-        stretched = step * (np.arange(count) + rng.random(count))
-        directions = quadrature.one_direction(dim) if radial else quadrature.sphere(1, 0)
-        return quadrature.shells(np.sinh(stretched), step * np.cosh(stretched), directions)
+        # A lattice in arsinh x along one axis, shifted at random. Independent nodes leave gaps that L-BFGS finds.
+        step = 2 * math.asinh(radius) / count
+        stretched = step * (np.arange(count) - count / 2 + rng.random())
+        x = np.abs(np.sinh(stretched)) if radial else np.sinh(stretched)
+        return quadrature.shells(x, step / 2 * np.cosh(stretched), quadrature.one_direction(dim))
     lines = 2 ** max(round(math.log2(count / (2 * _NODES_PER_RAY))), 4)
     return quadrature.sobol_lines(dim, 1.0, radius, lines, _NODES_PER_RAY, rng)
