@@ -17,6 +17,7 @@ from hybrid.ritz.network import Network
 from hybrid.ritz.profile import NetworkProfile
 from hybrid.ritz.start import choose_site, require_symmetry
 from hybrid.ritz.training import Fit, Training
+from hybrid.ritz.warm import carried_on
 from hybrid.solution import Extent, Profile, Solution
 from hybrid.solution.integrals import Integrals, peak_value
 from hybrid.solution.leaning import is_translation_saddle
@@ -33,13 +34,14 @@ def solve(problem: Problem, settings: Settings, start: Solution | None, ranks: R
     require_symmetry(problem, settings)
     with ranks.jointly():
         device = _device(settings.device)
+    warm = start is not None
     if problem.mass is None:
-        return _on_fibre(Group(problem, None, True), settings, start, device, ranks)
+        return _on_fibre(Group(problem, None, True), settings, start, device, ranks, warm)
 
     wanted = wanted_state(problem, settings)
     try:
         group = Group(problem, "maximum" if wanted == "mountain-pass" else "minimum", True)
-        solution = _on_fibre(group, settings, start, device, ranks)
+        solution = _on_fibre(group, settings, start, device, ranks, warm)
         if solution.state in (wanted, "critical"):
             return solution
     except SolveError as error:
@@ -49,7 +51,7 @@ def solve(problem: Problem, settings: Settings, start: Solution | None, ranks: R
 
     def solve_at(multiplier: float, near: Solution | None) -> Solution:
         return _on_fibre(
-            Group(problem.replace(multiplier=multiplier), None, True), settings, near, device, ranks
+            Group(problem.replace(multiplier=multiplier), None, True), settings, near, device, ranks, warm
         )
 
     return at_mass(problem, settings, solve_at, start, amplified=_amplified)
@@ -75,8 +77,9 @@ def _device(name: str) -> torch.device:
 
 
 def _on_fibre(
-    group: Group, settings: Settings, start: Solution | None, device: torch.device, ranks: Ranks
+    group: Group, settings: Settings, start: Solution | None, device: torch.device, ranks: Ranks, warm: bool
 ) -> Solution:
+    """With `warm`, the start's own network is trained on if it can be. Otherwise a new one learns its shape."""
     problem = group.problem
     try:
         guess, multiplier, radial = ranks.on_first(lambda: _first_guess(group, settings, start))
@@ -84,7 +87,8 @@ def _on_fibre(
         training = Training(
             replace(group, translates=not radial), settings.accuracy, settings.seed, device, ranks
         )
-        fit, judgement = training.refine(training.settle(guess, multiplier))
+        carried = carried_on(training, start) if warm and start else None
+        fit, judgement = carried or training.refine(training.settle(guess, multiplier))
     except AboveSpectrum:
         raise NoSolution(
             f"The multiplier {problem.multiplier:g} lies above the bottom of the spectrum of −Δ_p + V, where no "
@@ -152,10 +156,11 @@ def _first_guess(group: Group, settings: Settings, start: Solution | None) -> tu
     """A profile, its multiplier, and whether the state is radial."""
     problem = group.problem
     if start is not None:
-        center = survey(problem.potential).radial_center
-        central = (
-            center is not None
-            and np.linalg.norm(start.center - center) < 1e-3 * Extent.of(start.profile).core
+        landscape = survey(problem.potential)
+        center = landscape.radial_center
+        width = start.mass / start.kinetic ** (1 / start.problem.p)
+        central = landscape.constant or (
+            center is not None and np.linalg.norm(start.center - center) < 1e-3 * width
         )
         multiplier = start.multiplier if problem.multiplier is None else problem.multiplier
         return start.profile, multiplier, bool(central) and settings.symmetry != "none"

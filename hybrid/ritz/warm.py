@@ -1,0 +1,179 @@
+"""A solve from a nearby solution that goes on training that solution's own wide network."""
+
+import logging
+import math
+from dataclasses import replace
+from functools import partial
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hybrid.errors import NotConverged
+from hybrid.problem import Problem
+from hybrid.quadrature import Rule
+from hybrid.ritz.energy import Iterate, ReducedEnergy
+from hybrid.ritz.fibre import AMPLITUDE, NoStationaryPoint
+from hybrid.ritz.frame import Frame
+from hybrid.ritz.judging import Judge, Judgement
+from hybrid.ritz.network import Evaluation, Network
+from hybrid.ritz.nodes import Nodes
+from hybrid.ritz.optimiser import Curvature
+from hybrid.ritz.plan import Plan, plan_for
+from hybrid.ritz.profile import NetworkProfile
+from hybrid.ritz.training import Fit, Training
+from hybrid.solution import Solution
+from hybrid.solution.integrals import Integrals
+from hybrid.solution.mass_curve import headroom, nonlinearity
+
+log = logging.getLogger(__name__)
+
+_CHORD_STEPS = 16
+# The Cholesky factor of the last Hessian, for the latest result alone: it is as large as many solutions.
+_FACTORS: WeakKeyDictionary[NetworkProfile, Tensor] = WeakKeyDictionary()
+
+
+def carried_on(training: Training, start: Solution) -> tuple[Fit, Judgement] | None:
+    """None unless the start's network suits the new state, and reaches the goal of a cold solve."""
+    problem, profile = training.group.problem, start.profile
+    if not isinstance(profile, NetworkProfile) or profile.radial == training.group.translates:
+        return None
+    if (start.problem.p, start.problem.q) != (problem.p, problem.q):
+        return None
+    try:
+        return _trained(training, start, profile)
+    except (NoStationaryPoint, NotConverged) as error:
+        log.info("The start's network does not suit this state: %s. Fitting a new one.", error)
+        training.history.clear()
+        return None
+
+
+def _trained(training: Training, start: Solution, profile: NetworkProfile) -> tuple[Fit, Judgement]:
+    problem, ranks, device = training.group.problem, training.ranks, training.device
+    multiplier, narrowing = _predicted(start, problem)
+    layers = {name: getattr(profile.network, name).to(device) for name in ("hidden", "output", "linear")}
+    network = replace(profile.network, frozen=True, **layers)
+    guess = replace(profile, network=network, length=profile.length / narrowing)
+    frame = ranks.on_first(lambda: Frame.around(problem, guess, multiplier, guess.radial))
+    own = Frame(problem, guess.center, guess.length, network.chart)
+    # A new fit sheds the large weights that training piles up, and costs a radial network next to nothing.
+    keeps_chart = not guess.radial and own.resembles(frame)
+    frame = own if keeps_chart else frame
+    plan = plan_for(frame, training.accuracy)
+    stage = next((stage for stage in reversed(plan.stages) if stage.width <= network.width), None)
+    if stage is None:
+        raise NotConverged("it is too narrow")
+
+    rule, tolerance = frame.rule(stage.fineness, training.rng), max(1e-3 * plan.goal**2, 5e-14)
+    head_start = None
+    if not keeps_chart:
+        network = _recharted(guess, frame, rule, training)
+    elif all(ranks.gather(profile in _FACTORS)):
+        head_start = partial(_chord_steps, _FACTORS[profile].to(device), tolerance)
+    fit = training.train(frame, rule, network, damping=0.0, tolerance=tolerance, head_start=head_start)
+
+    coarser = _thinned(fit, plan)
+    verdict = Judge(training.rng, ranks)(fit.frame, fit.profile, rule, stage.fineness, coarser)
+    verdict.diagnostics["newton_decrement"] = fit.energy.decrement(fit.iterate)
+    log.info(
+        "%d units, %d nodes: energy %.10g, residual %.1e",
+        *(network.width, len(rule), verdict.integrals.energy, verdict.residual),
+    )
+    if not 0.75 < verdict.integrals.width * narrowing * start.kinetic ** (1 / problem.p) / start.mass < 1.33:
+        raise NotConverged("its width is not the one that its frame was made for")
+    _require_goal(verdict, plan, start)
+    verdict = training.finish(fit, verdict, coarser, stage.fineness)
+    if not guess.radial:
+        _FACTORS.clear()
+        _FACTORS[verdict.profile] = fit.energy._latest[1].factor(0.0)
+    return fit, verdict
+
+
+def _predicted(start: Solution, problem: Problem) -> tuple[float, float]:
+    """The multiplier, and by what factor the state narrows: a free one as λ demands, a linear one not at all."""
+    room, multiplier, freedom = headroom(start), problem.multiplier, min(1.0, nonlinearity(start))
+    if multiplier is None:
+        assert problem.mass is not None
+        trusted = 40.0 if abs(nonlinearity(start) - 1) < 1e-3 else 1.0
+        step = math.log(problem.mass / start.mass) / ((start.mass_slope or math.inf) * room)
+        multiplier = start.multiplier - room * math.expm1(np.clip(-step, -trusted, trusted))
+    growth = 1 + (start.multiplier - multiplier) / room
+    return multiplier, (growth if growth > 0 else 0.1) ** (freedom / problem.p)
+
+
+def _recharted(guess: NetworkProfile, frame: Frame, rule: Rule, training: Training) -> Network:
+    """The same hidden units in the chart of another frame, with the output layer fitted to log u."""
+    nodes = Nodes.of(rule, frame.chart.axes, training.ranks, training.device)
+    network = replace(guess.network, chart=frame.chart)
+    silent = Evaluation.at(network.with_weights(0 * network.weights), frame.chart.features(nodes.points))
+    local = rule.share(training.ranks).placed(frame.center, frame.length)
+    logarithm = nodes.weights.new_tensor(guess.logarithm(local.points))
+    logarithm -= nodes.log_norm(logarithm, frame.chart.p)
+    # The root of the density gives the tail a say.
+    roots = (nodes.weights * torch.exp(frame.chart.p * logarithm)) ** 0.25
+    rows = roots[:, None] * torch.nn.functional.pad(silent.value_jacobian(), (0, 1), value=1.0)
+    gram, load = nodes.total(rows.T @ rows), nodes.total(rows.T @ (roots * (logarithm - silent.value)))
+    gram.diagonal().add_(1e-14 * gram.trace())
+    return network.with_weights(torch.linalg.solve(gram, load)[:-1])
+
+
+def _require_goal(verdict: Judgement, plan: Plan, start: Solution) -> None:
+    """Where p ≠ 2 or V is rough, a cold solve also stops short of the goal: the start's residual then stands."""
+    if complaint := verdict.complaint():
+        raise NotConverged(complaint)
+    former = start.diagnostics.get("residual_weighted") or 0.0
+    change = verdict.diagnostics["refinement_change"] + verdict.diagnostics["newton_decrement"]
+    if verdict.residual > (1.25 * former if former > plan.goal else plan.goal) and change > 3 * plan.goal**2:
+        raise NotConverged("its residual misses the goal")
+
+
+def _thinned(fit: Fit, plan: Plan) -> Judgement:
+    """What a cold solve's stage before is to its last: the best state of half the added units, to second order."""
+    problem, iterate = fit.frame.problem, fit.iterate
+    (_, curvature, mixed), weights = fit.energy._latest, iterate.weights
+    kept = torch.ones_like(weights, dtype=torch.bool)
+    kept[plan.settling.width : iterate.network.width : 2] = False
+    part = Curvature(curvature.hessian[kept][:, kept], curvature.metric[kept][:, kept])
+    factor = part.factor(30 * part.floor)
+    move = torch.where(kept, 0.0, -weights)
+    for _ in range(4):  # the factor is damped, and the move that makes up for the lost units is long
+        move[kept] -= torch.cholesky_solve((curvature.hessian @ move)[kept, None], factor)[:, 0]
+    rise = fit.energy.agreed(abs(float(move @ curvature.hessian @ move)) / 2)
+    swell = fit.energy.agreed(
+        -(fit.energy.group.compliance(iterate.fibre) @ (mixed @ move).cpu().numpy())[AMPLITUDE]
+    )
+
+    p, placement, zeros = problem.p, iterate.fibre.placement, np.zeros(problem.dim)
+    norm = math.exp(p * placement.log_mass)
+    kinetic = norm * iterate.shape.kinetic / placement.length**p
+    norm *= 1 + p * swell
+    energy = iterate.objective + rise * kinetic + (problem.multiplier or 0.0) * norm / p
+    # The judge compares the energy and the norm alone.
+    integrals = Integrals(problem, norm, p * energy, 0.0, 0.0, 0.0, zeros, zeros, zeros, zeros)
+    return Judgement(fit.profile, integrals, fit.multiplier, {}, None, 0.0)
+
+
+def _chord_steps(factor: Tensor, tolerance: float, energy: ReducedEnergy) -> Iterate:
+    """L-BFGS from the start's last Hessian, so that one new Hessian is enough to confirm the solution."""
+    iterate, gradient = energy.start, energy.gradient(energy.start, energy.start)
+    pairs: list[tuple[Tensor, Tensor]] = []
+    for _ in range(_CHORD_STEPS):
+        step, shares = gradient.clone(), []
+        for moved, turned in reversed(pairs):
+            shares.append(moved @ step / (moved @ turned))
+            step -= shares[-1] * turned
+        step = torch.cholesky_solve(step[:, None], factor)[:, 0]
+        for (moved, turned), share in zip(pairs, reversed(shares), strict=True):
+            step += (share - turned @ step / (moved @ turned)) * moved
+        if energy.agreed(float(gradient @ step)) < 0.2 * tolerance:
+            break
+        trials = (energy.evaluate(iterate.weights - step / 4**cuts, iterate) for cuts in range(3))
+        better = next((trial for trial in trials if trial and trial.value < iterate.value), None)
+        if better is None:
+            break
+        before, gradient = gradient, energy.gradient(better, better)
+        moved, iterate = better.weights - iterate.weights, better
+        if energy.agreed(float(moved @ (gradient - before))) > 0:
+            pairs.append((moved, gradient - before))
+    return iterate
