@@ -9,19 +9,24 @@ __version__ = "0.1.0"
 
 # Each name is imported on first use, so that `import hybrid` is instant and needs no optional package.
 _HOMES = {
+    "Family": "hybrid.surrogate",
     "Problem": "hybrid.problem",
     "Solution": "hybrid.solution",
+    "branch": "hybrid.branches",
     "candidate": "hybrid.solution.candidate",
     "compare": "hybrid.solution.compare",
     "load": "hybrid.storage",
+    "load_surrogate": "hybrid.surrogate",
     "manufacture": "hybrid.problem.manufactured",
     "read_problem": "hybrid.problem.file",
     "solve": "hybrid.api",
     "solve_soliton": "hybrid.soliton",
+    "train_surrogate": "hybrid.surrogate",
     "verify": "hybrid.api",
 }
 
 __all__ = [
+    "Family",
     "HybridError",
     "InputError",
     "NoSolution",
@@ -30,18 +35,22 @@ __all__ = [
     "Solution",
     "SolveError",
     "__version__",
+    "branch",
     "candidate",
     "compare",
     "load",
+    "load_surrogate",
     "manufacture",
     "read_problem",
     "solve",
     "solve_soliton",
+    "train_surrogate",
     "verify",
 ]
 
 if TYPE_CHECKING:
     from hybrid.api import solve, verify
+    from hybrid.branches import branch
     from hybrid.problem import Problem
     from hybrid.problem.file import read_problem
     from hybrid.problem.manufactured import manufacture
@@ -50,6 +59,7 @@ if TYPE_CHECKING:
     from hybrid.solution.candidate import candidate
     from hybrid.solution.compare import compare
     from hybrid.storage import load
+    from hybrid.surrogate import Family, load_surrogate, train_surrogate
 else:
 
     def __getattr__(name: str) -> Any:

@@ -10,7 +10,7 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 from hybrid import __version__
-from hybrid.cli import export, mesh, plot, soliton, solve, verify
+from hybrid.cli import branch, export, mesh, plot, soliton, solve, surrogate, verify
 from hybrid.cli.output import Outcome, progress_shown, stdout_reserved
 from hybrid.errors import HybridError, InputError
 from hybrid.parallel import ALONE, Ranks, world
@@ -19,6 +19,7 @@ from hybrid.parallel import ALONE, Ranks, world
 COMMANDS: tuple[Callable[..., Outcome], ...] = (
     solve.solve,
     verify.verify,
+    branch.branch,
     soliton.soliton,
     mesh.mesh,
     plot.plot,
@@ -37,6 +38,7 @@ app = App(
 )
 for position, function in enumerate(COMMANDS):
     app.command(function, sort_key=position)
+app.command(surrogate.commands)
 
 
 def main() -> NoReturn:

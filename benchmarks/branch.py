@@ -1,0 +1,108 @@
+"""Branches against the reference values, and the cost of a point against that of a cold solve.
+
+python benchmarks/branch.py [references] [identities] [cost] [cost-3d] [anisotropic]
+
+The last two take minutes. Times are CPU seconds.
+"""
+
+import argparse
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+
+import hybrid
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from references import FOLDS, ROWS, energy_error, problem_of
+
+METHODS = ("ritz", "fem", "shooting")
+
+
+def cubic(potential: str, dim: int = 3) -> hybrid.Problem:
+    return hybrid.Problem(dim=dim, q=4, mass=1, potential=potential)
+
+
+def references() -> None:
+    print(f"{'relative errors':30}{'method':10}{'energy':>9}{'λ':>9}")
+    for name, row in ROWS.items():
+        for method in METHODS if "state" in row or name.startswith("planar trap") else ():
+            solution = hybrid.solve(problem_of(name), method=method, state=row.get("state", "auto"))
+            errors = energy_error(solution, row["energy"]), abs(solution.multiplier / row["multiplier"] - 1)
+            print(f"{name:30}{method:10}{errors[0]:9.0e}{errors[1]:9.0e}")
+    for row in FOLDS:
+        for method in METHODS:
+            (fold,) = hybrid.branch(cubic(row["potential"]), mass_range=(2, 5), points=5, method=method).folds
+            error = abs(fold.mass / row["mass"] - 1)
+            print(f"fold of {row['potential']:22}{method:10}mass {fold.mass:.10f}, error {error:.0e}")
+
+
+def identities() -> None:
+    for method in METHODS:
+        points = hybrid.branch(cubic("0"), mass_range=(0.5, 50), method=method).points
+        products = np.array([point.energy * point.mass**2 for point in points])
+        print(f"{method:10}V = 0: γm² varies by {np.ptp(products) / products.mean():.0e}")
+        points = hybrid.branch(cubic("1/(1+r^2)"), mass_range=(1, 10), method=method).points
+        mass, multiplier, energy = np.array([(each.mass, each.multiplier, each.energy) for each in points]).T
+        slope = CubicSpline(np.log(mass), np.log(energy))(np.log(mass), 1) * energy / mass
+        defect = np.abs(slope / (multiplier * mass) - 1)
+        print(
+            f"{method:10}bump: γ falls strictly: {bool(np.all(np.diff(energy) < 0))}; a spline's dγ/dm differs "
+            f"from λm by {np.median(defect):.0e} (median), {defect.max():.0e} (most)"
+        )
+
+
+def point_cost(problem: hybrid.Problem, masses: tuple[float, float], points: int, every: int) -> None:
+    """The branch's whole time, with its first solve, folds and verdicts, against cold solves of its points."""
+    began = time.process_time()
+    found = hybrid.branch(problem, mass_range=masses, points=points)
+    each = (time.process_time() - began) / len(found.points)
+    began, sample = time.process_time(), found.points[every // 2 :: every]
+    for point in sample:
+        hybrid.solve(problem.replace(mass=point.mass), state=point.solution.state)
+    cold = (time.process_time() - began) / len(sample)
+    name = f"N = {problem.dim}, V = {problem.description()['potential']}"
+    print(f"{name:45}{len(found.points):7}{each:9.3f}{cold:9.3f}{each / cold:7.2f}", flush=True)
+
+
+def cost_heading() -> None:
+    hybrid.branch(cubic("r^2"), mass_range=(1, 2), points=2)  # loads torch and DOLFINx
+    print(f"{'':45}{'points':>7}{'a point':>9}{'cold':>9}{'ratio':>7}")
+
+
+def cost() -> None:
+    cost_heading()
+    point_cost(cubic("0"), (0.5, 50), 30, every=2)
+    point_cost(cubic("1/(1+r^2)"), (1, 10), 30, every=2)
+    point_cost(cubic("r^2"), (1, 5), 14, every=2)
+    point_cost(cubic("-6*exp(-r^2)"), (1, 5), 17, every=2)
+    point_cost(cubic("x^2 + 4*y^2", dim=2), (1, 3), 30, every=6)
+
+
+def cost_3d() -> None:
+    cost_heading()
+    point_cost(cubic("-exp(-(x^2 + 2*y^2 + 4*z^2))"), (2, 5), 30, every=8)
+
+
+def anisotropic() -> None:
+    masses = []
+    for method in ("ritz", "fem"):
+        began, trap = time.process_time(), cubic("x^2 + y^2 + 4*z^2")
+        (fold,) = hybrid.branch(trap, multiplier_range=(1.3, 0.5), points=2, method=method).folds
+        masses.append(fold.mass)
+        print(
+            f"{method:10}fold at mass {fold.mass:.8f}, λ = {fold.multiplier:.4f}, {time.process_time() - began:.0f} s"
+        )
+    print(f"relative difference {abs(masses[0] / masses[1] - 1):.0e}")
+
+
+if __name__ == "__main__":
+    parts = {
+        part.__name__.replace("_", "-"): part for part in (references, identities, cost, cost_3d, anisotropic)
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", choices=[*parts, []], help="all unless given")
+    for name in parser.parse_args().parts or parts:
+        parts[name]()

@@ -1,0 +1,190 @@
+"""Predictor and corrector: one more point of a branch, and the fold that it may have passed."""
+
+import logging
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from hybrid.branches.curve import Curve, is_flat, noise, sample_of
+from hybrid.branches.span import Span
+from hybrid.errors import NoSolution, NotConverged, SolveError
+from hybrid.problem import Problem
+from hybrid.problem.landscape import survey
+from hybrid.solution import Solution
+from hybrid.solution.mass_curve import LEFT, RIGHT, MassCurve, nonlinearity
+
+FIRST_STRIDE = 0.6  # all steps are in s = −log(top − λ)
+_LONGEST, _SHORTEST = 5.0, 2e-3
+_FOLD_SOLVES = 8
+
+_log = logging.getLogger(__name__)
+
+
+class _Refused(NotConverged):
+    """A solution that does not continue the branch."""
+
+
+@dataclass
+class Stepper:
+    """`correct(problem, near)` solves from the start `near`; at a given mass, for the same kind of state."""
+
+    span: Span
+    correct: Callable[[Problem, Solution], Solution]
+    solutions: list[Solution]
+    stride: float = FIRST_STRIDE
+
+    @property
+    def is_done(self) -> bool:
+        return len(self.solutions) > 1 and self.span.is_end(self.solutions[-1])
+
+    @property
+    def side(self) -> int:
+        """The direction in which λ moves: from the first point into the range, and then ever on."""
+        first = self.solutions[0]
+        inwards = 1 if getattr(first.problem, self.span.parameter) == min(self.span.ends) else -1
+        return inwards * (_slope_sign(first) if self.span.parameter == "mass" else 1)
+
+    def stations_ahead(self) -> list[float]:
+        last = self.solutions[-1]
+        heading = self.side * (_slope_sign(last) if self.span.parameter == "mass" else 1)
+        return [] if self.is_done else self.span.ahead(last, heading).tolist()
+
+    def advance(self) -> Solution | None:
+        """Append a solution, and return the fold before it, if any. Raises where the branch cannot go on."""
+        curve, station = Curve(self.solutions), self.stations_ahead()[0]
+        self._require_more_branch(station)
+        # Without a potential the curve is straight, and the states differ by a scaling.
+        free = survey(curve.last.problem.potential).constant
+        stride = (
+            20.0
+            if free and self._distance(curve, station) < math.inf
+            else min(self.stride, max(curve.longest_step(), 0.05))
+        )
+        while True:
+            length, problem = self._aim(curve, station, stride)
+            try:
+                solution, fold = self._within_range(self._continuing(problem, curve.last))
+                break
+            except SolveError as error:
+                _log.info("Shortening the step. %s", error)
+                self.stride = stride = length / 3
+                if stride * curve.scale / curve.spread < _SHORTEST:
+                    raise self._stuck(error) from error
+        self.solutions.append(solution)
+        growth = min(0.75 / math.sqrt(Curve(self.solutions).misfit().size + 1e-9), 3.0)
+        self.stride = min(max(growth * length, self.stride if growth > 1 else 0.0), _LONGEST)
+        return fold
+
+    def _distance(self, curve: Curve, station: float) -> float:
+        by_mass = self.span.parameter == "mass"
+        return curve.distance_to_mass(station) if by_mass else curve.distance_to_multiplier(station)
+
+    def _aim(self, curve: Curve, station: float, stride: float) -> tuple[float, Problem]:
+        """The length of the next step, and the problem that the corrector solves."""
+        by_mass, problem = self.span.parameter == "mass", curve.last.problem
+        distance = self._distance(curve, station)
+        arrives = distance <= stride
+        length = distance if arrives else min(stride, distance / 2)
+        # λ passes through folds, but says little of a nearly linear state's mass.
+        holds_mass = by_mass and nonlinearity(curve.last) < 0.1
+        if arrives and (not by_mass or holds_mass or station in self.span.ends):
+            return length, self.span.posed(problem, station)
+        if holds_mass:
+            mass = min(max(curve.mass_at(self.side * length), min(self.span.ends)), max(self.span.ends))
+            return length, problem.replace(mass=mass)
+        return length, problem.replace(multiplier=curve.multiplier_at(self.side * length))
+
+    def _continuing(self, problem: Problem, near: Solution, before: list[Solution] | None = None) -> Solution:
+        """The corrector's solution, if it belongs to the family of the solutions `before` it."""
+        solution, before = self.correct(problem, near), before or self.solutions
+        curve = Curve([*before[-2:], solution])
+        misfit = curve.misfit()
+        if not misfit.size <= 1:
+            raise _Refused(f"At λ = {solution.multiplier:.7g} and mass {solution.mass:.7g}, {misfit.what}.")
+        if before is self.solutions and self.side * curve.places[-2] > 30 * noise(solution):
+            raise _Refused(f"At the mass {solution.mass:.7g}, λ turns back.")
+        return solution
+
+    def _within_range(self, solution: Solution) -> tuple[Solution, Solution | None]:
+        """The step's solution and fold, or the end of the range where the step has left it."""
+        last, span = self.solutions[-1], self.span
+        turns = _slope_sign(last) != _slope_sign(solution) and not (is_flat(last) and is_flat(solution))
+        fold = self._fold(last, solution) if turns else None
+        if fold and (end := span.end_passed(fold)) is not None:
+            return self._continuing(span.posed(last.problem, end), last), None
+        if (end := span.end_passed(solution)) is not None:
+            return self._continuing(span.posed(last.problem, end), solution), fold
+        return solution, fold
+
+    def _fold(self, a: Solution, b: Solution) -> Solution:
+        """Where dm/dλ vanishes between two solutions. The mass there has the square of λ's error."""
+        bend = abs(Curve([a, b]).bend)
+        for _ in range(_FOLD_SOLVES):
+            near, curve = min(a, b, key=_steepness), Curve([a, b])
+            fold = self._continuing(
+                b.problem.replace(multiplier=curve.multiplier_at(curve.crest())), near, [near]
+            )
+            if _steepness(fold) < 10 * noise(fold) * (bend if fold.energy_stderr is None else 1.0):
+                break
+            a, b = (fold, b) if _slope_sign(fold) == _slope_sign(a) else (a, fold)
+        else:
+            fold = min(a, b, key=_steepness)
+            if _steepness(fold) > 1e-3 * bend and not is_flat(fold):
+                raise _Refused(f"Near λ = {fold.multiplier:.7g}, dm/dλ changes its sign by a jump.")
+        return fold
+
+    def _require_more_branch(self, station: float) -> None:
+        last = self.solutions[-1]
+        limit, norm = survey(last.problem.potential).limit, last.mass**last.problem.p
+        if self.span.parameter == "multiplier":
+            # No positive solution has λ above a Rayleigh quotient of −Δ_p + V.
+            ceiling, gap = min(limit, last.multiplier + last.interaction / norm), sample_of(last).gap
+            beyond = station >= ceiling - 1e-9 * last.kinetic / norm
+            if self.side == RIGHT and beyond and gap < 0.02 * np.ptp(self.span.stations[:2]):
+                end = (
+                    f"at λ = V(∞) = {limit:.7g}"
+                    if sample_of(last).below_limit
+                    else f"near λ = {last.multiplier + gap:.5g}, the bottom of the spectrum of −Δ_p + V"
+                )
+                raise NoSolution(f"The branch ends {end}. Give a range that stays below it.")
+            return
+        known = MassCurve(station, limit)
+        for solution in self.solutions[-2:]:
+            known.add(solution)
+        where = "as λ → −∞" if self.side == LEFT else f"at λ = V(∞) = {limit:.7g}"
+        if (excess := known.final_excess(self.side)) is not None:
+            masses = [station * math.exp(excess), *(solution.mass for solution in self.solutions)]
+            extreme = (
+                "largest" if masses[0] >= max(masses) else "smallest" if masses[0] <= min(masses) else ""
+            )
+            raise NoSolution(
+                f"The branch ends {where}, where its mass tends to {masses[0]:.7g}"
+                + (f", the {extreme} that it reaches" if extreme else "")
+                + ". Give a range short of that mass."
+            )
+        if len(self.solutions) > 5 and self.stride > 1 and all(map(is_flat, self.solutions[-4:])):
+            raise NotConverged(
+                f"The mass has levelled off at {last.mass:.6g} by λ = {last.multiplier:.7g}, so the branch seems "
+                f"to end {where}. Give a range short of that mass."
+            )
+
+    def _stuck(self, error: SolveError) -> NotConverged:
+        last = self.solutions[-1]
+        place = f"The branch cannot be followed past λ = {last.multiplier:.7g}, mass {last.mass:.7g}."
+        if not isinstance(error, _Refused):
+            return NotConverged(f"{place} {error}")
+        return NotConverged(
+            f"{place} However short the step, the next solution is of another family: this one turns back in λ, "
+            f"or meets another. {error} To trace the family beyond, start a range there."
+        )
+
+
+def _slope_sign(solution: Solution) -> int:
+    assert solution.mass_slope is not None
+    return 1 if solution.mass_slope > 0 else -1
+
+
+def _steepness(solution: Solution) -> float:
+    return abs(sample_of(solution).rate)

@@ -1,0 +1,164 @@
+"""`hybrid branch`."""
+
+import dataclasses
+import itertools
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from hybrid.cli import summary
+from hybrid.cli.options import (
+    NO_PROBLEM_OPTIONS,
+    NO_SOLVER_OPTIONS,
+    JsonFlag,
+    Number,
+    ProblemOptions,
+    SolverOptions,
+    number,
+    posed,
+)
+from hybrid.cli.output import Outcome, Section
+from hybrid.errors import HybridError
+from hybrid.parallel import Ranks, world
+
+if TYPE_CHECKING:
+    from hybrid.branches import Branch
+    from hybrid.branches.folder import BranchFolder
+
+Range = Annotated[tuple[str, str] | None, Parameter(allow_leading_hyphen=True)]
+
+_VERDICTS = {True: "stable", False: "unstable", None: "undecided"}
+
+_log = logging.getLogger(__name__)
+
+
+def branch(
+    file: Path | None = None,
+    /,
+    *,
+    problem: ProblemOptions = NO_PROBLEM_OPTIONS,
+    solver: SolverOptions = NO_SOLVER_OPTIONS,
+    mass_range: Range = None,
+    multiplier_range: Range = None,
+    points: Number = None,
+    start: Path | None = None,
+    out: Path | None = None,
+    overwrite: bool = False,
+    as_json: JsonFlag = False,
+) -> Outcome:
+    """Trace a family of solutions over a range of mass or multiplier, through its folds.
+
+    Args:
+        file: A problem file in TOML. Options override it, and the range replaces its mass or multiplier.
+        mass_range: A B. At a fold the branch turns, and comes back along the other state.
+        multiplier_range: A B, in place of the mass range.
+        points: How many values to aim at across the range; 30 unless given. More are added where it bends.
+        start: The folder of a solution to start the first point from.
+        out: The folder for the tables, the picture and every solution. The same command resumes there.
+        overwrite: Start afresh in that folder, whatever result it holds. Your own files always stay.
+    """
+    from hybrid import branches
+    from hybrid.branches.folder import BranchFolder
+    from hybrid.branches.span import DEFAULT_POINTS, Span
+
+    ranks = world()
+    with ranks.jointly():
+        span = Span.checked(
+            _ends(mass_range), _ends(multiplier_range), DEFAULT_POINTS if points is None else points
+        )
+        given = {"mass": None, "multiplier": None, span.parameter: span.ends[0]}
+        asked, settings = posed(file, dataclasses.replace(problem, **given), solver)  # type: ignore[arg-type]
+
+    _log.info("Tracing by %s on %d rank(s)", settings.method, ranks.size)
+    with _progress_bar(ranks, span.points) as progress:
+        found = branches.branch(
+            asked,
+            mass_range=_ends(mass_range),
+            multiplier_range=_ends(multiplier_range),
+            points=span.points,
+            start=start,
+            out=out,
+            overwrite=overwrite,
+            partial=True,
+            progress=progress,
+            **vars(settings),
+        )
+    sections = _summary(found, f"{span.parameter} from {span.ends[0]:.12g} to {span.ends[1]:.12g}")
+    if out and ranks.rank == 0:
+        drawn = _attach_picture(found, BranchFolder(out, asked, settings, span))
+        sections.append(
+            Section(f"Saved in {out}: branch.csv, folds.csv, {'branch.png, ' * drawn}each solution")
+        )
+    failure = found.stopped
+    if failure:
+        kept = f"are saved in {out}" if out else "are reported"
+        failure = type(failure)(f"{failure} The {len(found.points)} point(s) up to there {kept}.")
+    return Outcome(found.figures(), sections, as_json, failure)
+
+
+def _ends(texts: tuple[str, str] | None) -> list[float] | None:
+    return None if texts is None else [number(text, "An end of the range") for text in texts]
+
+
+@contextmanager
+def _progress_bar(ranks: Ranks, total: int) -> Iterator[Callable[["Branch", int], None]]:
+    """A terminal shows the bar alone. A log file gets a line for each point, and the bar at the end."""
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+    console = Console(stderr=True, quiet=ranks.rank != 0)
+    columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}")
+    solvers, tracer = logging.getLogger("hybrid"), logging.getLogger("hybrid.branches")
+    levels = solvers.level, tracer.level
+    solvers.setLevel(logging.WARNING)
+    tracer.setLevel(logging.WARNING if console.is_terminal else logging.INFO)
+    try:
+        with Progress(*columns, console=console, redirect_stdout=False, redirect_stderr=False) as bar:
+            task = bar.add_task("the first point", total=total)
+
+            def show(found: "Branch", to_come: int) -> None:
+                done, last = len(found.points), found.points[-1]
+                place = f"mass {last.mass:.5g}, λ = {last.multiplier:.5g}"
+                bar.update(task, completed=done, total=done + to_come, description=place)
+
+            yield show
+    finally:
+        solvers.setLevel(levels[0])
+        tracer.setLevel(levels[1])
+
+
+def _summary(found: "Branch", given: str) -> list[Section]:
+    first = found.points[0].solution
+    assert first.settings is not None
+    posed_rows = [(name, given if name == "given" else text) for name, text in summary.of_problem(first).rows]
+    table = [f"{'mass':>17}{'multiplier':>18}{'energy':>18}  {'state':15}stability"] + [
+        f"{point.mass:17.10g}{point.multiplier:18.10g}{point.energy:18.10g}  "
+        f"{point.solution.state:15}{_VERDICTS[point.stable]}"
+        for point in found.points
+    ]
+    rows = [
+        ("fold", f"mass {fold.mass:.10g}, λ = {fold.multiplier:.6g}, energy {fold.energy:.10g}")
+        for fold in found.folds
+    ]
+    for (stable, reason), group in itertools.groupby(
+        found.points, lambda point: (point.stable, point.reason)
+    ):
+        stretch = list(group)
+        rows.append((_VERDICTS[stable], f"mass {stretch[0].mass:.6g} to {stretch[-1].mass:.6g}: {reason}"))
+    title = f"Branch ({first.settings.method}, {len(found.points)} points, {found.seconds:.1f} s)"
+    return [Section("Problem", posed_rows), Section(title, sentences=table), Section("Along it", rows)]
+
+
+def _attach_picture(found: "Branch", folder: "BranchFolder") -> bool:
+    from hybrid.view.branch import branch_picture
+
+    try:
+        folder.attach_picture(branch_picture(found))
+    except HybridError as error:
+        _log.warning("The branch is saved, but its picture is not: %s", error)
+        return False
+    return True

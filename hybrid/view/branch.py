@@ -1,0 +1,109 @@
+"""The curves γ(m) and λ(m) of a branch."""
+
+import io
+import itertools
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from hybrid.arrays import Array
+from hybrid.problem import Problem
+from hybrid.problem.landscape import survey
+from hybrid.solution import Solution
+
+if TYPE_CHECKING:
+    from hybrid.branches import Branch
+
+_STYLES: dict[bool | None, dict[str, Any]] = {
+    True: {"label": "stable", "color": "tab:blue", "linestyle": "-", "marker": "o"},
+    False: {"label": "unstable", "color": "tab:red", "linestyle": "--", "marker": "o", "mfc": "white"},
+    None: {"label": "stability undecided", "color": "tab:gray", "linestyle": ":", "marker": "."},
+}
+_LABELS = {"energy": "energy γ", "multiplier": "multiplier λ"}
+
+
+def branch_picture(branch: "Branch") -> bytes:
+    """A PNG image of `draw_branch`."""
+    figure, stream = Figure(figsize=(12, 4.8), dpi=110, layout="constrained"), io.BytesIO()
+    draw_branch(figure, branch)
+    figure.savefig(stream, format="png")
+    return stream.getvalue()
+
+
+def draw_branch(figure: Figure, branch: "Branch") -> None:
+    """γ and λ against m, with stable and unstable parts apart, the folds, and the power law of a constant V."""
+    first = branch.points[0].solution
+    masses = np.array([point.mass for point in branch.points])
+    scales = survey(first.problem.potential).constant and first.problem.regime != "critical"
+    for axes, name in zip(figure.subplots(1, 2), _LABELS, strict=True):
+        for stable, stretch, own in _stretches(branch):
+            axes.plot(*_curve(stretch, name), markevery=own, markersize=4, **_STYLES[stable])
+        if branch.folds:
+            axes.plot(*_curve(list(branch.folds), name), "k*", markersize=11, label="fold")
+        if scales:
+            _power_law(axes, first, name, np.geomspace(masses.min(), masses.max(), 200))
+        _scale(axes, masses, np.array([getattr(point, name) for point in branch.points]), first.kinetic)
+        axes.set(xlabel="mass m", ylabel=_LABELS[name])
+        axes.grid(alpha=0.3)
+        handles = dict(zip(*axes.get_legend_handles_labels()[::-1], strict=True))
+        axes.legend(handles.values(), handles.keys())
+    figure.suptitle(_title(first.problem), parse_math=False)
+
+
+def _stretches(branch: "Branch") -> list[tuple[bool | None, list[Solution], list[int]]]:
+    """Runs of one verdict, each with the indices of its own points. Neighbours meet at the fold between them."""
+    stretches: list[tuple[bool | None, list[Solution], list[int]]] = []
+    for before, point in itertools.pairwise([branch.points[0], *branch.points]):
+        low, high = sorted((before.multiplier, point.multiplier))
+        folds = [fold for fold in branch.folds if low < fold.multiplier <= high]
+        if stretches:
+            stretches[-1][1].extend(folds)
+        if not stretches or point.stable != before.stable:
+            stretches.append((point.stable, stretches[-1][1][-1:] if stretches else [], []))
+        _, solutions, own = stretches[-1]
+        own.append(len(solutions))
+        solutions.append(point.solution)
+    return stretches
+
+
+def _curve(solutions: list[Solution], name: str) -> Array:
+    return np.array([(solution.mass, getattr(solution, name)) for solution in solutions]).T
+
+
+def _power_law(axes: Axes, known: Solution, name: str, masses: Array) -> None:
+    """λ − V grows as m^a with a = p(q−p)/(p−k), and γ − V m^p/p as m^(a+p)."""
+    p, q, k = known.problem.p, known.problem.q, known.problem.k
+    level, exponent = survey(known.problem.potential).limit, p * (q - p) / (p - k) + p * (name == "energy")
+    shift, known_shift = (level * m**p / p if name == "energy" else level for m in (masses, known.mass))
+    values = shift + (getattr(known, name) - known_shift) * (masses / known.mass) ** exponent
+    axes.plot(masses, values, "k", linewidth=0.6, zorder=1, label=f"power law, $m^{{{exponent:.4g}}}$")
+
+
+def _scale(axes: Axes, masses: Array, values: Array, kinetic: float) -> None:
+    """Logarithmic axes where the figures span decades."""
+    if masses.max() > 20 * masses.min():
+        axes.set_xscale("log")
+    elif (
+        np.ptp(masses) < 1e-6 * masses.max()
+    ):  # the free critical family, whose mass varies by rounding alone
+        axes.set_xlim(0, 2 * masses.max())
+        if np.abs(values).max() < 1e-4 * kinetic:
+            axes.set_ylim(-kinetic, kinetic)
+        return
+    sizes = np.abs(values)
+    if values.min() > 0 and values.max() > 100 * values.min():
+        axes.set_yscale("log")
+    elif values.max() < 0 and sizes.max() > 100 * sizes.min():
+        axes.set_yscale("symlog", linthresh=sizes.min() / 2, linscale=0.3)
+        axes.set_ylim(2 * values.min(), values.max() / 2)
+    elif sizes.max() > 30 * np.median(sizes) > 0:
+        axes.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(np.quantile(sizes, 0.25) + 1e-300)))
+
+
+def _title(problem: Problem) -> str:
+    text = " ".join((problem.description()["potential"] or "a Python callable").split())
+    parameters = "".join(f",  {name} = {value:g}" for name, value in problem.parameters.items())
+    title = f"N = {problem.dim},  p = {problem.p:g},  q = {problem.q:g},  V = {text}{parameters}"
+    return title if len(title) <= 120 else title[:119] + "…"
