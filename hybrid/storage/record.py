@@ -62,6 +62,8 @@ def encode(solution: Solution) -> tuple[Record, bytes]:
 
 def decode(record: Record, block: bytes, potential: TorchFunction | str | None) -> Solution:
     kind = record["profile"]["kind"]
+    if kind == "surrogate":
+        raise InputError("This folder holds a surrogate, not a solution. Use `hybrid surrogate predict`.")
     if kind not in PROFILES or record["settings"].keys() - Settings.__dataclass_fields__.keys():
         raise InputError(f"This result needs hybrid {record['versions']['hybrid']} or newer. Upgrade hybrid.")
     arrays = {name: array.copy() for name, array in safetensors.numpy.load(block).items()}

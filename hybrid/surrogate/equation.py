@@ -1,0 +1,122 @@
+"""The equation for many members at once, each in its own units.
+
+With u(r) = H v(r/ℓ), v = e^f and μ = ℓ^p (λ − level), it reads −Δ_p v + (W − μ) v^(p−1) = g v^(q−1),
+where W = ℓ^p (V − level) and g = ℓ^p H^(q−p). H = m ℓ^(−N/p), so that ‖v‖_p = 1.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from hybrid.arrays import Array
+from hybrid.surrogate.family import Family
+from hybrid.surrogate.trunk import Trunk
+
+
+class Scales(NamedTuple):
+    length: Array  # ℓ
+    rate: Array  # of the envelope, in units of 1/ℓ
+    mass: Array  # m, as given or as estimated
+
+    def log_height(self, family: Family) -> Array:
+        return np.log(self.mass) - family.dim / family.p * np.log(self.length)
+
+
+class Members:
+    """What does not depend on the shape. Arrays are (n, nodes) or (n, 1)."""
+
+    def __init__(self, family: Family, trunk: Trunk, level: float, instances: Array, scales: Scales) -> None:
+        self.trunk, self.scales, self.dim, self.p = trunk, scales, family.dim, family.p
+        self.q, length = family.column("q", instances)[:, None], scales.length[:, None]
+        self.potential = length**self.p * (family.potential(instances, length * trunk.radii) - level)
+        self.log_coupling = self.p * np.log(length) + (self.q - self.p) * scales.log_height(family)[:, None]
+        self.multiplier = None  # μ, where it is given
+        if not family.gives_mass:
+            self.multiplier = scales.length**self.p * (family.column("multiplier", instances) - level)
+
+    def at(self, outputs: Array) -> "States":
+        """`outputs` has the rows (β_1, …, β_K, μ)."""
+        shapes = np.column_stack([outputs[:, :-1], self.scales.rate])
+        multiplier = outputs[:, -1] if self.multiplier is None else self.multiplier
+        return States(self, *self.trunk.jets(shapes), multiplier)
+
+
+@dataclass(frozen=True)
+class States:
+    members: Members
+    logarithm: Array  # f
+    slope: Array  # f′
+    bend: Array  # f″
+    multiplier: Array  # μ
+
+    @cached_property
+    def density(self) -> Array:
+        """Each node's part of ∫v^p."""
+        return self.members.trunk.rule.weights * np.exp(self.members.p * self.logarithm)
+
+    @cached_property
+    def attraction(self) -> Array:
+        """g v^(q−p)."""
+        members = self.members
+        return np.exp(members.log_coupling + (members.q - members.p) * self.logarithm)
+
+    @cached_property
+    def stiffness(self) -> Array:
+        """|f′|^(p−2)."""
+        return np.abs(self.slope).clip(min=1e-60) ** (self.members.p - 2)
+
+    @cached_property
+    def steepness(self) -> Array:
+        """|f′|^p."""
+        return self.stiffness * self.slope**2
+
+    @cached_property
+    def barrier(self) -> Array:
+        return self.members.potential - self.multiplier[:, None]
+
+    @cached_property
+    def norm(self) -> Array:
+        return self.density.sum(axis=1)
+
+    @cached_property
+    def kinetic(self) -> Array:
+        return self.integral(self.steepness)
+
+    @cached_property
+    def residual(self) -> Array:
+        """The strong residual over v^(p−1)."""
+        members = self.members
+        curvature = (members.p - 1) * self.bend + (members.dim - 1) / members.trunk.radii * self.slope
+        return self.barrier - self.attraction - self.stiffness * curvature - (members.p - 1) * self.steepness
+
+    @cached_property
+    def dilation(self) -> Array:
+        """The Pohozaev functional's integrand over v^p. It differentiates v, not V, which may jump."""
+        members = self.members
+        spreading = members.dim / members.p + members.trunk.radii * self.slope
+        return self.steepness + self.barrier * spreading - self.theta * self.attraction
+
+    @property
+    def theta(self) -> Array:
+        members = self.members
+        return members.dim * (1 / members.p - 1 / members.q)
+
+    @property
+    def summit(self) -> Array:
+        """max f, from a parabola at the highest node."""
+        top = self.logarithm.argmax(axis=1)[:, None]
+        height, slope, bend = (
+            np.take_along_axis(x, top, 1)[:, 0] for x in (self.logarithm, self.slope, self.bend)
+        )
+        radius = self.members.trunk.radii[top[:, 0]]
+        step = np.clip(slope / np.maximum(-bend, 1e-300), -radius, radius / 10)
+        return height + step * (slope + np.minimum(bend, 0) * step / 2)
+
+    def normalised(self) -> Self:
+        return replace(self, logarithm=self.logarithm - np.log(self.norm)[:, None] / self.members.p)
+
+    def integral(self, factor: Array) -> Array:
+        """∫ factor · v^p."""
+        return np.einsum("ij,ij->i", self.density, factor)

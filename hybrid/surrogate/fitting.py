@@ -1,0 +1,138 @@
+"""From solved pairs to the operator: first the scales, then the trunk, then the branch under the full objective."""
+
+import logging
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from hybrid.arrays import Array
+from hybrid.problem.landscape import survey
+from hybrid.solution import Extent, Solution
+from hybrid.surrogate.branch import Branch, Ridge
+from hybrid.surrogate.equation import Scales, States
+from hybrid.surrogate.family import Family
+from hybrid.surrogate.objective import Data, Physics, Term, loss, minimised
+from hybrid.surrogate.operator import Operator
+from hybrid.surrogate.pairs import spread
+from hybrid.surrogate.trunk import Trunk
+
+_log = logging.getLogger(__name__)
+
+_TRUSTED_TAIL = 1e-11  # the share of the mass beyond which a pair's log u is continued as a straight line
+_STRENGTHS = (1.0, 1e-2, 1e-4, 0.0)
+_UNSOLVED = 2  # the stream of the instances that only the physics terms see
+
+
+def fitted(
+    family: Family, instances: Array, solutions: Sequence[Solution], physics: bool = True
+) -> tuple[Operator, float]:
+    """The operator, and the factor that its physics terms had."""
+    operator, penalty = _regressed(family, instances, solutions)
+    _log.info("%d modes and %d branch units", operator.trunk.modes.shape[1], operator.branch.hidden.shape[1])
+
+    def data(chosen: Array) -> Data:
+        features = operator.features(instances[chosen])
+        members = operator.members(instances[chosen], features)
+        own = [solutions[index] for index in chosen]
+        jets = _sampled(family, operator.trunk, own, members.scales)
+        multipliers = members.scales.length**family.p * (_each(own, "multiplier") - operator.level)
+        return Data(members, features, States(members, *jets, 0 * jets[0], multipliers))
+
+    def trained(known: Data, strength: float, start: Array) -> Array:
+        terms: list[Term] = [known, replace(unsolved, strength=strength)] if strength else [known]
+        return minimised(terms, start, penalty, steps=5)
+
+    others = spread(family, min(4 * len(operator.weights), 3000), _UNSOLVED)
+    members = operator.members(others, features := operator.features(others))
+    unsolved = Physics(members, features, members.at(features @ operator.weights))
+
+    # Where V jumps, the fixed rule biases the physics terms. Pairs that are held out tell how far to trust them.
+    everyone, best = np.arange(len(instances)), (math.inf, 0.0, operator.weights)
+    if physics:
+        kept, held_out = data(everyone[everyone % 7 != 6]), data(everyone[everyone % 7 == 6])
+        for strength in _STRENGTHS:
+            weights = trained(kept, strength, operator.weights)
+            error = math.sqrt(loss([held_out], weights) / len(held_out.features))
+            _log.info("Physics terms times %g: error %.1e on held-out pairs", strength, error)
+            if error > best[0]:
+                break
+            best = (error, strength, weights) if math.isfinite(error) else best
+    operator = replace(operator, weights=trained(data(everyone), *best[1:]))
+    return _with_best_energy(operator, instances, solutions), best[1]
+
+
+def _regressed(family: Family, instances: Array, solutions: Sequence[Solution]) -> tuple[Operator, float]:
+    """The operator from linear least squares on the pairs alone, and the ridge penalty that suits them."""
+    p, masses = family.p, _each(solutions, "mass")
+    # The width is a smooth function of the instance. One factor brings it to the size of the core.
+    widths, extents = (
+        masses / _each(solutions, "kinetic") ** (1 / p),
+        [Extent.of(s.profile) for s in solutions],
+    )
+    lengths = widths * np.median([extent.core for extent in extents] / widths)
+    trunk = Trunk.full(
+        family.dim, p, max(3.0, *[extent.reach(p, _TRUSTED_TAIL) for extent in extents] / lengths)
+    )
+    limits = [survey(solution.problem.potential).limit for solution in solutions[:2]]
+    level = min(limits, key=abs) if math.isfinite(sum(limits)) else 0.0
+
+    def targets(scales: Scales, jets: Array) -> tuple[Trunk, Array]:
+        shares = trunk.rule.weights * np.exp(p * jets[0])
+        density = (
+            shares.mean(axis=0) + 1e-7 / shares.shape[1]
+        )  # the floor holds the peak and the tail in place
+        reduced = trunk.reduced(jets, scales.rate, density)
+        multipliers = family.gives_mass * scales.length**p * (_each(solutions, "multiplier") - level)
+        return reduced, np.column_stack([reduced.projected(jets, scales.rate, density), multipliers])
+
+    jets = _sampled(family, trunk, solutions, Scales(lengths, np.ones(len(lengths)), masses))
+    outskirts = trunk.rule.weights * np.exp(p * jets[0] / 2)
+    exact = Scales(lengths, np.average(np.abs(jets[1]), axis=1, weights=outskirts), masses)
+    logarithms, unit = np.log(exact).T, family.to_unit(instances)
+    rng, width = np.random.default_rng(family.settings.seed), min(len(instances), 800)
+    branch = Branch.tuned(unit, np.hstack([logarithms, targets(exact, jets)[1]]), width, rng)
+    features = branch.features(unit)
+    scale_weights = Ridge.of(features, logarithms).weights
+
+    # The shapes are taken in the predicted scales, whose errors then do no harm.
+    operator = Operator(family, trunk, branch, level, scale_weights, np.empty(0), np.empty((0, 1)))
+    scales = operator.members(instances, features).scales
+    reduced, outputs = targets(scales, _sampled(family, trunk, solutions, scales))
+    ridge = Ridge.of(features, outputs)
+    return replace(operator, trunk=reduced, weights=ridge.weights), ridge.penalty
+
+
+def _sampled(family: Family, trunk: Trunk, solutions: Sequence[Solution], scales: Scales) -> Array:
+    """f and f′ of each solution at the trunk's nodes, (2, n, nodes)."""
+    radii, jets = trunk.radii, []
+    for solution, length, log_height in zip(solutions, scales.length, scales.log_height(family), strict=True):
+        values, gradients = solution.profile.sample(family.center + length * trunk.rule.points)
+        values = values.clip(min=1e-300)
+        logarithm, slope = np.log(values) - log_height, length * gradients[:, 0] / values
+        beyond = np.cumsum((trunk.rule.weights * np.exp(family.p * logarithm))[::-1])[::-1]
+        edge = np.interp(-math.log(_TRUSTED_TAIL), -np.log(beyond + 1e-300), radii)
+        height, fall = (np.interp(edge, radii, x) for x in (logarithm, slope))
+        jets.append(
+            np.where(radii <= edge, [logarithm, slope], [height + fall * (radii - edge), fall + 0 * radii])
+        )
+    return np.stack(jets, axis=1)
+
+
+def _with_best_energy(operator: Operator, instances: Array, solutions: Sequence[Solution]) -> Operator:
+    """The integral of J has an error of second order, unless V is too rough for the fixed rule: then learn J."""
+    features, p = operator.features(instances), operator.family.p
+    lengths = operator.members(instances, features).scales.length
+
+    def scaled(energies: Array, masses: Array) -> Array:
+        return (energies / masses**p - operator.level / p) * lengths**p
+
+    exact, figures = scaled(_each(solutions, "energy"), _each(solutions, "mass")), operator(instances)
+    integrated = np.sqrt(np.mean((scaled(figures["energy"], figures["mass"]) - exact) ** 2))
+    ridge = Ridge.of(features, exact[:, None])
+    return replace(operator, energy_weights=ridge.weights) if ridge.error < integrated / 3 else operator
+
+
+def _each(solutions: Sequence[Solution], figure: str) -> Array:
+    return np.array([getattr(solution, figure) for solution in solutions])

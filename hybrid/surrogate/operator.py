@@ -1,0 +1,108 @@
+"""The branch–trunk network: from a family's instances to their scales, shapes and multipliers."""
+
+from collections.abc import Mapping
+from dataclasses import astuple, dataclass
+from typing import Self
+
+import numpy as np
+
+from hybrid.arrays import Array
+from hybrid.ritz.features import Chart
+from hybrid.ritz.profile import NetworkProfile
+from hybrid.surrogate.branch import Branch
+from hybrid.surrogate.equation import Members, Scales
+from hybrid.surrogate.family import Family
+from hybrid.surrogate.trunk import Trunk
+
+FIGURES = ("energy", "multiplier", "mass", "peak", "kinetic", "interaction")
+DIAGNOSTICS = ("mass_defect", "multiplier_gap", "pohozaev_defect", "residual_weighted", "residual_strong")
+_CHUNK = 128  # instances at once, so that their arrays stay in cache
+
+
+@dataclass(frozen=True)
+class Operator:
+    family: Family
+    trunk: Trunk
+    branch: Branch
+    level: float  # from which V and λ are measured
+    scale_weights: Array  # (features, 3): to the logarithms of ℓ, the rate and the mass
+    weights: Array  # (features, K + 1): to (β_1, …, β_K, μ)
+    energy_weights: Array  # (features, 1): to the scaled energy where V is too rough to integrate; else empty
+
+    def features(self, instances: Array) -> Array:
+        return self.branch.features(self.family.to_unit(instances))
+
+    def members(self, instances: Array, features: Array) -> Members:
+        scales = Scales(*np.exp(features @ self.scale_weights).T)
+        if self.family.gives_mass:
+            scales = scales._replace(mass=self.family.column("mass", instances))
+        return Members(self.family, self.trunk, self.level, instances, scales)
+
+    def __call__(self, instances: Array) -> dict[str, Array]:
+        """Each of `FIGURES` and `DIAGNOSTICS`, for each instance."""
+        chunks = np.split(instances, range(_CHUNK, len(instances), _CHUNK))
+        with np.errstate(all="ignore"):
+            table = np.hstack([self._figures(chunk) for chunk in chunks])
+        return dict(zip(FIGURES + DIAGNOSTICS, table, strict=True))
+
+    def profile(self, instance: Array) -> NetworkProfile:
+        features = self.features(instance[None])
+        members, outputs = self.members(instance[None], features), features @ self.weights
+        (length,), (rate,), _ = members.scales
+        (log_height,) = members.scales.log_height(self.family)
+        if self.family.gives_mass:
+            log_height -= np.log(members.at(outputs).norm[0]) / members.p
+        return self.trunk.profile(np.append(outputs[0, :-1], rate), log_height, length, self.family.center)
+
+    def to_arrays(self) -> dict[str, Array]:
+        return {
+            "trunk.chart": np.array(astuple(self.trunk.chart), dtype=float),
+            "trunk.hidden": self.trunk.hidden,
+            "trunk.modes": self.trunk.modes,
+            "branch.hidden": self.branch.hidden,
+            "branch.scales": self.scale_weights,
+            "branch.outputs": self.weights,
+            "branch.energy": self.energy_weights,
+            "level": np.array([self.level]),
+        }
+
+    @classmethod
+    def from_arrays(cls, family: Family, arrays: Mapping[str, Array]) -> Self:
+        chart = Chart(family.dim, True, *arrays["trunk.chart"][2:].tolist())
+        return cls(
+            family,
+            Trunk(chart, arrays["trunk.hidden"], arrays["trunk.modes"]),
+            Branch(arrays["branch.hidden"]),
+            float(arrays["level"][0]),
+            *(arrays[f"branch.{name}"] for name in ("scales", "outputs", "energy")),
+        )
+
+    def _figures(self, instances: Array) -> Array:
+        features = self.features(instances)
+        members = self.members(instances, features)
+        states, (length, _, mass), p = members.at(features @ self.weights), members.scales, members.p
+        defect, multiplier = np.zeros(len(instances)), self.level + states.multiplier / length**p
+        if self.family.gives_mass:
+            defect, states = np.abs(states.norm - 1) / p, states.normalised()
+        else:
+            multiplier = self.family.column("multiplier", instances)
+        kinetic, interaction = states.kinetic, states.integral(states.attraction)
+        energy = (kinetic + states.integral(members.potential)) / p - interaction / members.q[:, 0]
+        if self.energy_weights.size:
+            energy = states.norm * (features @ self.energy_weights)[:, 0]
+        unit, conjugate = (mass / length) ** p, p / (p - 1)
+        residual = np.abs(states.residual)
+        figures = {
+            "energy": unit * energy + self.level * mass**p * states.norm / p,
+            "multiplier": multiplier,
+            "mass": mass if self.family.gives_mass else mass * states.norm ** (1 / p),
+            "peak": np.exp(members.scales.log_height(self.family) + states.summit),
+            "kinetic": unit * kinetic,
+            "interaction": unit * interaction,
+            "mass_defect": defect,
+            "multiplier_gap": np.abs(kinetic + states.integral(states.barrier) - interaction) / kinetic,
+            "pohozaev_defect": np.abs(states.integral(states.dilation)) / kinetic,
+            "residual_weighted": states.integral(residual) / kinetic,
+            "residual_strong": unit / mass * states.integral(residual**conjugate) ** (1 / conjugate),
+        }
+        return np.array([figures[name] for name in FIGURES + DIAGNOSTICS])

@@ -1,0 +1,152 @@
+"""Solved members of a family: shared among the ranks, and each saved as a result of its own."""
+
+import dataclasses
+import logging
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+
+from hybrid import api, storage
+from hybrid.arrays import Array
+from hybrid.errors import HybridError, InputError, NoSolution, NotConverged
+from hybrid.parallel import Ranks
+from hybrid.solution import Solution
+from hybrid.surrogate.family import Family
+
+_log = logging.getLogger(__name__)
+
+_ROUND = 4  # solves of each rank between two meetings
+_NARROWER = "Narrow the ranges, or give the multiplier in place of the mass."
+
+
+def spread(family: Family, count: int, stream: int) -> Array:
+    """The corners, where a branch is likeliest to end, and then Sobol points that crowd towards the faces.
+
+    A longer list starts with the shorter one, so more pairs can be added to a folder.
+    """
+    from scipy.stats import qmc  # slow to import
+
+    rng = np.random.default_rng([family.settings.seed, stream])
+    even = 2 * qmc.Sobol(len(family.ranges), rng=rng).random_base2(count.bit_length()) - 1
+    crowded = (even + 2 * np.sin(np.pi / 2 * even)) / 3
+    return family.from_unit(np.vstack([family.corners(), crowded])[:count])
+
+
+def drawn(family: Family, count: int, stream: int) -> Array:
+    """Independent instances, uniform in the ranges' own scales."""
+    rng = np.random.default_rng([family.settings.seed, stream])
+    return family.from_unit(rng.uniform(-1, 1, (count, len(family.ranges))))
+
+
+def solved(family: Family, wanted: Mapping[Path, Array], overwrite: bool, ranks: Ranks) -> list[Solution]:
+    """The solution of each instance, from its folder or else into it. Only the first rank gets them."""
+    found: dict[Path, Solution] = {}
+
+    def resume() -> list[Path]:
+        for folder, instance in wanted.items():
+            if solution := _kept(family, instance, folder, overwrite):
+                admit(folder, solution)
+        return [folder for folder in wanted if folder not in found]
+
+    def admit(folder: Path, solution: Solution) -> None:
+        first = next(iter(found), None)
+        if first and family.gives_mass and solution.state != found[first].state:
+            raise NoSolution(
+                f"The family has no single-valued map: the state is a {found[first].state} at "
+                f"{family.label(wanted[first])}, but a {solution.state} at {family.label(wanted[folder])}, so the "
+                f"branch folds or ends between them. {_NARROWER}"
+            )
+        found[folder] = solution
+
+    missing = ranks.on_first(resume)
+    _log.info(
+        "%d of %d instances are on disk; solving the rest on %d rank(s)", len(found), len(wanted), ranks.size
+    )
+    step, told = 1 if ranks.size == 1 else _ROUND * ranks.size, time.monotonic()
+    for begin in range(0, len(missing), step):
+        mine = missing[begin : begin + step][ranks.rank :: ranks.size]
+        with ranks.jointly():
+            share = {folder: solve_member(family, wanted[folder], ranks) for folder in mine}
+        shares = ranks.gather(share)
+        with ranks.jointly():
+            for each in shares if ranks.rank == 0 else ():
+                for folder, solution in each.items():
+                    storage.save(solution, folder, overwrite=True)
+                    admit(folder, solution)
+        if time.monotonic() > told + 5:
+            told = time.monotonic()
+            _log.info("%d of %d instances", len(found), len(wanted))
+    return [found[folder] for folder in wanted] if ranks.rank == 0 else []
+
+
+def solve_member(family: Family, instance: Array, ranks: Ranks) -> Solution:
+    """What `solve` gives from a cold start, on this rank alone. Shooting steps in where that does not converge."""
+    problem, where, alone = family.member(instance), family.label(instance), ranks.communicator
+    if alone is not None:
+        from mpi4py import MPI
+
+        alone = MPI.COMM_SELF
+    keywords = vars(family.settings) | {"comm": alone}
+    try:
+        with _quiet():
+            try:
+                solution = api.solve(problem, **keywords)
+            except NotConverged:
+                solution = api.solve(problem, **keywords | {"method": "shooting", "device": "cpu"})
+    except NoSolution as error:
+        raise NoSolution(
+            f"The family has no single-valued map: its branch folds or ends inside the ranges. At {where}: {error}"
+        ) from None
+    except HybridError as error:
+        raise type(error)(f"The family's member with {where} is not solved. {error}") from None
+    if not solution.profile.radial:
+        raise InputError(
+            f'The state at {where} is not radial, and a surrogate learns radial states. Put symmetry = "radial" '
+            "under [solver] to learn the radial branch, or narrow the ranges."
+        )
+    width = solution.mass / solution.kinetic ** (1 / family.p)
+    if np.linalg.norm(solution.profile.center - family.center) > 1e-6 * width:
+        raise InputError(
+            f"The state at {where} has another centre than the rest of the family. Put the potential's centre at the "
+            "origin: moving it only moves the state."
+        )
+    return solution
+
+
+def _kept(family: Family, instance: Array, folder: Path, overwrite: bool) -> Solution | None:
+    """The pair that an earlier run has left. A missing or damaged one is solved again."""
+    solution = None
+    with suppress(InputError):
+        solution = storage.load(folder)
+    if solution is None or solution.settings is None:
+        return None
+    settings = solution.settings
+    if settings.method == "shooting":
+        settings = dataclasses.replace(settings, method=family.settings.method, device=family.settings.device)
+    if solution.problem == family.member(instance) and settings == family.settings:
+        return solution
+    if not overwrite:
+        raise another_family(folder.parents[1])
+    return None
+
+
+def another_family(folder: Path) -> InputError:
+    return InputError(
+        f"{folder} holds the work of another family or other settings. "
+        "Choose another folder, or replace it with --overwrite (overwrite=True in Python)."
+    )
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Without the solver's own progress, which would run to thousands of lines."""
+    logger = logging.getLogger("hybrid")
+    level = logger.level
+    logger.setLevel(logging.WARNING)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)

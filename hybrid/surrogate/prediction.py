@@ -1,0 +1,87 @@
+"""What a surrogate answers. No solver has checked it, and it never passes for a solved state."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from os import PathLike
+from typing import Any, NoReturn
+
+import numpy as np
+
+from hybrid.arrays import Array
+from hybrid.errors import InputError
+from hybrid.solution import Solution
+from hybrid.surrogate.operator import DIAGNOSTICS, FIGURES, Operator
+
+# The columns of a table of predictions, after those of the ranges.
+COLUMNS = ("status", "energy", "multiplier", "mass", "peak", *DIAGNOSTICS)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Prediction(Solution):
+    """A candidate: `verify` judges it, and `solve` takes it as a start."""
+
+    doubtful: bool
+
+    def figures(self) -> dict[str, Any]:
+        return {"status": _status(self.doubtful), **super().figures()}
+
+    def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> NoReturn:
+        raise InputError(
+            "A prediction is not saved, since it could pass for a solved state. "
+            "Save hybrid.solve(prediction.problem, start=prediction) instead."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """Arrays with one entry for each instance. An index gives that instance's `Prediction`, with its profile."""
+
+    operator: Operator = field(repr=False)
+    instances: Array = field(repr=False)
+    energy: Array
+    multiplier: Array
+    mass: Array
+    peak: Array
+    kinetic: Array
+    interaction: Array
+    diagnostics: Mapping[str, Array]
+    doubtful: np.ndarray  # whether the residual is far above those of the unseen instances
+
+    @classmethod
+    def of(cls, operator: Operator, instances: Array, usual_residual: float) -> "Predictions":
+        columns = operator(instances)
+        diagnostics = {name: columns.pop(name) for name in DIAGNOSTICS}
+        doubtful = ~(diagnostics["residual_weighted"] <= max(10 * usual_residual, 2e-2))
+        return cls(operator, instances, **columns, diagnostics=diagnostics, doubtful=doubtful)
+
+    def __len__(self) -> int:
+        return len(self.instances)
+
+    def __iter__(self) -> Iterator[Prediction]:
+        return (self[index] for index in range(len(self)))
+
+    def __getitem__(self, index: int) -> Prediction:
+        family, instance = self.operator.family, self.instances[index]
+        figures: dict[str, Any] = {name: float(getattr(self, name)[index]) for name in FIGURES}
+        return Prediction(
+            problem=family.member(instance),
+            settings=None,
+            profile=self.operator.profile(instance),
+            center=tuple(family.center.tolist()),
+            mass_slope=None,
+            translation_saddle=None,
+            diagnostics={name: float(column[index]) for name, column in self.diagnostics.items()},
+            doubtful=bool(self.doubtful[index]),
+            **figures,
+        )
+
+    def columns(self) -> dict[str, list[Any]]:
+        """The ranges' values and `COLUMNS`, as plain lists."""
+        status = np.where(self.doubtful, _status(True), _status(False))
+        known = {**vars(self), **self.diagnostics, "status": status}
+        given = dict(zip(self.operator.family.names, self.instances.T.tolist(), strict=True))
+        return given | {name: known[name].tolist() for name in COLUMNS}
+
+
+def _status(doubtful: bool) -> str:
+    return "doubtful prediction" if doubtful else "prediction"

@@ -1,0 +1,150 @@
+"""Training: solve the pairs, see that they lie on one branch, fit the operator, and judge it on other instances."""
+
+import logging
+import os
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from hybrid import api
+from hybrid.arrays import Array
+from hybrid.errors import InputError, NoSolution, NotConverged
+from hybrid.parallel import Ranks
+from hybrid.problem.counts import whole_number
+from hybrid.solution import Solution
+from hybrid.solution.compare import compare
+from hybrid.surrogate.family import KEYS, Family, read_family
+from hybrid.surrogate.fitting import fitted
+from hybrid.surrogate.operator import Operator
+from hybrid.surrogate.pairs import drawn, solve_member, solved, spread
+from hybrid.surrogate.prediction import COLUMNS, Predictions
+from hybrid.surrogate.surrogate import Surrogate, require_room, save
+
+_log = logging.getLogger(__name__)
+
+MAX_PAIRS = 5000
+WORST_ERROR = 0.05  # in W^{1,p}, on an unseen instance; a worse surrogate is not saved
+_TRAINING, _UNSEEN = 0, 1  # streams of instances
+
+
+def train_surrogate(
+    family: Family | api.Location,
+    out: api.Location,
+    *,
+    pairs: int | None = None,
+    unseen: int | None = None,
+    physics: bool = True,
+    overwrite: bool = False,
+    comm: Any = None,
+) -> Surrogate:
+    """Learn a family, or that of a file, into the folder `out`. The solves that are already there are kept.
+
+    `physics=False` leaves out the mass, Pohozaev and residual terms. Under MPI every rank of `comm` makes the
+    same call, takes a share of the solves, and gets the surrogate.
+    """
+    ranks, began = api._ranks(comm), time.perf_counter()
+    with ranks.jointly():
+        learnt = _checked(family)
+        count = len(learnt.ranges)
+        pairs = whole_number(
+            "pairs", 24 * (count**2 + 1) if pairs is None else pairs, 2**count + 10, MAX_PAIRS
+        )
+        unseen = whole_number("unseen", max(32, pairs // 4) if unseen is None else unseen, 4, MAX_PAIRS)
+    if len({repr(each) for each in ranks.gather((learnt.description(), pairs, unseen))}) > 1:
+        raise InputError(
+            "The MPI ranks were given different families. For one each, pass comm=MPI.COMM_SELF."
+        )
+    folder = ranks.on_first(lambda: require_room(out, learnt, overwrite))
+    seen, others = spread(learnt, pairs, _TRAINING), drawn(learnt, unseen, _UNSEEN)
+    places = {"pairs": seen, "unseen": others}
+    wanted = {folder / name / f"{i:04d}": row for name, rows in places.items() for i, row in enumerate(rows)}
+    with ranks.sharing_cores():
+        solutions = solved(learnt, wanted, overwrite, ranks)
+
+    def learn() -> Surrogate:
+        _require_one_branch(learnt, np.vstack([seen, others]), solutions, ranks)
+        operator, strength = fitted(learnt, seen, solutions[:pairs], physics)
+        errors = errors_of(operator, others, solutions[pairs:])
+        _require_faithful(learnt, others, errors["error_sobolev"], pairs)
+        report = {
+            "ranges": {each.name: [each.low, each.high] for each in learnt.ranges},
+            "pairs": pairs,
+            "unseen": unseen,
+            "physics": strength,
+            **{name: {"median": float(np.median(x)), "worst": float(x.max())} for name, x in errors.items()},
+            "seconds": time.perf_counter() - began,
+        }
+        surrogate = Surrogate(operator, report, errors | {"instances": others})
+        save(surrogate, folder, overwrite)
+        return surrogate
+
+    return ranks.on_first(learn)
+
+
+def errors_of(operator: Operator, instances: Array, solutions: Sequence[Solution]) -> dict[str, Array]:
+    """The predictions' relative errors against `solutions`, and their residuals."""
+    predictions, rows = Predictions.of(operator, instances, np.inf), []
+    for prediction, solution in zip(predictions, solutions, strict=True):
+        comparison = compare(prediction, solution)
+        if operator.family.gives_mass:  # in a trap λ passes through zero, as J does
+            floor = solution.kinetic / solution.mass**solution.problem.p / 10
+            other = abs(prediction.multiplier - solution.multiplier) / max(abs(solution.multiplier), floor)
+        else:
+            other = abs(prediction.mass / solution.mass - 1)
+        rows.append(
+            [comparison.sobolev, other, comparison.energy, prediction.diagnostics["residual_weighted"]]
+        )
+    other_name = "error_multiplier" if operator.family.gives_mass else "error_mass"
+    names = ("error_sobolev", other_name, "error_energy", "residual_weighted")
+    return dict(zip(names, np.array(rows).T, strict=True))
+
+
+def _checked(family: object) -> Family:
+    if isinstance(family, str | os.PathLike):
+        family = read_family(family)
+    if not isinstance(family, Family):
+        raise InputError(f"train_surrogate needs a Family or the path of a family file, not {family!r}.")
+    for name in set(family.names) & set(COLUMNS) - set(KEYS):
+        raise InputError(f"The parameter {name!r} has the name of a predicted figure. Rename it.")
+    family.center  # noqa: B018 (refuses a potential that is not radial)
+    return family
+
+
+def _require_one_branch(
+    family: Family, instances: Array, solutions: Sequence[Solution], ranks: Ranks
+) -> None:
+    """Bisect where the state changes fastest. On one branch the change shrinks; across a fold it stays."""
+
+    def signature(solution: Solution) -> Array:
+        return np.log([solution.peak, solution.kinetic ** (1 / family.p), solution.mass])
+
+    unit, signatures = family.to_unit(instances), np.array([signature(solution) for solution in solutions])
+    steepness = cdist(signatures, signatures) / (cdist(unit, unit) + 1e-3)
+    chosen = list(np.unravel_index(steepness.argmax(), steepness.shape))
+    ends, marks = unit[chosen], signatures[chosen]
+    first = np.linalg.norm(marks[0] - marks[1])
+    for _ in range(12):
+        if np.linalg.norm(marks[0] - marks[1]) <= max(first / 3, 1e-3):
+            return
+        middle = ends.mean(axis=0)
+        mark = signature(solve_member(family, family.from_unit(middle[None])[0], ranks))
+        nearer = np.linalg.norm(marks - mark, axis=1).argmin()
+        ends[nearer], marks[nearer] = middle, mark
+    raise NoSolution(
+        f"The family has no single-valued map: near {family.label(family.from_unit(ends)[0])} the solution jumps, "
+        f"its peak from {np.exp(marks[0, 0]):.4g} to {np.exp(marks[1, 0]):.4g}, so its branch folds or gives way to "
+        "another inside the ranges. Train one surrogate on each side."
+    )
+
+
+def _require_faithful(family: Family, instances: Array, errors: Array, pairs: int) -> None:
+    worst = int(np.argmax(errors))
+    if not errors[worst] <= WORST_ERROR:
+        raise NotConverged(
+            f"The surrogate is off by {errors[worst]:.1%} at {family.label(instances[worst])}, which it never saw; "
+            f"the limit is {WORST_ERROR:.0%}. The state changes too fast for {pairs} pairs, as it does near a fold. "
+            "Narrow the ranges, or ask for more --pairs: those that are solved are kept."
+        )

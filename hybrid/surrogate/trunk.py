@@ -1,0 +1,104 @@
+"""The trunk: the few functions τ_k of the scaled radius y of which every member's log u is a sum.
+
+Each is the neural solver's radial network with other output weights, so a prediction is such a network too.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import torch
+
+from hybrid import quadrature
+from hybrid.arrays import Array
+from hybrid.ritz.features import Chart
+from hybrid.ritz.network import Evaluation, Network
+from hybrid.ritz.profile import NetworkProfile
+
+_FINEST = 0.05  # units and nodes are even in log y down to here
+_UNITS_PER_FOLD = 7  # per factor e in y
+_MAX_MODES = 32
+_NEGLECTED = 2e-8  # the root mean square of a mode's coefficient
+
+
+@dataclass(frozen=True)
+class Trunk:
+    """f = Σ β_k τ_k(y) − rate · ρ(y). A shape is a row (β_1, …, β_K, rate)."""
+
+    chart: Chart  # with the rate 1
+    hidden: Array  # (2, units)
+    modes: Array  # (units + 2, K): each τ_k's output weights, its linear weight and its constant
+
+    @classmethod
+    def full(cls, dim: int, p: float, reach: float) -> Self:
+        """One mode for each weight. Each unit switches over about a third of its own radius."""
+        chart, span = Chart(dim, True, p, reach, 1.0), math.asinh(reach / _FINEST)
+        anchors = _FINEST * np.sinh(np.linspace(0.5, span, round(_UNITS_PER_FOLD * span)))
+        features = chart.features(torch.tensor(anchors[:, None], device="cpu"))
+        slopes = (2.5 / (anchors * features.gradients[:, 0, 0].numpy())).clip(max=3e3)
+        hidden = np.array([slopes, -slopes * features.values[:, 0].numpy()])
+        return cls(chart, hidden, np.eye(len(anchors) + 2))
+
+    @cached_property
+    def rule(self) -> quadrature.Rule:
+        reach = 1.2 * self.chart.reach
+        edges = quadrature.graded_edges(_FINEST, reach, round(3 * math.asinh(reach / _FINEST)), levels=1)
+        return quadrature.shells(*quadrature.gauss_panels(edges, 7), quadrature.one_direction(self.chart.dim))
+
+    @property
+    def radii(self) -> Array:
+        return self.rule.points[:, 0]
+
+    @cached_property
+    def table(self) -> Array:
+        """(3, nodes, K + 1): a shape's factors in f, f′ and f″."""
+        points = torch.tensor(self.radii[:, None], device="cpu")
+        features, ones = self.chart.features(points), torch.ones_like(points)
+        units = Evaluation.at(self._network(np.zeros(len(self.modes)), 1.0), features)
+        envelope_laplacian = self.chart.second_derivatives(points, ones)[0][:, -1:]
+        jets = [
+            (units.value_jacobian(), ones, features.values[:, -1:]),
+            (units.gradient_jacobian(ones[:, None]), 0 * ones, features.gradients[:, 0, -1:]),
+            (units.laplacian_jacobian(points), 0 * ones, envelope_laplacian),
+        ]
+        table = np.array([torch.cat(columns, 1).numpy() for columns in jets])
+        table[2] -= (self.chart.dim - 1) / self.radii[:, None] * table[1]
+        return np.concatenate([table[..., :-1] @ self.modes, table[..., -1:]], axis=2)
+
+    def jets(self, shapes: Array) -> Array:
+        """f, f′ and f″ at the nodes, (3, n, nodes)."""
+        return shapes @ self.table.transpose(0, 2, 1)
+
+    def reduced(self, jets: Array, rates: Array, density: Array) -> Self:
+        """The principal components of the given f and f′, orthonormal in the H¹ norm of weight `density`."""
+        rows, targets = self._weighted(jets, rates, density)
+        left, sizes, right = np.linalg.svd(rows, full_matrices=False)
+        usable = sizes > 1e-9 * sizes[0]
+        orthonormal = right[usable].T / sizes[usable]
+        # Amplitude and rate are predicted by themselves, and the modes must be able to undo their errors.
+        corrections = np.concatenate(self.table[:2] * np.sqrt(density)[:, None])[:, -2:].T
+        corrections *= 1e-3 * math.sqrt(len(targets))
+        _, shares, components = np.linalg.svd(np.vstack([targets, corrections]) @ left[:, usable], False)
+        count = min(np.count_nonzero(shares > _NEGLECTED * math.sqrt(len(targets))), _MAX_MODES)
+        return replace(self, modes=self.modes @ orthonormal @ components[:count].T)
+
+    def projected(self, jets: Array, rates: Array, density: Array) -> Array:
+        """The coefficients β that come nearest to the given f and f′."""
+        rows, targets = self._weighted(jets, rates, density)
+        return np.linalg.lstsq(rows, targets.T)[0].T
+
+    def profile(self, shape: Array, log_height: float, length: float, center: Array) -> NetworkProfile:
+        weights = self.modes @ shape[:-1]
+        network = self._network(weights, float(shape[-1]))
+        return NetworkProfile(network, float(log_height + weights[-1]), float(length), center)
+
+    def _weighted(self, jets: Array, rates: Array, density: Array) -> tuple[Array, Array]:
+        root = np.sqrt(density)
+        targets = (jets[:2] - rates[:, None] * self.table[:2, None, :, -1]) * root
+        return np.concatenate(self.table[:2, :, :-1] * root[:, None]), np.hstack(list(targets))
+
+    def _network(self, weights: Array, rate: float) -> Network:
+        layers = (torch.tensor(part, device="cpu") for part in (self.hidden, weights[:-2], weights[-2:-1]))
+        return Network(replace(self.chart, rate=rate), *layers)
