@@ -1,6 +1,6 @@
 """The finite elements' speed, as ratios from one run: against plain Newton, on two ranks, and as they grow.
 
-python benchmarks/fem_speed.py [plain] [ranks] [growth]
+python benchmarks/fem_speed.py [plain] [ranks] [growth] [bridge]
 
 Each measurement has a process of its own, which first compiles its forms on a tiny mesh.
 """
@@ -22,6 +22,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from launching import mpirun
 from references import ROWS, problem_of
 
+PARTS = ["plain", "ranks", "growth", "bridge"]
 ROW = "anisotropic bump"
 
 
@@ -92,7 +93,7 @@ def bridge(growth: float) -> dict:
     from hybrid.fem.assembly import dof_count
 
     def bell(x: torch.Tensor) -> torch.Tensor:
-        return 5.2 * torch.exp(1 - (1 + 9 * x.square().sum(1)).sqrt() * 0.5 - 0.5)
+        return 5.2 * torch.exp((1 - (1 + 9 * x.square().sum(1)).sqrt()) / 2)
 
     state = State.of(hybrid.candidate(problem_of(ROW, "multiplier"), bell))
     plan = replace(plan_for(state, "default"), growth=growth)
@@ -137,17 +138,17 @@ def ratios(title: str, first: dict, second: dict, keys: tuple[str, ...]) -> None
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", choices=["plain", "ranks", "growth"])
+    parser.add_argument("parts", nargs="*", choices=PARTS)
     parser.add_argument("--measure", nargs=2, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
-    parts = [] if arguments.measure else arguments.parts or ["plain", "ranks", "growth"]
+    parts = [] if arguments.measure else arguments.parts or PARTS
     if arguments.measure:
         measure(arguments.measure[0], json.loads(arguments.measure[1]))
     if "plain" in parts:
         ratios("fem over plain Newton", measured("plain"), measured("fem"), ("s", "CPU s"))
     if "ranks" in parts:
         ratios("one rank over two", *(measured("fem", ranks, accuracy="high") for ranks in (2, 1)), ("s",))
-    if "growth" in parts:
-        for name, growths in (("fem", (0.245, 0.105)), ("bridge", (0.3, 0.125))):
+    for part, name, growths in (("growth", "fem", (0.245, 0.105)), ("bridge", "bridge", (0.155, 0.066))):
+        if part in parts:
             pair = (measured(name, growth=growth) for growth in growths)
             ratios(f"{name}, large over small", *pair, ("unknowns", "s", "CPU s", "MB", "MB added"))
