@@ -64,6 +64,8 @@ def test_a_soliton_rolls_off_a_faint_bump_as_a_particle_does(symmetry):
 
 def test_a_narrow_state_still_feels_its_bump():
     assert morse_index(shot(Problem(q=4, mass=0.01, potential="1/(1+r^2)"))) == 4
+    planar = fem(Problem(dim=2, q=6, multiplier=-1e8, potential="1/(1 + (x-1)^2 + 2*y^2)"))
+    assert (morse_index(planar), planar.translation_saddle) == (3, True)
 
 
 def test_a_nearly_linear_state_has_one_negative_direction():

@@ -68,8 +68,12 @@ class Sector:
 
     def reduced(self, loads: Array) -> Array:
         """The symmetric matrix of `plus`, `minus` or `mass`, in which the identities take precedence."""
-        matrix = np.triu(self.space.ranks.sum(loads @ self.basis.T))
-        return matrix + np.triu(matrix, 1).T
+        matrix = self.space.ranks.sum(loads @ self.basis.T)
+        # Of two identities, the one with the smaller load has the smaller error.
+        sizes = np.full(len(matrix), np.inf)
+        sizes[: self.known] = self.space.ranks.sum(np.sum(loads[: self.known] ** 2, axis=1))
+        places = np.argsort(np.argsort(sizes, kind="stable"))
+        return np.where(places[:, None] <= places, matrix, matrix.T)
 
     def extend(self, vectors: Array) -> None:
         """Add what is new in each vector, orthonormal to the basis with respect to P."""
