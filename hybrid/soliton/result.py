@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hybrid.arrays import Array
+from hybrid.quadrature import gauss_panels, graded_edges
 from hybrid.soliton.equation import Equation
 
 _ERROR_POINTS = 4096
@@ -42,10 +43,13 @@ class Curve:
 
     @cached_property
     def integrals(self) -> Array:
-        """K, bM and γP, on the half-line."""
-        equation, (value, slope, _) = self.equation, self.samples
+        """K, bM and γP, on the half-line. The peak narrows as the power grows, so the rule is graded."""
+        equation = self.equation
+        core = 1 / (equation.power * math.sqrt(equation.b))
+        x, weights = gauss_panels(graded_edges(core, equation.length, 100), 8)
+        value, slope, _ = self.jet(x)
         terms = [slope**2, equation.b * value**2, equation.gamma * np.abs(value) ** (equation.power + 1)]
-        return np.trapezoid(terms, self.x)
+        return np.array(terms) @ weights
 
     @property
     def action(self) -> float:

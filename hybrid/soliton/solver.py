@@ -93,7 +93,14 @@ def _by_general_solver(equation: Equation, method: str, settings: Settings) -> S
     settings = replace(settings, method="ritz" if method == "auto" else "petviashvili", accuracy="high")
     solver = pkgutil.resolve_name(api.SOLVERS[settings.method].function)
     began = time.perf_counter()
-    solution = solver(problem, settings, None, ALONE)
+    try:
+        solution = solver(problem, settings, None, ALONE)
+    except NotConverged as error:
+        # The solver's own remedies are methods of `solve`.
+        remedy = 'the method "petviashvili"' if method == "auto" else "a power between 1.01 and 1000"
+        raise NotConverged(
+            f"The method {method} did not converge for the power {equation.power:g}. Try {remedy}."
+        ) from error
     seconds, curve = time.perf_counter() - began, Curve(equation, _OnLine(solution.profile))
     history = tuple((method, *step) for step in solution.history)
     return Soliton(method=method, curve=curve, objective=curve.action, seconds=seconds, history=history)
