@@ -2,6 +2,8 @@
 
 import dataclasses
 import importlib.util
+import logging
+import math
 import os
 import pkgutil
 import time
@@ -9,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from hybrid.errors import InputError
+from hybrid.errors import InputError, NoSolution
 from hybrid.parallel import Ranks, world
 from hybrid.problem import Problem, Settings
 from hybrid.problem.settings import Accuracy, Method, Symmetry, WantedState
@@ -17,6 +19,8 @@ from hybrid.solution import Solution
 
 if TYPE_CHECKING:
     from hybrid.bridge import Verification
+
+log = logging.getLogger(__name__)
 
 type Location = str | os.PathLike[str]
 
@@ -78,12 +82,20 @@ def solve(
     with ranks.jointly():
         _require_consistent(problem, settings)
         first_guess = _first_guess(problem, start)
+    if first_guess and not _lies_where_asked(first_guess, settings):
+        log.info("The start lies elsewhere than the symmetry or the center asks. Solving without it.")
+        first_guess = None
     _require_one_question(problem, settings, ranks)
     require_possible(problem, settings)
     solver = pkgutil.resolve_name(SOLVERS[settings.method].function)
     with ranks.sharing_cores():
         began = time.perf_counter()
         solution = solver(problem, settings, first_guess, ranks)
+    if problem.mass is None and settings.state not in ("auto", solution.state):
+        raise NoSolution(
+            f"At λ = {problem.multiplier:g} the solution is a {solution.state} state, not a {settings.state}. "
+            'Use the state "auto", or give a mass.'
+        )
     # The first rank's clock stands for all, so that every rank holds the same result.
     seconds, history = ranks.on_first(lambda: (time.perf_counter() - began, solution.history))
     return dataclasses.replace(solution, problem=problem, settings=settings, seconds=seconds, history=history)
@@ -159,6 +171,14 @@ def _require_one_question(problem: Problem, settings: Settings, ranks: Ranks) ->
             "The MPI ranks were given different problems or settings, but they share one solve. "
             "To solve one problem on each rank, pass comm=MPI.COMM_SELF."
         )
+
+
+def _lies_where_asked(start: Solution, settings: Settings) -> bool:
+    width = start.mass / start.kinetic ** (1 / start.problem.p)
+    if settings.symmetry == "radial" and not start.profile.radial:
+        return False
+    inherited = start.settings is not None and start.settings.center == settings.center
+    return settings.center is None or inherited or math.dist(start.center, settings.center) < width
 
 
 def _first_guess(problem: Problem, start: Solution | Location | None) -> Solution | None:

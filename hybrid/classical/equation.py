@@ -71,7 +71,7 @@ class RadialEquation:
     def shoulder(self) -> float:
         """How far a tall bump is felt, which is as far as it can push a ring-shaped state; else zero."""
         radii, barrier = self._table
-        ratios = barrier / (survey(self.problem.potential).limit - self.multiplier)
+        ratios = barrier / (survey(self.problem.potential).ceiling - self.multiplier)
         if not np.any(ratios[radii > 0.1 * self.length] > 3):
             return 0.0
         return float(radii[(ratios > 1.03) & (self._phase < 300)].max(initial=0.0))

@@ -21,10 +21,10 @@ def require_possible(problem: Problem, settings: Settings) -> None:
             "The potential falls without bound at infinity, so no positive state decays there. "
             "Check its sign: a trap is +r^2."
         )
-    if problem.multiplier is not None and problem.multiplier >= landscape.limit:
+    if problem.multiplier is not None and problem.multiplier >= landscape.ceiling:
         raise NoSolution(
-            "A state decays exponentially only if λ is below the potential's lower limit at infinity, "
-            f"{landscape.limit:.10g}, and λ = {problem.multiplier:.10g} is not. Give a smaller multiplier."
+            "A state decays exponentially only if λ is below the potential's level at infinity, "
+            f"{landscape.ceiling:.10g}, and λ = {problem.multiplier:.10g} is not. Give a smaller multiplier."
         )
     if landscape.constant and settings.state != "auto":
         only = {"subcritical": "minimizer", "supercritical": "mountain-pass"}.get(problem.regime, "critical")

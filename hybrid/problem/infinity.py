@@ -25,6 +25,23 @@ def lower_limit(potential: Potential, sites: Array) -> float:
     return min(near, far) if persistent else on_rays
 
 
+def ceiling(potential: Potential, limit: float) -> float:
+    """The least, over directions, of V's largest value in a wide and distant region.
+
+    A state can spread out there, so the essential spectrum starts no higher.
+    """
+    dim = potential.dim
+    nearby = 1 + 0.05 * generic_directions(1, 64) * np.linspace(0, 1, 64)[:, None]
+    regions = star(dim, 16)[:, None] * nearby + 0.05 * generic_directions(dim, 64)
+    near, far = (
+        np.min(np.nan_to_num(sampled(potential, distance * regions), nan=-np.inf).max(axis=1))
+        for distance in (1e8, 1e16)
+    )
+    if not far > limit + 1e-9 * abs(limit) or far - limit < 0.9 * (near - limit):
+        return limit
+    return float(far) if far - limit < 1.1 * (near - limit) else np.inf
+
+
 def _limit_on_rays(potential: Potential, sites: Array) -> float:
     dim = potential.dim
     pairs = itertools.combinations(np.eye(dim)[:4], 2)

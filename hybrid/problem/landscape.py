@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 
 from hybrid.arrays import Array
 from hybrid.problem.descent import descend
-from hybrid.problem.infinity import lower_limit
+from hybrid.problem.infinity import ceiling, lower_limit
 from hybrid.problem.landmarks import landmarks
 from hybrid.problem.potential import Formula, Potential
 from hybrid.problem.sampling import generic_directions, sampled, star
@@ -23,6 +23,9 @@ _SHELLS = 16
 class Landscape:
     constant: bool
     limit: float  # lim inf of V at infinity
+    ceiling: (
+        float  # λ lies below it. It exceeds `limit` where V is low only in a channel or a lattice's wells
+    )
     radial_center: Array | None  # a point about which V is radial, to rounding
     sites: Array  # (k ≥ 1, dim): local minima and maxima in turn, the lowest and the highest first
     landmarks: Array  # (n, dim): the sites, and where a formula has a narrow feature, a kink or a jump
@@ -50,7 +53,9 @@ def _survey(potential: Potential, fingerprint: bytes) -> Landscape:
         values = sampled(potential, witnesses)
         low, high = np.nanmin(values), np.nanmax(values)
         if high - low <= 4e-16 * abs(low) < np.inf:
-            return Landscape(True, float(np.nanmedian(values)), origin[0], origin, origin)
+            return Landscape(
+                True, float(np.nanmedian(values)), float(np.nanmedian(values)), origin[0], origin, origin
+            )
 
         minima, maxima = _extrema(potential, marks, cloud)
         sites = _in_turn(minima, maxima, dim)
@@ -62,8 +67,9 @@ def _survey(potential: Potential, fingerprint: bytes) -> Landscape:
         elif len(sites) == 0:
             sites = marks
         sites = sites[:MAX_SITES]
+        limit = lower_limit(potential, sites)
         return Landscape(
-            False, lower_limit(potential, sites), center, sites, _distinct(np.vstack([sites, marks]))
+            False, limit, ceiling(potential, limit), center, sites, _distinct(np.vstack([sites, marks]))
         )
 
 

@@ -94,7 +94,8 @@ class TorchPotential(Potential):
             return self.tensor(torch.tensor(points, device="cpu")).numpy()
 
     def tensor(self, points: "Tensor") -> "Tensor":
-        return call_on_points(self.function, points, "The potential")
+        # Always on the CPU, where the tensors that the function holds must then live too.
+        return call_on_points(self.function, points.cpu(), "The potential").to(points.device)
 
 
 def call_on_points(function: TorchFunction, points: "Tensor", subject: str) -> "Tensor":

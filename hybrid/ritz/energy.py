@@ -69,7 +69,7 @@ class ReducedEnergy:
         log_radius = torch.log1p(nodes.points.square().sum(1, keepdim=True))
         log_radius = log_radius - nodes.total(shape.density @ log_radius)
         spread = nodes.total(shape.density @ nodes.points.square().sum(1)).sqrt()
-        wanted = [group.dilation is not None] + [group.translates] * network.chart.axes
+        wanted = [group.dilation is not None] + [group.slides] * network.chart.axes
         # Off its centre a Monte-Carlo rule is noisy, and training would move there to exploit that.
         firmness = 1.0 if network.chart.axes <= 3 else 5.0 * network.chart.dim
         self._moments = firmness * torch.cat([log_radius, nodes.points / spread], 1)[:, wanted]

@@ -75,7 +75,12 @@ class Group:
 
     problem: Problem
     dilation: Literal["maximum", "minimum"] | None
-    translates: bool
+    translates: bool  # whether the state is free of radial symmetry
+    loose: bool = False  # whether it is left to the network to move the state, which works in a well only
+
+    @property
+    def slides(self) -> bool:
+        return self.translates and not self.loose
 
     def at(self, shape: Shape, placement: Placement) -> FibrePoint:
         """At a given multiplier, the amplitude is put on the Nehari manifold in closed form."""
@@ -114,7 +119,7 @@ class Group:
             if size < 1e-13 or previous / 2 < size < 1e-6:
                 return point
             previous, step = size, step * min(1.0, 0.5 / size)
-            shift = placement.length * step[TRANSLATIONS] if self.translates else 0.0
+            shift = placement.length * step[TRANSLATIONS] if self.slides else 0.0
             placement = Placement(
                 placement.log_mass, placement.log_length + step[DILATION], placement.center + shift
             )
@@ -129,13 +134,14 @@ class Group:
             raise NoStationaryPoint(f"the energy has no {self.dilation} along the state's dilations")
         inverse = np.zeros_like(curvature)
         inverse[free, free] = 1 / pivot
-        if self.translates:
+        if self.slides:
             # Translations, each with the change of the free coordinate that keeps it stationary.
             moves = np.eye(len(curvature))[:, TRANSLATIONS]
             moves[free] = -curvature[free, TRANSLATIONS] / pivot
-            inverse += (
-                moves @ np.linalg.pinv(moves.T @ curvature @ moves, rtol=_FLAT, hermitian=True) @ moves.T
-            )
+            stiffnesses, axes = np.linalg.eigh(moves.T @ curvature @ moves)
+            felt = np.abs(stiffnesses) > max(_FLAT * np.abs(stiffnesses).max(), 1e-100 * abs(pivot))
+            moves = moves @ axes[:, felt]
+            inverse += moves / stiffnesses[felt] @ moves.T
         return inverse
 
     def _potential_terms(

@@ -29,9 +29,11 @@ class Frame:
     chart: Chart
 
     @classmethod
-    def around(cls, problem: Problem, profile: Profile, multiplier: float, radial: bool) -> Self:
+    def around(
+        cls, problem: Problem, profile: Profile, multiplier: float, radial: bool, center: Array | None = None
+    ) -> Self:
         """The tail is continued by its WKB form, in the direction in which it falls most slowly."""
-        p, dim, center = problem.p, problem.dim, profile.center
+        p, dim, center = problem.p, problem.dim, profile.center if center is None else center
         extent = Extent.of(profile)
         trusted = extent.reach(p, _TRUSTED_TAIL)
         if not math.isfinite(trusted):
@@ -41,6 +43,9 @@ class Frame:
         heights = problem.potential.unchecked(center + (radii[:, None, None] * directions).reshape(-1, dim))
         barrier = np.nan_to_num(heights, nan=multiplier).reshape(len(radii), -1).min(axis=1) - multiplier
         rates = (barrier.clip(min=0) / (p - 1)) ** (1 / p)
+        # Along a lattice or a channel the state decays although V < λ there: at about the rate seen so far.
+        seen = math.log(100) / (p * max(trusted - extent.reach(p, 100 * _TRUSTED_TAIL), 0.1 * trusted))
+        rates = np.where(barrier > 0, rates, 0.6 * seen)
         spreading = (dim - 1) * max(1 - 1 / (p - 1), 0) * np.log(radii / trusted)
         decay = p * np.cumsum(rates * np.gradient(radii)) - spreading
         neglected = _NEGLECTED_TAIL if radial or dim <= 3 else _NEGLECTED_SAMPLED_TAIL
@@ -55,7 +60,10 @@ class Frame:
             self.chart.reach / other.chart.reach,
             self.chart.rate / other.chart.rate,
         )
-        return all(0.75 < ratio < 1.33 for ratio in ratios)
+        return (
+            all(0.75 < ratio < 1.33 for ratio in ratios)
+            and math.dist(self.center, other.center) < 0.3 * self.length
+        )
 
     def rule(self, fineness: float, rng: np.random.Generator, stretch: float = 1.0) -> Rule:
         """A rule in the chart's units, out to `stretch` times its reach. The nodes per axis grow as `fineness`."""

@@ -1,7 +1,10 @@
-"""The neural solver: choose the group, find a start, train, and vouch for the result or refuse it."""
+"""The neural solver: choose the group and the place, and train there."""
 
+import contextlib
 import logging
-from dataclasses import replace
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -15,46 +18,154 @@ from hybrid.ritz.features import Chart
 from hybrid.ritz.fibre import AboveSpectrum, Group, NoStationaryPoint
 from hybrid.ritz.network import Network
 from hybrid.ritz.profile import NetworkProfile
-from hybrid.ritz.start import choose_site, require_symmetry
+from hybrid.ritz.result import Unresolved, vouched_for
+from hybrid.ritz.start import Place, Site, no_place, rank_places, require_symmetry
 from hybrid.ritz.training import Fit, Training
 from hybrid.ritz.warm import carried_on
 from hybrid.solution import Extent, Profile, Solution
-from hybrid.solution.integrals import Integrals, peak_value
-from hybrid.solution.leaning import is_translation_saddle
 from hybrid.solution.search import at_mass, wanted_state
 
 log = logging.getLogger(__name__)
 
-
-class Unresolved(NotConverged):
-    """The widest network and the finest rule fall short, as they would at any multiplier."""
+_PLACES = 3  # wells or bumps that are tried before a problem is refused
 
 
 def solve(problem: Problem, settings: Settings, start: Solution | None, ranks: Ranks) -> Solution:
     require_symmetry(problem, settings)
     with ranks.jointly():
         device = _device(settings.device)
-    warm = start is not None
-    if problem.mass is None:
-        return _on_fibre(Group(problem, None, True), settings, start, device, ranks, warm)
-
-    wanted = wanted_state(problem, settings)
-    try:
-        group = Group(problem, "maximum" if wanted == "mountain-pass" else "minimum", True)
-        solution = _on_fibre(group, settings, start, device, ranks, warm)
-        if solution.state in (wanted, "critical"):
-            return solution
-    except SolveError as error:
-        if isinstance(error, Unresolved):
-            raise
-        log.info("%s Searching over the multiplier instead.", error)
-
-    def solve_at(multiplier: float, near: Solution | None) -> Solution:
-        return _on_fibre(
-            Group(problem.replace(multiplier=multiplier), None, True), settings, near, device, ranks, warm
+    group = Group(problem, None, True)
+    if problem.mass is not None:
+        group = Group(
+            problem, "maximum" if wanted_state(problem, settings) == "mountain-pass" else "minimum", True
         )
+    solver = _Solver(settings, device, ranks)
+    if start is not None:
+        try:
+            return solver.solved(group, start)
+        except NotConverged as error:
+            log.info("%s Trying without the start.", error)
+    failures: list[SolveError] = []
+    for place in solver.places(group)[:_PLACES]:
+        if failures:
+            log.info("%s Trying the next best place.", failures[-1])
+        try:
+            return solver.solved(group, place)
+        except SolveError as error:
+            failures.append(error)
+    # That no solution exists can be said only if every place says so.
+    raise next(
+        (error for error in failures if not isinstance(error, NoSolution)), [*failures, no_place(group)][0]
+    )
 
-    return at_mass(problem, settings, solve_at, start, amplified=_amplified)
+
+@dataclass(frozen=True)
+class _Solver:
+    settings: Settings
+    device: torch.device
+    ranks: Ranks
+
+    def places(self, group: Group) -> list[Place]:
+        """The best first. The scan's shape is crude, so a small network decides between wells that come close."""
+        with _explained(group.problem):
+            places = self.ranks.on_first(
+                lambda: rank_places(group, self.settings, _free_shape(group.problem))
+            )
+        sites = [place.site for place in places[:_PLACES] if place.site and place.in_well]
+        close = [site for site in sites if 1e-9 < (site.level - sites[0].level) / site.scale < 0.05]
+        if not close:
+            return places
+        levels = []
+        for site in sites[:1] + close:
+            levels.append(math.inf)
+            with contextlib.suppress(SolveError, NoStationaryPoint):
+                levels[-1] = self._settled(group, site, loose=False)[1].iterate.objective
+        best = (sites[:1] + close)[int(np.argmin(levels))]
+        return sorted(places, key=lambda place: place.site is not best)
+
+    def solved(self, group: Group, origin: Solution | Place) -> Solution:
+        """On the group's own fibre or, where that fails at a given mass, by a search over the multiplier."""
+        problem = group.problem
+        if problem.mass is None:
+            return self._trained(group, origin, warm=True)
+        try:
+            solution = self._trained(group, origin, warm=True)
+            if solution.state in (wanted_state(problem, self.settings), "critical"):
+                return solution
+        except Unresolved:
+            raise
+        except SolveError as error:
+            log.info("%s Searching over the multiplier instead.", error)
+
+        start = origin if isinstance(origin, Solution) else None
+        here = replace(self, settings=replace(self.settings, center=tuple(origin.center)))
+
+        def solve_at(multiplier: float, near: Solution | None) -> Solution:
+            fixed = Group(problem.replace(multiplier=multiplier), None, True)
+            for source in [near] if near else here.places(fixed):
+                return self._trained(fixed, source, warm=start is not None)
+            raise no_place(fixed)
+
+        return at_mass(problem, self.settings, solve_at, start, amplified=_amplified)
+
+    def _trained(self, group: Group, origin: Solution | Place, warm: bool) -> Solution:
+        """With `warm`, a start's own network is trained on if it can be. Otherwise a new one learns its shape."""
+        in_well = origin.in_well if isinstance(origin, Place) else origin.translation_saddle is False
+        source = origin if isinstance(origin, Solution) else origin.site or origin.unheld
+        if source is None:
+            raise no_place(group)
+        loosens = in_well and not self._is_radial(group.problem, source)
+        # A state that spans several wells has no rigid position of rest, but it is a minimum all the same.
+        for loose in (False, True)[: 1 + loosens]:
+            try:
+                with _explained(group.problem):
+                    if warm and not loose and isinstance(source, Solution):
+                        training = self._training(group, source, loose)
+                        if carried := carried_on(training, source):
+                            return vouched_for(*carried, self.settings, training.history)
+                    training, fit = self._settled(group, source, loose)
+                    return vouched_for(*training.refine(fit), self.settings, training.history)
+            except NotConverged as error:
+                failure = error
+                if loosens and not loose:
+                    log.info("%s Letting the network move the state.", error)
+        raise failure
+
+    def _settled(self, group: Group, source: Solution | Site, loose: bool) -> tuple[Training, Fit]:
+        problem, training = group.problem, self._training(group, source, loose)
+        log.info("Training a %s network", f"{problem.dim}D" if training.group.translates else "radial")
+        multiplier = source.multiplier if problem.multiplier is None else problem.multiplier
+        if isinstance(source, Solution):
+            return training, training.settle(source.profile, multiplier)
+        shape = self.ranks.on_first(lambda: _free_shape(problem))
+        length = shape.length / Extent.of(shape).core * source.placement.length
+        guess = replace(shape, length=length, center=source.placement.center, log_amplitude=0.0)
+        return training, training.settle(guess, multiplier)
+
+    def _training(self, group: Group, source: Solution | Site, loose: bool) -> Training:
+        group = replace(group, translates=not self._is_radial(group.problem, source), loose=loose)
+        return Training(group, self.settings.accuracy, self.settings.seed, self.device, self.ranks)
+
+    def _is_radial(self, problem: Problem, source: Solution | Site) -> bool:
+        if self.settings.symmetry == "none" or isinstance(source, Site):
+            return self.settings.symmetry != "none" and isinstance(source, Site) and source.radial
+        landscape = survey(problem.potential)
+        center, width = landscape.radial_center, source.mass / source.kinetic ** (1 / source.problem.p)
+        return landscape.constant or (center is not None and math.dist(source.center, center) < 1e-3 * width)
+
+
+@contextlib.contextmanager
+def _explained(problem: Problem) -> Iterator[None]:
+    """The fibre's failures, in the user's terms."""
+    try:
+        yield
+    except AboveSpectrum:
+        raise NoSolution(
+            f"The multiplier {problem.multiplier:g} lies above the bottom of the spectrum of −Δ_p + V, where no "
+            "positive solution exists. Choose a lower multiplier, or give a mass."
+        ) from None
+    except NoStationaryPoint as error:
+        raise NotConverged(f"Training failed: {error}.") from None
 
 
 def _amplified(profile: Profile, factor: float) -> Profile:
@@ -76,103 +187,12 @@ def _device(name: str) -> torch.device:
     return torch.device(name)
 
 
-def _on_fibre(
-    group: Group, settings: Settings, start: Solution | None, device: torch.device, ranks: Ranks, warm: bool
-) -> Solution:
-    """With `warm`, the start's own network is trained on if it can be. Otherwise a new one learns its shape."""
-    problem = group.problem
-    try:
-        guess, multiplier, radial = ranks.on_first(lambda: _first_guess(group, settings, start))
-        log.info("Training a %s network", "radial" if radial else f"{problem.dim}D")
-        training = Training(
-            replace(group, translates=not radial), settings.accuracy, settings.seed, device, ranks
-        )
-        carried = carried_on(training, start) if warm and start else None
-        fit, judgement = carried or training.refine(training.settle(guess, multiplier))
-    except AboveSpectrum:
-        raise NoSolution(
-            f"The multiplier {problem.multiplier:g} lies above the bottom of the spectrum of −Δ_p + V, where no "
-            "positive solution exists. Choose a lower multiplier, or give a mass."
-        ) from None
-    except NoStationaryPoint as error:
-        raise NotConverged(f"Training failed: {error}.") from None
-    if complaint := judgement.complaint():
-        # A radial rule follows V's jumps only while no dilation moves it, so the search may yet succeed.
-        failure = NotConverged if radial else Unresolved
-        remedy = (
-            "Check that the potential has a well or bump, and none far narrower than the state."
-            if judgement.is_hopeless
-            else _remedy(settings, radial)
-        )
-        raise failure(f"The network did not converge: {complaint}. {remedy}")
-    integrals = judgement.integrals
-    return Solution(
-        problem=problem,
-        settings=settings,
-        profile=judgement.profile,
-        energy=integrals.energy,
-        multiplier=judgement.multiplier,
-        mass=integrals.mass,
-        kinetic=integrals.kinetic,
-        interaction=integrals.interaction,
-        peak=peak_value(judgement.profile, integrals),
-        center=tuple(integrals.center.tolist()),
-        mass_slope=_mass_slope(fit, judgement.multiplier),
-        translation_saddle=_is_saddle(fit, integrals),
-        diagnostics=judgement.diagnostics,
-        energy_stderr=judgement.stderr,
-        history=tuple(training.history),
-    )
-
-
-def _mass_slope(fit: Fit, multiplier: float) -> float:
-    problem, landscape = fit.frame.problem, survey(fit.frame.problem.potential)
-    if landscape.constant:  # by scaling, so that the critical case has no slope at all
-        return (problem.p - problem.k) / (
-            problem.p * (problem.q - problem.p) * (multiplier - landscape.limit)
-        )
-    return fit.energy.mass_slope()
-
-
-def _is_saddle(fit: Fit, integrals: Integrals) -> bool:
-    frame = fit.frame
-    if frame.chart.radial:
-        ray = fit.rule.placed(frame.center, frame.length)
-        values, gradients = fit.profile.sample(ray.points)
-        radii, values = frame.length * fit.rule.points[:, 0], values + 1e-300
-        return is_translation_saddle(
-            frame.problem, frame.center, radii, ray.weights, np.log(values), gradients[:, 0] / values
-        )
-    curvatures = np.linalg.eigvalsh(integrals.stiffness)
-    return bool(curvatures[0] < -1e-3 * np.abs(curvatures).max())
-
-
-def _remedy(settings: Settings, radial: bool) -> str:
-    other = 'the method "shooting"' if radial else 'a smoother potential or the method "fem"'
-    return f"Try {other}." if settings.accuracy == "high" else f'Try the accuracy "high", or {other}.'
-
-
-def _first_guess(group: Group, settings: Settings, start: Solution | None) -> tuple[Profile, float, bool]:
-    """A profile, its multiplier, and whether the state is radial."""
-    problem = group.problem
-    if start is not None:
-        landscape = survey(problem.potential)
-        center = landscape.radial_center
-        width = start.mass / start.kinetic ** (1 / start.problem.p)
-        central = landscape.constant or (
-            center is not None and np.linalg.norm(start.center - center) < 1e-3 * width
-        )
-        multiplier = start.multiplier if problem.multiplier is None else problem.multiplier
-        return start.profile, multiplier, bool(central) and settings.symmetry != "none"
-    shape = _free_shape(problem.dim, problem.p, problem.q)
-    site = choose_site(group, settings, shape)
-    length = shape.length / Extent.of(shape).core * site.placement.length
-    guess = replace(shape, length=length, center=site.placement.center, log_amplitude=0.0)
-    return guess, site.multiplier, site.radial and settings.symmetry != "none"
+def _free_shape(problem: Problem) -> NetworkProfile:
+    return _ground_state(problem.dim, problem.p, problem.q)
 
 
 @lru_cache(maxsize=32)
-def _free_shape(dim: int, p: float, q: float) -> NetworkProfile:
+def _ground_state(dim: int, p: float, q: float) -> NetworkProfile:
     """Roughly, the ground state for V = 0, whose shape depends on neither mass nor multiplier."""
     device = torch.device("cpu")
     problem = Problem(dim=dim, p=p, q=q, multiplier=-1.0)

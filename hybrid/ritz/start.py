@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize
@@ -10,11 +11,12 @@ from hybrid import quadrature
 from hybrid.arrays import Array
 from hybrid.errors import InputError, NotConverged
 from hybrid.problem import Problem, Settings
-from hybrid.problem.landscape import Landscape, survey
+from hybrid.problem.landscape import survey
 from hybrid.ritz.fibre import AboveSpectrum, Group, Placement
 from hybrid.solution import Extent, Profile
 
 MAX_DIM_WITHOUT_SYMMETRY = 10
+_FARTHEST = 40.0  # that a state slides, in its own core radii
 
 
 @dataclass(frozen=True)
@@ -22,30 +24,79 @@ class Site:
     placement: Placement
     multiplier: float
     level: float  # rises with the energy or, at a given multiplier, with the action
+    scale: float  # of differences in `level`: about the kinetic term's part in it
     mean_potential: float
     radial: bool
 
 
+class Place(NamedTuple):
+    """A well or bump worth trying."""
+
+    center: Array
+    site: Site | None  # None if the shape's fibre has no stationary point there
+    in_well: bool
+    unheld: Site | None = None  # where to start all the same, if the rigid shape slides out of the well
+
+
 def choose_site(group: Group, settings: Settings, shape: Profile) -> Site:
-    """The best well if one beats the level at infinity, else the top of the bump. `shape` is radial."""
-    problem = group.problem
-    landscape = survey(problem.potential)
-    scan = _Scan(group, shape)
+    for place in rank_places(group, settings, shape):
+        if place.site:
+            return place.site
+    raise no_place(group)
+
+
+def no_place(group: Group) -> NotConverged:
+    return NotConverged(
+        f"No place was found where the energy has a {group.dilation or 'minimum'} along dilations and the "
+        "potential holds the state at rest. If it has a well or a bump that was missed, give its center."
+    )
+
+
+def rank_places(group: Group, settings: Settings, shape: Profile) -> list[Place]:
+    """The wells that beat the level at infinity, the best first; then, if none holds the radial `shape`, the bumps."""
+    landscape, scan = survey(group.problem.potential), _Scan(group, shape)
     if settings.symmetry == "radial" or landscape.constant:
         given = (
             np.array(settings.center) if landscape.constant and settings.center else landscape.radial_center
         )
         assert given is not None
-        sites = [scan.dilated(given, radial=True)]
-    else:
-        starts = landscape.sites if settings.center is None else np.array([settings.center])
-        sites = _wells_or_bumps(scan, landscape, starts)
-    if not sites or sites[0] is None:
-        raise NotConverged(
-            f"No place was found where the energy has a {group.dilation or 'minimum'} along dilations and the "
-            "potential holds the state at rest. If it has a well or a bump that was missed, give its center."
-        )
-    return sites[0]
+        return [Place(given, scan.dilated(given, radial=True), in_well=False)]
+
+    starts = landscape.sites if settings.center is None else np.array([settings.center])
+    # Around each site rather than at it, where a formula may be 0/0 or infinite.
+    heights = np.array(
+        [scan.mean_potential(start, 1e-9 * (1 + np.abs(start).max()), False) for start in starts]
+    )
+    # A well of a lattice only reaches the level at infinity, and holds a state all the same.
+    low = (
+        heights
+        <= landscape.limit + 1e-9 * np.abs(heights.clip(-1e100, 1e100) - min(landscape.limit, 0)).min()
+    )
+    if settings.center is None:
+        low &= [not scan.is_summit(start) for start in starts]
+    # Rounded, so that of equal wells the first stays the nearest to the origin.
+    order = np.argsort(heights.astype(np.float32), kind="stable")
+    wells = [scan.at_rest(starts[index], +1) for index in order if low[index]]
+    held = _distinct(sorted((place for place in wells if place.site), key=_level))
+    others = [place for place in wells if not place.site]
+    if held:
+        return held + others
+    bumps = [scan.at_rest(starts[index], -1) for index in order[::-1][:3] if not low[index]]
+    return others + _distinct(sorted(bumps, key=lambda place: -_level(place) if place.site else math.inf))
+
+
+def _level(place: Place) -> float:
+    return float(f"{place.site.level:.11e}") if place.site else math.inf
+
+
+def _distinct(places: list[Place]) -> list[Place]:
+    """Wide states slide to one place from several wells."""
+    kept: list[Place] = []
+    for place in places:
+        reach = 0.3 * place.site.placement.length if place.site else 0.0
+        if all(math.dist(place.center, other.center) > reach for other in kept):
+            kept.append(place)
+    return kept
 
 
 def require_symmetry(problem: Problem, settings: Settings) -> None:
@@ -56,24 +107,6 @@ def require_symmetry(problem: Problem, settings: Settings) -> None:
         raise InputError(
             f"Without radial symmetry the dimension is at most {MAX_DIM_WITHOUT_SYMMETRY}, not {problem.dim}."
         )
-
-
-def _wells_or_bumps(scan: "_Scan", landscape: Landscape, starts: Array) -> list[Site | None]:
-    # Around each site rather than at it, where a formula may be 0/0 or infinite.
-    heights = np.array(
-        [scan.mean_potential(start, 1e-9 * (1 + np.abs(start).max()), False) for start in starts]
-    )
-    order = np.argsort(heights, kind="stable")
-    # A well of a lattice only reaches the level at infinity, and holds a state all the same.
-    level = landscape.limit + 1e-9 * np.abs(heights.clip(-1e100, 1e100) - min(landscape.limit, 0)).min()
-    wells = [scan.at_rest(starts[index], +1) for index in order[:4] if heights[index] <= level]
-    found = sorted((site for site in wells if site), key=lambda site: site.level)
-    # Of equally good wells, the first is the nearest to the origin.
-    found = [site for site in wells if site and site.level <= found[0].level + 1e-7 * abs(found[0].level)]
-    if not found:
-        bumps = [scan.at_rest(starts[index], -1) for index in order[::-1][:3]]
-        found = sorted((site for site in bumps if site), key=lambda site: -site.level)
-    return list(found)
 
 
 class _Scan:
@@ -111,7 +144,8 @@ class _Scan:
     def site(self, center: Array, log_length: float, radial: bool) -> Site:
         p, q, k = self.problem.p, self.problem.q, self.problem.k
         mean = self.mean_potential(center, math.exp(log_length), radial)
-        linear = self.kinetic * math.exp(-p * log_length) + mean
+        kinetic = self.kinetic * math.exp(-p * log_length)
+        linear = kinetic + mean
         log_focusing = math.log(self.interaction) - k * log_length
         if self.problem.mass is not None:
             log_mass = math.log(self.problem.mass)
@@ -120,6 +154,7 @@ class _Scan:
                 Placement(log_mass, log_length, center),
                 linear - focusing,
                 linear / p - focusing / q,
+                kinetic,
                 mean,
                 radial,
             )
@@ -128,7 +163,9 @@ class _Scan:
             raise AboveSpectrum
         log_coupling = math.log(max(linear - self.problem.multiplier, 1e-300))
         placement = Placement((log_coupling - log_focusing) / (q - p), log_length, center)
-        return Site(placement, self.problem.multiplier, log_coupling - p / q * log_focusing, mean, radial)
+        return Site(
+            placement, self.problem.multiplier, log_coupling - p / q * log_focusing, 2.0, mean, radial
+        )
 
     def dilated(self, center: Array, radial: bool) -> Site | None:
         """The narrowest maximum, or the lowest minimum, of the level along dilations."""
@@ -147,33 +184,40 @@ class _Scan:
         )
         return self.site(center, float(found.x), radial)
 
-    def at_rest(self, start: Array, sense: int) -> Site | None:
+    def is_summit(self, point: Array) -> bool:
+        """Whether V's first change away from `point` is a fall."""
+        lengths = 1e-9 * (1 + np.abs(point).max()) * 10.0 ** np.arange(14)
+        means = np.array([self.mean_potential(point, length, radial=False) for length in lengths])
+        changes = (means - means[0])[np.abs(means - means[0]) > 1e-10 * abs(means[0])]
+        return bool(len(changes) and changes[0] < 0)
+
+    def at_rest(self, start: Array, sense: int) -> Place:
         """Slide down (`sense` +1) or up (−1) from `start` until the mean of V over the state is stationary."""
         site = self.dilated(start, self._is_central(start, 0.0))
         if site is None or site.radial:
-            return site
+            return Place(start, site, sense > 0)
         length, dim = site.placement.length, len(start)
+        simplex = 0.3 * np.eye(dim + 1, dim, -1)
+
+        def height(shift: Array) -> float:
+            return sense * self.mean_potential(start + length * shift, length, radial=False)
+
+        # A weak spring keeps the search from wandering along a channel.
+        spring = 1e-5 * np.ptp([height(shift) for shift in simplex])
         found = optimize.minimize(
-            lambda shift: sense * self.mean_potential(start + length * shift, length, radial=False),
+            lambda shift: height(shift) + spring * shift @ shift,
             np.zeros(dim),
             method="Nelder-Mead",
-            options={
-                "initial_simplex": 0.3 * np.eye(dim + 1, dim, -1),
-                "xatol": 3e-3,
-                "fatol": np.inf,
-                "maxfev": 150 * dim,
-            },
+            bounds=[(-_FARTHEST, _FARTHEST)] * dim,
+            options={"initial_simplex": simplex, "xatol": 3e-3, "fatol": np.inf, "maxfev": 150 * dim},
         )
         center, limit = start + length * found.x, survey(self.problem.potential).limit
-        if (
-            abs(sense * found.fun - limit)
-            <= 1e-3 * abs(site.mean_potential - limit) + 1e-15 * abs(limit)
-            < np.inf
-        ):
-            return None  # it has run off to infinity
+        flat = 1e-3 * abs(site.mean_potential - limit) + 1e-15 * abs(limit)
+        if np.abs(found.x).max() > 0.99 * _FARTHEST or abs(sense * height(found.x) - limit) <= flat < np.inf:
+            return Place(start, None, sense > 0, site if sense > 0 else None)  # it runs off to infinity
         if self.radial_center is not None and self._is_central(center, 0.1 * length):
-            return self.dilated(self.radial_center, radial=True)
-        return self.dilated(center, radial=False)
+            return Place(self.radial_center, self.dilated(self.radial_center, radial=True), sense > 0)
+        return Place(center, self.dilated(center, radial=False), sense > 0)
 
     def _is_central(self, point: Array, tolerance: float) -> bool:
         return self.radial_center is not None and bool(

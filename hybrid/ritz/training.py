@@ -12,6 +12,7 @@ from functools import partial
 import numpy as np
 import torch
 
+from hybrid.arrays import Array
 from hybrid.errors import NotConverged
 from hybrid.parallel import Ranks
 from hybrid.problem.settings import Accuracy
@@ -52,6 +53,14 @@ class Fit:
         return NetworkProfile(self.iterate.network, log_amplitude, placement.length, placement.center)
 
     @property
+    def barycentre(self) -> Array:
+        nodes = self.energy.nodes
+        return (
+            self.frame.center
+            + self.frame.length * nodes.total(self.iterate.shape.density @ nodes.points).cpu().numpy()
+        )
+
+    @property
     def multiplier(self) -> float:
         return self.iterate.fibre.multiplier / self.frame.length**self.frame.problem.p
 
@@ -78,7 +87,8 @@ class Training:
                 growth.fitted(frame, guess, width, rule, self.device, self.rng), frozen=frame.is_sampled
             )
             fit = self.train(frame, rule, network, damping=1e-3, tolerance=1e-7, smoothing=plan.smoothing)
-            frame, guess = self.ranks.on_first(partial(framed, fit.profile, fit.multiplier)), fit.profile
+            guess, center = fit.profile, fit.barycentre if self.group.loose else None
+            frame = self.ranks.on_first(partial(framed, guess, fit.multiplier, center=center))
             if frame.resembles(fit.frame):
                 return fit
         raise NotConverged("The state's shape does not settle.")

@@ -1,6 +1,7 @@
 """Whether a radial state lowers its energy by leaving its centre."""
 
 import numpy as np
+from scipy import linalg
 
 from hybrid.arrays import Array
 from hybrid.problem import Problem
@@ -39,8 +40,11 @@ def _gains_from_leaning(
     The second variation along u · g(r) · x₁/r needs no V, because u solves the equation.
     """
     p, q, dim = problem.p, problem.q, problem.dim
-    lengths = radii[np.argmax(density)] * np.array([[0.1], [0.3], [1.0], [3.0]])
+    lengths = radii[np.argmax(density)] * np.geomspace(0.03, 4, 14)[:, None]
     g = np.tanh(radii / lengths)
-    bending = (p - 1) * ((1 - g**2) / lengths) ** 2 + (dim - 1) * (g / radii) ** 2
-    cost = bending @ (density * (np.abs(log_slope) + 1e-300) ** (p - 2))
-    return bool(np.any((q - p) * g**2 @ (density * reaction) > 1.001 * cost))
+    slopes, weights = (1 - g**2) / lengths, density * (np.abs(log_slope) + 1e-300) ** (p - 2)
+    cost = (p - 1) * (slopes * weights) @ slopes.T + (dim - 1) * (g * weights / radii**2) @ g.T
+    gain = (q - p) * (g * density * reaction) @ g.T
+    cost[np.diag_indices_from(cost)] *= 1 + 1e-11
+    # A translation at V = 0 gains exactly what it costs.
+    return bool(linalg.eigvalsh(gain, cost)[-1] > 1.0001)

@@ -21,6 +21,7 @@ from hybrid.solution.solution import Solution
 type SolveAt = Callable[[float, Solution | None], Solution]
 
 _MAX_SOLVES = 60
+_PROBES = 6  # cold starts on a bump, at most, before a mass is said to have no solution
 _TOLERANCES = {"low": 1e-8, "default": 1e-12, "high": 1e-13}
 _NOISE = 1e-6  # the largest mismatch in the mass that is put down to the inner solver's noise
 _SENSES = {"minimizer": -1, "mountain-pass": 1}
@@ -56,7 +57,7 @@ def at_mass(
     """
     assert problem.mass is not None
     landscape = survey(problem.potential)
-    curve = MassCurve(problem.mass, landscape.limit)
+    curve = MassCurve(problem.mass, landscape.ceiling)
     curve.add(_first_solution(problem, curve, solve_at, start))
     if landscape.constant and problem.regime == "critical":
         raise NoSolution(
@@ -66,9 +67,8 @@ def at_mass(
     search = _Search(problem, curve, solve_at, _TOLERANCES[settings.accuracy], amplified is not None)
     state = wanted_state(problem, settings)
     found = search.find(_SENSES[state])
-    if found is None and not landscape.constant and (other := search.on_another_family()):
-        with suppress(NotConverged):
-            found = other.find(_SENSES[state])
+    if found is None and not landscape.constant:
+        found = search.on_another_family(_SENSES[state])
     if found is None and settings.state == "auto" and search.explored(_SENSES[state]):
         found = search.find(-_SENSES[state])
     if found is None:
@@ -86,6 +86,7 @@ class _Search:
     tolerance: float
     can_amplify: bool
     solves: int = 0
+    solves_elsewhere: int = 0
     one_family: bool = True
     failure: SolveError | None = None
 
@@ -110,8 +111,12 @@ class _Search:
                 if not (curve.blocked(side) or curve.leads_nowhere(side, sense))
             ]
             promising = [side for side in open_sides if curve.approaches(side, sense)]
-            if bracket := curve.bracket(sense):
-                self._narrow(*bracket, sense, cautious=stalls % 3 == 2)
+            bracket = curve.bracket(sense)
+            doubtful = bracket or (None if promising else curve.cliff())
+            if doubtful and jumps(*doubtful, _noise(doubtful[0].solution)):
+                return self._on_either_side(*doubtful, sense)
+            if doubtful:
+                self._solve_inside(crossing(*doubtful, cautious=not bracket or stalls % 3 == 2))
             elif not promising and (fold := curve.fold_ahead()) is not None:
                 self._solve_inside(fold)
             elif open_sides:
@@ -121,15 +126,40 @@ class _Search:
                 return None
         raise self._lost(f"did not settle in {_MAX_SOLVES} solves")
 
-    def on_another_family(self) -> "_Search | None":
-        """A fresh search, if a cold start leaves the branch. Families part where the state is wide."""
-        for known in self.curve.samples[-2:]:
-            curve = MassCurve(self.curve.mass, self.curve.limit)
+    def on_another_family(self, sense: int) -> Sample | None:
+        """Look where cold starts leave the branch. Families part where the state is wide, most of all on a bump."""
+        samples = self.curve.samples
+        on_bump = [each for each in samples if each.solution.translation_saddle and each.solution.profile.radial]
+        wide = [each for each in on_bump if abs(nonlinearity(each.solution) - 1) > 0.02]
+        for known in wide[:: len(wide) // _PROBES + 1] or samples[-2:]:
             with suppress(SolveError):
-                curve.add(self.solve_at(known.multiplier, None))
-            if curve.samples and abs(curve.samples[0].excess - known.excess) > 1e-2:
-                return _Search(self.problem, curve, self.solve_at, self.tolerance, self.can_amplify)
+                other = self.curve.sample_of(self.solve_at(known.multiplier, None))
+                if abs(other.excess - known.excess) > 1e-2:
+                    self.one_family = False
+                    if found := self._along([other], sense):
+                        return found
         return None
+
+    def _on_either_side(self, a: Sample, b: Sample, sense: int) -> Sample:
+        """Follow each of the two families between which the solver jumps; first one of the wanted slope."""
+        cut = [sample.multiplier for sample in self.curve.samples].index(b.multiplier)
+        families = [self.curve.samples[cut:], self.curve.samples[:cut]]
+        for samples in families[:: 1 if sense * b.slope > 0 else -1] if self.one_family else ():
+            if found := self._along(samples, sense):
+                return found
+        masses = f"from {a.solution.mass:.7g} to {b.solution.mass:.7g}"
+        raise self._lost(f"met a jump {masses} near λ = {a.multiplier:.7g}, between two families")
+
+    def _along(self, samples: list[Sample], sense: int) -> Sample | None:
+        """A search of another family, which shares what is left of a second budget of solves."""
+        curve = MassCurve(self.curve.mass, self.curve.limit, samples)
+        search = dataclasses.replace(self, curve=curve, solves=self.solves_elsewhere, one_family=False)
+        try:
+            return search.find(sense)
+        except NotConverged:
+            return None
+        finally:
+            self.solves_elsewhere = search.solves
 
     def _at_noise_floor(self, best: Sample, sense: int, stalls: int) -> bool:
         """Progress also stalls just past a fold, where no solution exists; the slope tells that apart."""
@@ -142,6 +172,8 @@ class _Search:
 
     def refusal(self, state: str, either: bool) -> SolveError:
         curve, sense = self.curve, _SENSES[state]
+        if not self.one_family:
+            return self._lost("met several families, and no such state on the parts that it could follow")
         if not self.explored(sense) or (either and not self.explored(-sense)):
             first, last = (curve.outermost(side).multiplier for side in (LEFT, RIGHT))
             return self._lost(f"could not follow the branch beyond {first:.7g} ≤ λ ≤ {last:.7g}")
@@ -193,15 +225,6 @@ class _Search:
             self.solves += 1
         elif not (self._solve(multiplier) or self._solve((multiplier + known) / 2)):
             raise self._lost(f"failed at λ = {multiplier:.7g}")
-
-    def _narrow(self, a: Sample, b: Sample, sense: int, cautious: bool) -> None:
-        if not jumps(a, b, _noise(a.solution)):
-            self._solve_inside(crossing(a, b, cautious))
-        elif self.one_family and self.curve.keep_family(a, b, sense):
-            self.one_family = False
-        else:
-            masses = f"from {a.solution.mass:.7g} to {b.solution.mass:.7g}"
-            raise self._lost(f"met a jump {masses} near λ = {a.multiplier:.7g}, between two families")
 
     def _lost(self, what: str) -> NotConverged:
         masses = [sample.solution.mass for sample in self.curve.samples]
