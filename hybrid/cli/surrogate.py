@@ -157,7 +157,9 @@ def _as_options(prediction: "Prediction", trained: "Surrogate") -> dict[str, Any
         for name, value in keys.pop("parameters").items()
         if name in names_in(keys["potential"])
     )
-    solver = SolverOptions(**vars(trained.family.settings))
+    settings = trained.family.settings
+    recipe = tuple(f"{name}={value}" for name, value in (settings.recipe or {}).items())
+    solver = SolverOptions(**vars(settings) | {"recipe": recipe})
     return {"problem": ProblemOptions(**keys, param=param), "solver": solver, "start": prediction}
 
 

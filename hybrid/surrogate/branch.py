@@ -29,7 +29,7 @@ class Branch:
         def error(logarithms: Array) -> float:
             return np.log(Ridge.of(with_steepness(logarithms).features(unit), targets).error + 1e-9)
 
-        start = min((np.full(count, level) for level in np.linspace(-2.5, 2.0, 7)), key=error)
+        start = min((np.full(count, level) for level in np.linspace(-2.5, 2.0, 9)), key=error)
         simplex = start + np.vstack([np.zeros(count), -0.7 * np.eye(count)])
         options = {"initial_simplex": simplex, "maxfev": 10 * count, "xatol": 0.1, "fatol": 0.03}
         return with_steepness(optimize.minimize(error, start, method="Nelder-Mead", options=options).x)
@@ -45,7 +45,7 @@ class Ridge:
 
     weights: Array  # (features, outputs)
     penalty: float
-    error: float  # the root mean square, over the instances, of a left-out instance's error
+    error: float  # the mean error of a left-out instance; a mean of squares would see only the corners
 
     @classmethod
     def of(cls, features: Array, targets: Array) -> Self:
@@ -58,7 +58,7 @@ class Ridge:
         def error(penalty: float) -> float:
             shrunk = penalty / (sizes**2 + penalty)
             misses = (unseen + left @ (shrunk[:, None] * seen)) / (spare + squares @ shrunk)[:, None]
-            return float(np.linalg.norm(misses) / np.sqrt(len(features)))
+            return float(np.linalg.norm(misses, axis=1).mean())
 
         penalty = min(_RIDGES, key=error)
         return cls(right.T @ ((sizes / (sizes**2 + penalty))[:, None] * seen), penalty, error(penalty))

@@ -16,11 +16,12 @@ from hybrid.surrogate.family import Family
 from hybrid.surrogate.objective import Data, Physics, Term, loss, minimised
 from hybrid.surrogate.operator import Operator
 from hybrid.surrogate.pairs import spread
-from hybrid.surrogate.trunk import Trunk
+from hybrid.surrogate.trunk import GRAINS, Trunk
 
 _log = logging.getLogger(__name__)
 
 _TRUSTED_TAIL = 1e-11  # the share of the mass beyond which a pair's log u is continued as a straight line
+_MISFIT = 1e-4  # of a trunk that is fine enough
 _STRENGTHS = (1.0, 1e-2, 1e-4, 0.0)
 _UNSOLVED = 2  # the stream of the instances that only the physics terms see
 
@@ -29,7 +30,8 @@ def fitted(
     family: Family, instances: Array, solutions: Sequence[Solution], physics: bool = True
 ) -> tuple[Operator, float]:
     """The operator, and the factor that its physics terms had."""
-    operator, penalty = _regressed(family, instances, solutions)
+    operator, ridge = _regressed(family, instances, solutions)
+    floor = ridge.error**2 / 10
     _log.info("%d modes and %d branch units", operator.trunk.modes.shape[1], operator.branch.hidden.shape[1])
 
     def data(chosen: Array) -> Data:
@@ -38,15 +40,15 @@ def fitted(
         own = [solutions[index] for index in chosen]
         jets = _sampled(family, operator.trunk, own, members.scales)
         multipliers = members.scales.length**family.p * (_each(own, "multiplier") - operator.level)
-        return Data(members, features, States(members, *jets, 0 * jets[0], multipliers))
+        return Data(members, features, States(members, *jets, 0 * jets[0], multipliers), floor)
 
     def trained(known: Data, strength: float, start: Array) -> Array:
         terms: list[Term] = [known, replace(unsolved, strength=strength)] if strength else [known]
-        return minimised(terms, start, penalty, steps=5)
+        return minimised(terms, start, ridge.penalty, steps=5)
 
-    others = spread(family, min(4 * len(operator.weights), 3000), _UNSOLVED)
+    others = spread(family, min(3 * len(operator.weights), 2000), _UNSOLVED)
     members = operator.members(others, features := operator.features(others))
-    unsolved = Physics(members, features, members.at(features @ operator.weights))
+    unsolved = Physics(members, features, members.at(features @ operator.weights), floor)
 
     # Where V jumps, the fixed rule biases the physics terms. Pairs that are held out tell how far to trust them.
     everyone, best = np.arange(len(instances)), (math.inf, 0.0, operator.weights)
@@ -63,45 +65,51 @@ def fitted(
     return _with_best_energy(operator, instances, solutions), best[1]
 
 
-def _regressed(family: Family, instances: Array, solutions: Sequence[Solution]) -> tuple[Operator, float]:
-    """The operator from linear least squares on the pairs alone, and the ridge penalty that suits them."""
-    p, masses = family.p, _each(solutions, "mass")
-    # The width is a smooth function of the instance. One factor brings it to the size of the core.
-    widths, extents = (
-        masses / _each(solutions, "kinetic") ** (1 / p),
-        [Extent.of(s.profile) for s in solutions],
-    )
-    lengths = widths * np.median([extent.core for extent in extents] / widths)
-    trunk = Trunk.full(
-        family.dim, p, max(3.0, *[extent.reach(p, _TRUSTED_TAIL) for extent in extents] / lengths)
-    )
+def _regressed(family: Family, instances: Array, solutions: Sequence[Solution]) -> tuple[Operator, Ridge]:
+    """The operator from linear least squares on the pairs alone, and the regression of its shapes."""
+    p, (trunk, exact) = family.p, _trunk_and_scales(family, solutions)
     limits = [survey(solution.problem.potential).limit for solution in solutions[:2]]
     level = min(limits, key=abs) if math.isfinite(sum(limits)) else 0.0
 
-    def targets(scales: Scales, jets: Array) -> tuple[Trunk, Array]:
-        shares = trunk.rule.weights * np.exp(p * jets[0])
-        density = (
-            shares.mean(axis=0) + 1e-7 / shares.shape[1]
-        )  # the floor holds the peak and the tail in place
-        reduced = trunk.reduced(jets, scales.rate, density)
+    def targets(scales: Scales) -> tuple[Trunk, Array]:
+        jets = _sampled(family, trunk, solutions, scales)
+        shapes = (jets, scales.rate, _typical_density(trunk, jets))
+        reduced = trunk.reduced(*shapes)
         multipliers = family.gives_mass * scales.length**p * (_each(solutions, "multiplier") - level)
-        return reduced, np.column_stack([reduced.projected(jets, scales.rate, density), multipliers])
+        return reduced, np.column_stack([reduced.projected(*shapes), multipliers])
 
-    jets = _sampled(family, trunk, solutions, Scales(lengths, np.ones(len(lengths)), masses))
-    outskirts = trunk.rule.weights * np.exp(p * jets[0] / 2)
-    exact = Scales(lengths, np.average(np.abs(jets[1]), axis=1, weights=outskirts), masses)
     logarithms, unit = np.log(exact).T, family.to_unit(instances)
-    rng, width = np.random.default_rng(family.settings.seed), min(len(instances), 800)
-    branch = Branch.tuned(unit, np.hstack([logarithms, targets(exact, jets)[1]]), width, rng)
+    rng, width = np.random.default_rng(family.settings.seed), min(len(instances) + 200, 800)
+    branch = Branch.tuned(unit, np.hstack([logarithms, targets(exact)[1]]), width, rng)
     features = branch.features(unit)
     scale_weights = Ridge.of(features, logarithms).weights
 
     # The shapes are taken in the predicted scales, whose errors then do no harm.
     operator = Operator(family, trunk, branch, level, scale_weights, np.empty(0), np.empty((0, 1)))
-    scales = operator.members(instances, features).scales
-    reduced, outputs = targets(scales, _sampled(family, trunk, solutions, scales))
+    reduced, outputs = targets(operator.members(instances, features).scales)
     ridge = Ridge.of(features, outputs)
-    return replace(operator, trunk=reduced, weights=ridge.weights), ridge.penalty
+    return replace(operator, trunk=reduced, weights=ridge.weights), ridge
+
+
+def _trunk_and_scales(family: Family, solutions: Sequence[Solution]) -> tuple[Trunk, Scales]:
+    """The coarsest trunk that fits the solutions, and their scales, which are smooth functions of the instance."""
+    p, masses, extents = family.p, _each(solutions, "mass"), [Extent.of(each.profile) for each in solutions]
+    widths = masses / _each(solutions, "kinetic") ** (1 / p)
+    lengths = widths * np.median([extent.core for extent in extents] / widths)
+    reach = max(3.0, *[extent.reach(p, _TRUSTED_TAIL) for extent in extents] / lengths)
+    for grain in GRAINS:
+        trunk = Trunk.full(family.dim, p, reach, grain)
+        jets = _sampled(family, trunk, solutions, Scales(lengths, np.ones(len(lengths)), masses))
+        rates = np.average(np.abs(jets[1]), axis=1, weights=trunk.rule.weights * np.exp(p * jets[0] / 2))
+        if trunk.misfit(jets, rates, _typical_density(trunk, jets)) < _MISFIT:
+            break
+    return trunk, Scales(lengths, rates, masses)
+
+
+def _typical_density(trunk: Trunk, jets: Array) -> Array:
+    """Each node's mean share of the mass, with a floor that holds the peak and the tail in place."""
+    shares = trunk.rule.weights * np.exp(trunk.chart.p * jets[0])
+    return shares.mean(axis=0) + 1e-7 / shares.shape[1]
 
 
 def _sampled(family: Family, trunk: Trunk, solutions: Sequence[Solution], scales: Scales) -> Array:

@@ -43,17 +43,18 @@ class Data:
     members: Members
     features: Array
     truth: States
+    floor: float  # added to the weight, or nothing would hold log u where u is small
     strength: float = 1.0
 
     def rows(self, states: States) -> Array:
-        truth, root = self.truth, np.sqrt(self.truth.density)
+        truth, root = self.truth, self._root
         change = states.logarithm - truth.logarithm
         turn = states.slope - truth.slope + truth.slope * change
         gap = (states.multiplier - truth.multiplier) / truth.kinetic
         return np.column_stack([root * change, root / self._unit_slope * turn, gap])
 
     def jacobian(self, states: States) -> Array:
-        truth, root = self.truth, np.sqrt(self.truth.density)
+        truth, root = self.truth, self._root
         slope_root = root / self._unit_slope
         return np.hstack(
             [
@@ -62,6 +63,10 @@ class Data:
                 _integrated(self.members, [0 * root], 1 / truth.kinetic),
             ]
         )
+
+    @property
+    def _root(self) -> Array:
+        return np.sqrt(self.truth.density + self.floor / self.truth.density.shape[1])
 
     @property
     def _unit_slope(self) -> Array:
@@ -78,13 +83,19 @@ class Physics:
     members: Members
     features: Array
     reference: States
+    floor: float  # the weight that holds log u to the reference where the others do not see it
     strength: float = 1.0
 
     def rows(self, states: States) -> Array:
         mass, pohozaev, residual = self._factors()
         defect = (states.norm - 1) / self.members.p
         return np.column_stack(
-            [mass * defect, pohozaev * states.integral(states.dilation), residual * states.residual]
+            [
+                mass * defect,
+                pohozaev * states.integral(states.dilation),
+                residual * states.residual,
+                self._anchor * (states.logarithm - self.reference.logarithm),
+            ]
         )
 
     def jacobian(self, states: States) -> Array:
@@ -103,16 +114,22 @@ class Physics:
                     members, [pohozaev[:, None] * density * x for x in dilation], -pohozaev * spreading
                 ),
                 _pointwise(members, [residual * x for x in by_jet], -residual),
+                _pointwise(members, [self._anchor]),
             ]
         )
 
     def _factors(self) -> tuple[float, Array, Array]:
         mass, pohozaev, residual = (np.sqrt(self.strength * weight) for weight in WEIGHTS.values())
-        kinetic, is_given = self.reference.kinetic, self.members.multiplier is None
-        return (
-            mass * is_given,
-            pohozaev / kinetic,
-            residual * np.sqrt(self.reference.density) / kinetic[:, None],
+        reference, is_given = self.reference, self.members.multiplier is None
+        # Where V is singular or narrow the residual stays large, and would drown the rest.
+        unit = np.hypot(reference.kinetic[:, None], 3 * reference.residual)
+        return mass * is_given, pohozaev / reference.kinetic, residual * np.sqrt(reference.density) / unit
+
+    @property
+    def _anchor(self) -> Array:
+        count, nodes = self.reference.density.shape
+        return np.full((count, nodes), np.sqrt(self.strength * self.floor / nodes)) * (
+            self.reference.density < 1e-7
         )
 
 
@@ -135,7 +152,7 @@ def minimised(terms: Sequence[Term], weights: Array, penalty: float, steps: int)
         return loss(terms, trial) + penalty * np.sum(trial**2)
 
     value = objective(weights)
-    for _ in range(steps):
+    for _ in range(steps if np.isfinite(value) else 0):
         models = [_quadratic(term, weights) for term in terms]
         gradient = whitened.T @ np.vstack([model.gradient for model in models]) + penalty * basis.T @ weights
         hessians = np.vstack([model.hessian for model in models])

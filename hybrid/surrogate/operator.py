@@ -12,7 +12,7 @@ from hybrid.ritz.profile import NetworkProfile
 from hybrid.surrogate.branch import Branch
 from hybrid.surrogate.equation import Members, Scales
 from hybrid.surrogate.family import Family
-from hybrid.surrogate.trunk import Trunk
+from hybrid.surrogate.trunk import Grain, Trunk
 
 FIGURES = ("energy", "multiplier", "mass", "peak", "kinetic", "interaction")
 DIAGNOSTICS = ("mass_defect", "multiplier_gap", "pohozaev_defect", "residual_weighted", "residual_strong")
@@ -57,6 +57,7 @@ class Operator:
     def to_arrays(self) -> dict[str, Array]:
         return {
             "trunk.chart": np.array(astuple(self.trunk.chart), dtype=float),
+            "trunk.grain": np.array(self.trunk.grain),
             "trunk.hidden": self.trunk.hidden,
             "trunk.modes": self.trunk.modes,
             "branch.hidden": self.branch.hidden,
@@ -71,7 +72,9 @@ class Operator:
         chart = Chart(family.dim, True, *arrays["trunk.chart"][2:].tolist())
         return cls(
             family,
-            Trunk(chart, arrays["trunk.hidden"], arrays["trunk.modes"]),
+            Trunk(
+                chart, Grain(*arrays["trunk.grain"].tolist()), arrays["trunk.hidden"], arrays["trunk.modes"]
+            ),
             Branch(arrays["branch.hidden"]),
             float(arrays["level"][0]),
             *(arrays[f"branch.{name}"] for name in ("scales", "outputs", "energy")),

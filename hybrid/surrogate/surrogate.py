@@ -1,6 +1,5 @@
 """A trained surrogate, and its folder. That follows the rules of a solution's, in a format of its own."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -54,8 +53,7 @@ def load_surrogate(path: Location) -> Surrogate:
         record, block = folder.read()
     arrays = safetensors.numpy.load(block)
     unseen = {name.removeprefix("unseen."): x for name, x in arrays.items() if name.startswith("unseen.")}
-    family = Family(**record["problem"], solver=record["settings"])
-    return Surrogate(Operator.from_arrays(family, arrays), record["report"], unseen)
+    return Surrogate(Operator.from_arrays(_family(record), arrays), record["report"], unseen)
 
 
 def require_room(path: Location, family: Family, overwrite: bool) -> Path:
@@ -66,7 +64,7 @@ def require_room(path: Location, family: Family, overwrite: bool) -> Path:
         folder.require_free((REPORT, FIGURE))
         if folder.holds_result() and not overwrite:
             record = folder.record()
-            if any(record[part] != keys for part, keys in _question(family).items()):
+            if record["format"] != FORMAT or _family(record).description() != family.description():
                 raise another_family(folder.path)
     return folder.path
 
@@ -75,10 +73,12 @@ def save(surrogate: Surrogate, path: Path, overwrite: bool) -> None:
     arrays = surrogate.operator.to_arrays() | {f"unseen.{name}": x for name, x in surrogate.unseen.items()}
     block = safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in arrays.items()})
     name = f"profile-{digest(block)[:16]}.safetensors"
+    keys = surrogate.family.description()
     record = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
-        **_question(surrogate.family),
+        "settings": keys.pop("solver"),
+        "problem": keys,
         "report": surrogate.report,
         "profile": {"kind": "surrogate", "file": name, "sha256": digest(block)},
         "versions": _versions(),
@@ -101,9 +101,8 @@ def attach(surrogate: Surrogate, path: Location, files: Mapping[str, bytes]) -> 
         folder.commit(record | {"attachments": listed}, files)
 
 
-def _question(family: Family) -> Record:
-    keys = json.loads(json.dumps(family.description()))
-    return {"settings": keys.pop("solver"), "problem": keys}
+def _family(record: Record) -> Family:
+    return Family(**record["problem"], solver=record["settings"])
 
 
 class _Folder(Folder):

@@ -88,6 +88,9 @@ def errors_of(operator: Operator, instances: Array, solutions: Sequence[Solution
     """The predictions' relative errors against `solutions`, and their residuals."""
     predictions, rows = Predictions.of(operator, instances, np.inf), []
     for prediction, solution in zip(predictions, solutions, strict=True):
+        if not (np.isfinite(prediction.energy) and prediction.peak > 0):
+            rows.append([np.inf] * 4)
+            continue
         comparison = compare(prediction, solution)
         if operator.family.gives_mass:  # in a trap λ passes through zero, as J does
             floor = solution.kinetic / solution.mass**solution.problem.p / 10

@@ -6,7 +6,7 @@ Each is the neural solver's radial network with other output weights, so a predi
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -17,10 +17,19 @@ from hybrid.ritz.features import Chart
 from hybrid.ritz.network import Evaluation, Network
 from hybrid.ritz.profile import NetworkProfile
 
-_FINEST = 0.05  # units and nodes are even in log y down to here
-_UNITS_PER_FOLD = 7  # per factor e in y
-_MAX_MODES = 32
+_LEAST_UNITS = 64  # the solver polishes a network this wide as it is, without settling a new one
+_MAX_MODES = 40
+_STEEPEST = 1e6  # a steeper unit would amplify the rounding of its input
 _NEGLECTED = 2e-8  # the root mean square of a mode's coefficient
+
+
+class Grain(NamedTuple):
+    finest: float  # units and nodes are even in log y down to here
+    sharpness: float  # a unit's own radius over the length in which it switches
+
+
+# The second is for a V that jumps, is singular, or is much narrower than some of the states.
+GRAINS = (Grain(0.05, 2.5), Grain(0.005, 7.0))
 
 
 @dataclass(frozen=True)
@@ -28,23 +37,27 @@ class Trunk:
     """f = Σ β_k τ_k(y) − rate · ρ(y). A shape is a row (β_1, …, β_K, rate)."""
 
     chart: Chart  # with the rate 1
+    grain: Grain
     hidden: Array  # (2, units)
     modes: Array  # (units + 2, K): each τ_k's output weights, its linear weight and its constant
 
     @classmethod
-    def full(cls, dim: int, p: float, reach: float) -> Self:
-        """One mode for each weight. Each unit switches over about a third of its own radius."""
-        chart, span = Chart(dim, True, p, reach, 1.0), math.asinh(reach / _FINEST)
-        anchors = _FINEST * np.sinh(np.linspace(0.5, span, round(_UNITS_PER_FOLD * span)))
+    def full(cls, dim: int, p: float, reach: float, grain: Grain) -> Self:
+        """One mode for each weight."""
+        chart, span = Chart(dim, True, p, reach, 1.0), math.asinh(reach / grain.finest)
+        count = max(round(2.8 * grain.sharpness * span), _LEAST_UNITS)
+        anchors = grain.finest * np.sinh(np.linspace(0.5, span, count))
         features = chart.features(torch.tensor(anchors[:, None], device="cpu"))
-        slopes = (2.5 / (anchors * features.gradients[:, 0, 0].numpy())).clip(max=3e3)
+        slopes = (grain.sharpness / (anchors * features.gradients[:, 0, 0].numpy())).clip(max=_STEEPEST)
         hidden = np.array([slopes, -slopes * features.values[:, 0].numpy()])
-        return cls(chart, hidden, np.eye(len(anchors) + 2))
+        return cls(chart, grain, hidden, np.eye(len(anchors) + 2))
 
     @cached_property
     def rule(self) -> quadrature.Rule:
-        reach = 1.2 * self.chart.reach
-        edges = quadrature.graded_edges(_FINEST, reach, round(3 * math.asinh(reach / _FINEST)), levels=1)
+        reach, (finest, sharpness) = 1.2 * self.chart.reach, self.grain
+        edges = quadrature.graded_edges(
+            finest, reach, round(1.2 * sharpness * math.asinh(reach / finest)), levels=1
+        )
         return quadrature.shells(*quadrature.gauss_panels(edges, 7), quadrature.one_direction(self.chart.dim))
 
     @property
@@ -88,6 +101,13 @@ class Trunk:
         """The coefficients β that come nearest to the given f and f′."""
         rows, targets = self._weighted(jets, rates, density)
         return np.linalg.lstsq(rows, targets.T)[0].T
+
+    def misfit(self, jets: Array, rates: Array, density: Array) -> float:
+        """The root mean square of what no coefficients can fit."""
+        rows, targets = self._weighted(jets, rates, density)
+        return float(
+            np.linalg.norm(self.projected(jets, rates, density) @ rows.T - targets) / math.sqrt(len(rates))
+        )
 
     def profile(self, shape: Array, log_height: float, length: float, center: Array) -> NetworkProfile:
         weights = self.modes @ shape[:-1]

@@ -1,0 +1,286 @@
+"""The learned solution map, against closed forms and shooting."""
+
+import csv
+import dataclasses
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from launching import mpirun
+
+import hybrid
+from hybrid import InputError, NoSolution
+from hybrid.solution.integrals import Integrals, strong_residual
+from hybrid.surrogate import Family, Predictions
+from hybrid.surrogate.objective import Data, Physics
+from hybrid.surrogate.table import read_table
+
+SAVED = Path(__file__).with_name("saved_surrogate")
+SHOOT = {"method": "shooting"}
+# Its solution is u = √(2 − a) sech x.
+SECH = 'dim = 1\nq = 4\nmultiplier = -1\npotential = "-a * sech(x)^2"\n[parameters]\na = [-1, 1]\n'
+FEW = ("--pairs", 12, "--unseen", 4)
+
+
+def sech_energy(a):
+    height = 2 - a  # squared
+    return height * (1 - 2 * a - height) / 3
+
+
+@pytest.fixture(scope="module")
+def trap(tmp_path_factory):
+    """Three kinds of range, with p ≠ 2."""
+    family = Family(
+        dim=2,
+        p=2.5,
+        q=(3, 3.3),
+        mass=(0.8, 1.2),
+        potential="k * r^2",
+        parameters={"k": (0.2, 2)},
+        solver=SHOOT,
+    )
+    folder = tmp_path_factory.mktemp("trap")
+    return hybrid.train_surrogate(family, folder, pairs=20, unseen=4), folder
+
+
+@pytest.fixture
+def sech_file(tmp_path):
+    file = tmp_path / "famille é.toml"
+    file.write_bytes(SECH.replace("\n", "\r\n").encode("utf-8-sig"))
+    return file
+
+
+def test_scales_over_many_orders_match_the_closed_form(tmp_path):
+    family = Family(dim=1, q=4, mass=(0.01, 100), solver=SHOOT)
+    masses = np.geomspace(0.01, 100, 300)
+    predictions = hybrid.train_surrogate(family, tmp_path, pairs=12, unseen=4).predict(mass=masses)
+    k = masses**2 / 4
+    assert predictions.multiplier == pytest.approx(-(k**2), rel=1e-5, abs=0)
+    assert predictions.energy == pytest.approx(-2 * k**3 / 3, rel=1e-8, abs=0)
+    assert predictions.peak == pytest.approx(np.sqrt(2) * k, rel=1e-5)
+    x = np.linspace(-8, 8, 33)
+    assert predictions[-1](x[:, None] / k[-1]) == pytest.approx(np.sqrt(2) * k[-1] / np.cosh(x), rel=1e-3)
+
+
+def test_the_saved_format_still_loads_and_predicts():
+    a = np.linspace(-1, 1, 21)
+    predictions = hybrid.load_surrogate(SAVED).predict(a=a)
+    assert predictions.mass == pytest.approx(np.sqrt(2 * (2 - a)), rel=1e-5)
+    assert predictions.energy == pytest.approx(sech_energy(a), abs=1e-4)
+
+
+def test_a_trap_agrees_with_shooting_and_polishes(trap):
+    (prediction,) = trap[0].predict(mass=1.1, q=3.1, k=0.9)
+    reference = hybrid.solve(prediction.problem, method="shooting")
+    errors = hybrid.compare(prediction, reference)
+    assert errors.sobolev < 2e-3 and errors.multiplier < 2e-3 and errors.energy < 1e-5
+    assert (prediction.settings, prediction.state, prediction.figures()["status"]) == (
+        None,
+        None,
+        "prediction",
+    )
+    polished = hybrid.solve(prediction.problem, start=prediction)
+    assert polished.state == "minimizer" and hybrid.compare(polished, reference).energy < 1e-8
+    with pytest.raises(InputError, match="prediction is not saved"):
+        prediction.save(trap[1] / "one")
+
+
+def test_the_physics_terms_lower_the_error(trap, tmp_path):
+    shutil.copytree(trap[1], tmp_path, dirs_exist_ok=True)
+    data_only = hybrid.train_surrogate(trap[0].family, tmp_path, pairs=20, unseen=4, physics=False)
+    assert trap[0].report["error_sobolev"]["median"] < data_only.report["error_sobolev"]["median"] / 2
+
+
+def test_diagnostics_are_those_of_the_profile_and_flag_a_bad_one(trap):
+    operator = trap[0].operator
+    spoilt = dataclasses.replace(
+        operator, weights=operator.weights * np.linspace(0.9, 1.3, operator.weights.shape[1])
+    )
+    (prediction,) = Predictions.of(
+        spoilt, np.array([[1.0, 3.2, 0.5]]), trap[0].report["residual_weighted"]["worst"]
+    )
+    problem, profile = prediction.problem, prediction.profile
+    rule = operator.trunk.rule.placed(profile.center, 1.13 * profile.length)
+    integrals = Integrals.of(problem, profile, rule)
+    strong, weighted = strong_residual(problem, profile, prediction.multiplier, rule)
+    expected = integrals.defects(prediction.multiplier) | {"residual_strong": strong}
+    expected["residual_weighted"] = weighted / integrals.kinetic
+    for name in ("multiplier_gap", "pohozaev_defect", "residual_strong", "residual_weighted"):
+        assert prediction.diagnostics[name] == pytest.approx(expected[name], rel=5e-3)
+    assert (integrals.mass, integrals.energy) == pytest.approx((1.0, prediction.energy), rel=1e-7)
+    assert prediction.figures()["status"] == "doubtful prediction"
+
+
+def test_the_objectives_jacobians_match_differences(trap):
+    operator, instances = trap[0].operator, np.array([[1.0, 3.2, 0.5]])
+    features = operator.features(instances)
+    members, outputs = operator.members(instances, features), features @ operator.weights
+    direction = np.random.default_rng(0).normal(size=outputs.shape)
+    for kind in (Data, Physics):
+        term = kind(members, features, members.at(outputs), floor=1e-4)
+        ahead, behind = (term.rows(members.at(outputs + step * direction)) for step in (1e-8, -1e-8))
+        exact = term.jacobian(members.at(outputs)) @ direction[0]
+        assert (ahead - behind) / 2e-8 == pytest.approx(exact, rel=1e-4, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [
+        ({"mass": [1, 1.21], "q": 3, "k": 1}, "index 1 is outside"),
+        ({"mass": np.nan, "q": 3, "k": 1}, "outside"),
+        ({"mass": 1, "q": 3}, "No value is given for k"),
+        ({"mas": 1, "q": 3, "k": 1}, "Did you mean 'mass'"),
+        ({"mass": 1, "q": 3, "k": 1, "p": 2}, "p = 2.5 alone"),
+        ({"mass": [1, 1], "q": [3, 3, 3], "k": 1}, "different lengths"),
+        ({"mass": "1", "q": 3, "k": 1}, "must be a number"),
+    ],
+)
+def test_bad_values_are_refused(trap, values, words):
+    with pytest.raises(InputError, match=words):
+        trap[0].predict(**values)
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({"mass": 1}, "from 1 to 8 ranges"),
+        ({"mass": (2, 1)}, "must rise"),
+        ({"mass": (3, 7, 4, 5)}, "points for decimals"),
+        ({"mass": (0, 1)}, "must be positive"),
+        ({"mass": 1, "q": (4, 7)}, "Sobolev"),
+        ({"mass": 1, "p": (2, 3)}, "p cannot be a range"),
+        ({"mass": 1, "parameters": {"a": (1, 2)}}, "does not use"),
+        ({"mass": (1, 2), "potential": "x^2 + 2*y^2 + z^2"}, "radial about some point"),
+    ],
+)
+def test_bad_families_are_refused(keys, words, tmp_path):
+    with pytest.raises(InputError, match=words):
+        hybrid.train_surrogate(Family(**{"q": 4} | keys), tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({"q": 4, "mass": (3, 4), "potential": "r^2"}, r"folds or ends.*3\.80137"),  # m² = 8π · 0.574966
+        ({"dim": 1, "q": (4, 8), "mass": 1.5}, "mountain-pass at q = 8, but a minimizer"),
+        ({"dim": 1, "q": 4, "multiplier": (-1, 1)}, "folds or ends"),
+        (
+            {
+                "dim": 1,
+                "q": 4,
+                "multiplier": -2,
+                "potential": "-step(a - 0.3) * sech(x)^2",
+                "parameters": {"a": (0, 1)},
+            },
+            "near a = 0.(3|299)",
+        ),
+    ],
+)
+def test_a_family_without_a_single_valued_map_is_refused(keys, words, tmp_path):
+    with pytest.raises(NoSolution, match=f"no single-valued map.*{words}"):
+        hybrid.train_surrogate(Family(**keys, solver=SHOOT), tmp_path, pairs=12, unseen=4)
+    with pytest.raises(InputError, match="no trained surrogate"):
+        hybrid.load_surrogate(tmp_path)
+
+
+def test_two_ranks_train_and_one_resumes(sech_file, tmp_path, cli):
+    out = tmp_path / "out"
+    finished = mpirun(
+        2, sys.executable, "-m", "hybrid", "surrogate", "train", sech_file, "--out", out, *FEW, "--json"
+    )
+    assert finished.returncode == 0, finished.stderr
+    report = json.loads(finished.stdout)
+    assert report["error_sobolev"]["worst"] < 1e-4 and report == json.loads((out / "report.json").read_text())
+    assert (out / "report.png").read_bytes().startswith(b"\x89PNG")
+
+    (out / "notes.txt").write_text("mine")
+    shutil.rmtree(out / "pairs" / "0007")
+    (out / "pairs" / "0003" / "solution.json").write_text("{")
+    again = cli("surrogate", "train", sech_file, "--out", out, *FEW, "--json")
+    assert "14 of 16 instances are on disk" in again.err and again.json["error_sobolev"]["worst"] < 1e-4
+
+    sech_file.write_text(SECH.replace("[-1, 1]", "[-1, 0.5]"))
+    for _ in ("trained", "half-solved"):
+        refused = cli("surrogate", "train", sech_file, "--out", out, *FEW)
+        assert refused.status == 2 and "another family" in refused.err
+        for name in ("solution.json", "report.json", "report.png"):
+            (out / name).unlink(missing_ok=True)
+    assert cli("surrogate", "train", sech_file, "--out", out, *FEW, "--overwrite").status == 0
+    assert (out / "notes.txt").read_text() == "mine" and hybrid.load_surrogate(out).family.ranges[
+        0
+    ].high == 0.5
+
+
+def test_a_damaged_surrogate_is_refused_and_none_passes_for_a_solution(tmp_path, cli):
+    assert "holds a surrogate" in cli("verify", SAVED).err
+    shutil.copytree(SAVED, tmp_path, dirs_exist_ok=True)
+    assert cli("solve", "--q", 4, "--mass", 1, "--out", tmp_path).status == 2
+    (arrays,) = tmp_path.glob("*.safetensors")
+    arrays.write_bytes(arrays.read_bytes()[:-8])
+    with pytest.raises(InputError, match=r"surrogate .* is damaged"):
+        hybrid.load_surrogate(tmp_path)
+
+
+def test_one_prediction_is_verified_or_polished(cli, tmp_path):
+    command = ("surrogate", "predict", SAVED, "--param", "a=-0.4", "--json")
+    figures = cli(*command, "--verify").json
+    assert (figures["status"], figures["state"]) == ("prediction", None)
+    assert figures["verification"]["residual_upper"] < 1e-3
+    assert "status" not in cli(*command, "--polish", "--out", tmp_path).json
+    assert hybrid.load(tmp_path).energy == pytest.approx(sech_energy(-0.4), abs=1e-9)
+    assert cli(*command, "--out", tmp_path / "folder").status == 2
+
+
+def test_a_table_keeps_the_users_text_as_text(cli, tmp_path):
+    table, out = tmp_path / "scan é.csv", tmp_path / "out.csv"
+    table.write_text('run,a,energy\n=1+1,0.5,7\n"é, b",-1,8\n')
+    assert cli("surrogate", "predict", SAVED, "--csv", table, "--out", out).status == 0
+    rows = list(csv.DictReader(out.read_text("utf-8-sig").splitlines()))
+    assert [(row["run"], row["given energy"]) for row in rows] == [("'=1+1", "7"), ("é, b", "8")]
+    assert [float(row["energy"]) for row in rows] == pytest.approx(sech_energy(np.array([0.5, -1])), abs=1e-4)
+    assert {row["status"] for row in rows} == {"prediction"}
+
+
+def values_in(text, tmp_path):
+    file = tmp_path / "table.csv"
+    file.write_bytes(text.encode())
+    family = Family(q=4, mass=(1, 2000), potential="a * exp(-r^2)", parameters={"a": (-1, 1)})
+    return family.instances(read_table(file, family).values).tolist()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeffmass,a\r\n4,-0.5\r\n1.5,1e-3\r\n,\r\n",
+        "sep=;\nMy scan;;\n\nA;Mass;\n−0,5;4;\n;;\n1,00E-03;1,5;",
+        "a\tmass\tq\r-.5\t4.0\t4\r0.001\t1.5\t4",
+        '# mass, a\n"4", "-0,5"\n"1,5", 0.001\n',
+    ],
+)
+def test_tables_as_spreadsheets_write_them(text, tmp_path):
+    assert values_in(text, tmp_path) == [[4, -0.5], [1.5, 1e-3]]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("4,0.5\n", "no header"),
+        ("mas,a\n4,0.5\n", "Is 'mas' meant"),
+        ("mass,a\n4,0,5\n", "Line 2 .* more cells"),
+        ("mass,a,\n4,0,5\n", "no name"),
+        ("mass,a\n4,\n", "line 2 .* empty"),
+        ("mass,a\n4,0\n\n4,1.5\n", "line 4 .* outside"),
+        ('mass,a\n"1,500",0\n', "may mean 1.5 or 1500"),
+        ("mass;a\n1.500;0\n", "may mean 1.5 or 1500"),
+        ("mass,a,a\n4,0,1\n", "twice"),
+        ("mass,a,q\n4,0,3.9\n", "q = 4 alone"),
+        ('mass,a,note\n4,0,"open\n5,0,x\n', "Close its quote"),
+    ],
+)
+def test_doubtful_tables_are_refused(text, words, tmp_path):
+    with pytest.raises(InputError, match=words):
+        values_in(text, tmp_path)
