@@ -99,7 +99,7 @@ def test_a_tail_too_slow_for_its_trap_has_no_upper_bound():
 
 def test_a_spike_of_the_potential_between_the_nodes_is_found():
     # The residual is nearly a point mass s, whose dual norm on the line is s/√2.
-    problem = Problem(dim=1, q=4, multiplier=-1, potential="exp(-((x + 0.77) / 1e-5)^2)")
+    problem = Problem(dim=1, q=4, multiplier=-1, potential="exp(-((x - 0.77) / 1e-5)^2)")
     report = verify(candidate(problem, lambda x: 2**0.5 / torch.cosh(x[:, 0])))
     norm = 1e-5 * math.sqrt(math.pi) / math.cosh(0.77)
     assert (report.residual_lower, report.residual_upper) == pytest.approx((norm, norm), rel=0.03)

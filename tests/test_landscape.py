@@ -133,8 +133,8 @@ def test_a_smooth_potential_needs_no_more_edges_and_a_jump_few():
 @pytest.mark.parametrize(
     ("problem", "settings", "error", "cause"),
     [
-        ({"multiplier": 0}, {}, NoSolution, "lower limit at infinity, 0,"),
-        ({"multiplier": -0.5, "potential": "tanh(x)"}, {}, NoSolution, "lower limit at infinity, -1,"),
+        ({"multiplier": 0}, {}, NoSolution, "level at infinity, 0,"),
+        ({"multiplier": -0.5, "potential": "tanh(x)"}, {}, NoSolution, "level at infinity, -1,"),
         ({"mass": 1, "potential": "-r^2"}, {}, NoSolution, "falls without bound"),
         ({"mass": 1}, {"state": "minimizer"}, NoSolution, "every solution is a mountain-pass"),
         ({"mass": 1, "q": 3}, {"state": "mountain-pass"}, NoSolution, "every solution is a minimizer"),

@@ -172,3 +172,67 @@ def test_a_solve_is_reproducible_and_leaves_torch_as_it_was():
     assert not np.array_equal(first(points), other(points))
     assert torch.equal(torch.get_rng_state(), state)
     assert torch.get_default_dtype() == torch.float32
+
+
+DOUBLE_WELL = "-exp(-(x-2)^2) - exp(-(x+2)^2)"
+
+
+def test_the_best_of_many_wells_is_not_the_deepest():
+    spikes = "".join(f" - 1.1{index}*exp(-10*(x - {15 * index})^2)" for index in range(1, 5))
+    solution = hybrid.solve(Problem(dim=1, q=4, mass=2, potential="-exp(-x^2/4)" + spikes))
+    alone = hybrid.solve(Problem(dim=1, q=4, mass=2, potential="-exp(-x^2/4)"), method="shooting")
+    assert solution.energy == pytest.approx(alone.energy, rel=1e-8)
+
+
+def test_a_mass_too_large_for_the_best_well_is_solved_in_the_next():
+    problem = Problem(dim=1, q=8, mass=1.3, potential="-8*exp(-4*x^2) - 0.5*exp(-(x-20)^2/4)")
+    alone = hybrid.solve(problem.replace(potential="-0.5*exp(-x^2/4)"), method="shooting")
+    assert hybrid.solve(problem).energy == pytest.approx(alone.energy, rel=1e-8)
+
+
+def test_a_light_state_spans_a_double_well_and_a_heavier_one_leaves_its_middle():
+    light = Problem(dim=1, q=4, mass=0.75, potential=DOUBLE_WELL)
+    even = hybrid.solve(light, method="shooting")
+    assert hybrid.solve(light).energy == pytest.approx(even.energy, rel=1e-7)
+    assert not even.translation_saddle
+    assert hybrid.solve(light.replace(mass=0.85), symmetry="radial").translation_saddle
+
+
+def test_a_well_on_the_flank_of_a_bump():
+    problem = Problem(dim=1, q=4, mass=1.5, potential="3*exp(-x^2) - 0.5*exp(-(x-1.5)^2)")
+    assert hybrid.solve(problem).energy == pytest.approx(hybrid.solve(problem, method="fem").energy, rel=1e-7)
+
+
+def test_a_lattice_takes_a_multiplier_above_its_lowest_value():
+    by_mass = hybrid.solve(Problem(dim=1, q=4, mass=1, potential="cos(x)"))
+    assert by_mass.multiplier > -1
+    assert hybrid.solve(by_mass.problem.replace(multiplier=by_mass.multiplier)).mass == pytest.approx(
+        1, rel=1e-6
+    )
+
+
+def test_a_start_yields_to_the_symmetry_and_the_center():
+    problem = Problem(dim=1, q=4, mass=2, potential=DOUBLE_WELL)
+    right = hybrid.solve(problem, center=[2])
+    assert hybrid.solve(problem, center=[-2], start=right).center[0] == pytest.approx(
+        -right.center[0], rel=1e-5
+    )
+    assert hybrid.solve(problem, symmetry="radial", start=right).center == (0,)
+
+
+def test_the_state_is_checked_at_a_given_multiplier():
+    with pytest.raises(NoSolution, match="not a minimizer"):
+        hybrid.solve(problem_of("well", "multiplier"), state="minimizer")
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        Problem(dim=2, q=3, multiplier=-5, potential="-2/r"),
+        Problem(dim=18, q=2.0336, multiplier=-0.276, potential="1.58*exp(-(r/0.576)^2)"),
+    ],
+)
+def test_a_peak_that_the_energy_cannot_see(problem):
+    assert hybrid.solve(problem).peak == pytest.approx(
+        hybrid.solve(problem, method="shooting").peak, rel=1e-5
+    )

@@ -8,7 +8,7 @@ import numpy as np
 
 from hybrid import quadrature
 from hybrid.arrays import Array
-from hybrid.errors import NotConverged
+from hybrid.errors import InputError, NotConverged
 from hybrid.problem import Problem
 from hybrid.problem.resolution import resolving_edges
 from hybrid.quadrature import Rule
@@ -34,7 +34,11 @@ class Frame:
     ) -> Self:
         """The tail is continued by its WKB form, in the direction in which it falls most slowly."""
         p, dim, center = problem.p, problem.dim, profile.center if center is None else center
-        extent = Extent.of(profile)
+        try:
+            with np.errstate(all="ignore"):
+                extent = Extent.of(profile)
+        except InputError:  # not the user's function, but an iterate that has overflowed
+            raise NotConverged("The state's shape does not settle.") from None
         trusted = extent.reach(p, _TRUSTED_TAIL)
         if not math.isfinite(trusted):
             raise NotConverged("The state spreads out instead of settling.")
@@ -82,6 +86,10 @@ class Frame:
             return quadrature.sobol_lines(dim, 1.0, reach, lines, round(1.2 * math.sqrt(dim) * radii), rng)
         per_axis = {1: 12.0, 2: 2.0, 3: 1.0}[dim]
         directions = quadrature.sphere(dim, min(round(17 * fineness * per_axis), 131))
+        if dim > 1:  # users' channels and ridges follow the axes, where a ray would sample them alone
+            directions = Rule(
+                directions.points @ np.linalg.qr(rng.normal(size=(dim, dim))).Q, directions.weights
+            )
         return quadrature.shells(
             *quadrature.graded_gauss(1.0, reach, round(8 * per_axis * radii)), directions
         )

@@ -4,7 +4,7 @@ import contextlib
 import logging
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 import numpy as np
@@ -28,6 +28,7 @@ from hybrid.solution.search import at_mass, wanted_state
 log = logging.getLogger(__name__)
 
 _PLACES = 3  # wells or bumps that are tried before a problem is refused
+_SETBACKS = 6
 
 
 def solve(problem: Problem, settings: Settings, start: Solution | None, ranks: Ranks) -> Solution:
@@ -64,6 +65,9 @@ class _Solver:
     settings: Settings
     device: torch.device
     ranks: Ranks
+    setbacks: list[NotConverged] = field(
+        default_factory=list
+    )  # of training without symmetry, which is costly
 
     def places(self, group: Group) -> list[Place]:
         """The best first. The scan's shape is crude, so a small network decides between wells that come close."""
@@ -114,11 +118,14 @@ class _Solver:
         source = origin if isinstance(origin, Solution) else origin.site or origin.unheld
         if source is None:
             raise no_place(group)
+        if len(self.setbacks) >= _SETBACKS:
+            raise self.setbacks[0]
         loosens = in_well and not self._is_radial(group.problem, source)
         # A state that spans several wells has no rigid position of rest, but it is a minimum all the same.
         for loose in (False, True)[: 1 + loosens]:
             try:
-                with _explained(group.problem):
+                # Training can push a Rayleigh quotient too low on a coarse rule without symmetry.
+                with _explained(group.problem, self._is_radial(group.problem, source)):
                     if warm and not loose and isinstance(source, Solution):
                         training = self._training(group, source, loose)
                         if carried := carried_on(training, source):
@@ -127,6 +134,8 @@ class _Solver:
                     return vouched_for(*training.refine(fit), self.settings, training.history)
             except NotConverged as error:
                 failure = error
+                if not self._is_radial(group.problem, source):
+                    self.setbacks.append(error)
                 if loosens and not loose:
                     log.info("%s Letting the network move the state.", error)
         raise failure
@@ -155,11 +164,16 @@ class _Solver:
 
 
 @contextlib.contextmanager
-def _explained(problem: Problem) -> Iterator[None]:
+def _explained(problem: Problem, well_resolved: bool = True) -> Iterator[None]:
     """The fibre's failures, in the user's terms."""
     try:
         yield
     except AboveSpectrum:
+        if not well_resolved:
+            raise NotConverged(
+                f"The multiplier {problem.multiplier:g} seems to lie above the bottom of the spectrum of −Δ_p + V, "
+                "where no positive solution exists. Choose a lower multiplier, or give a mass."
+            ) from None
         raise NoSolution(
             f"The multiplier {problem.multiplier:g} lies above the bottom of the spectrum of −Δ_p + V, where no "
             "positive solution exists. Choose a lower multiplier, or give a mass."

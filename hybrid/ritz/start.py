@@ -67,11 +67,8 @@ def rank_places(group: Group, settings: Settings, shape: Profile) -> list[Place]
     heights = np.array(
         [scan.mean_potential(start, 1e-9 * (1 + np.abs(start).max()), False) for start in starts]
     )
-    # A well of a lattice only reaches the level at infinity, and holds a state all the same.
-    low = (
-        heights
-        <= landscape.limit + 1e-9 * np.abs(heights.clip(-1e100, 1e100) - min(landscape.limit, 0)).min()
-    )
+    # A well that only reaches the level at infinity holds a state all the same.
+    low = heights <= landscape.ceiling + 1e-12 * max(1.0, float(np.ptp(heights.clip(-1e6, 1e6))))
     if settings.center is None:
         low &= [not scan.is_summit(start) for start in starts]
     # Rounded, so that of equal wells the first stays the nearest to the origin.
@@ -197,6 +194,9 @@ class _Scan:
         if site is None or site.radial:
             return Place(start, site, sense > 0)
         length, dim = site.placement.length, len(start)
+        if self.group.dilation == "minimum" and self.problem.regime == "subcritical":
+            # On a bump's flank the shape spreads to escape, but at rest in a well it is narrower than a free one.
+            length = min(length, math.exp(self._log_free_length(start)))
         simplex = 0.3 * np.eye(dim + 1, dim, -1)
 
         def height(shift: Array) -> float:
@@ -211,10 +211,14 @@ class _Scan:
             bounds=[(-_FARTHEST, _FARTHEST)] * dim,
             options={"initial_simplex": simplex, "xatol": 3e-3, "fatol": np.inf, "maxfev": 150 * dim},
         )
-        center, limit = start + length * found.x, survey(self.problem.potential).limit
-        flat = 1e-3 * abs(site.mean_potential - limit) + 1e-15 * abs(limit)
-        if np.abs(found.x).max() > 0.99 * _FARTHEST or abs(sense * height(found.x) - limit) <= flat < np.inf:
-            return Place(start, None, sense > 0, site if sense > 0 else None)  # it runs off to infinity
+        center, landscape = start + length * found.x, survey(self.problem.potential)
+        mean, limit = sense * height(found.x), landscape.limit
+        levelled = abs(mean - limit) <= 1e-3 * abs(site.mean_potential - limit) + 1e-15 * abs(limit) < np.inf
+        pushed_out = sense > 0 and mean > landscape.ceiling and np.linalg.norm(found.x) > 1
+        if levelled or pushed_out or np.abs(found.x).max() > 0.99 * _FARTHEST:
+            return Place(
+                start, None, sense > 0, self.site(start, math.log(length / 2), False) if sense > 0 else None
+            )
         if self.radial_center is not None and self._is_central(center, 0.1 * length):
             return Place(self.radial_center, self.dilated(self.radial_center, radial=True), sense > 0)
         return Place(center, self.dilated(center, radial=False), sense > 0)
@@ -226,6 +230,11 @@ class _Scan:
 
     def _log_lengths(self, center: Array) -> Array:
         """Lengths around 1, where potentials have their features, and around the potential-free state's."""
+        free = self._log_free_length(center)
+        low, high = min(free - 3, -9), max(free + 3, 9)
+        return np.linspace(low, high, min(round(5 * (high - low)), 300))
+
+    def _log_free_length(self, center: Array) -> float:
         p, q, k = self.problem.p, self.problem.q, self.problem.k
         free = 0.0
         if self.problem.mass is not None and self.problem.regime != "critical":
@@ -239,5 +248,4 @@ class _Scan:
             raise NotConverged(
                 f"The state's width, about 1e{free / math.log(10):+.0f}, is past the range of floating point."
             )
-        low, high = min(free - 3, -9), max(free + 3, 9)
-        return np.linspace(low, high, min(round(5 * (high - low)), 300))
+        return free

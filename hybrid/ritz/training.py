@@ -99,7 +99,9 @@ class Training:
         judgement = judge(fit.frame, fit.profile, fit.rule, plan.settling.fineness)
         for stage in plan.stages:
             is_first = stage == plan.stages[0]
-            wider = self._widen(fit, stage, max(1e-3 * plan.goal**2, 2e-15), is_first * plan.smoothing / 10)
+            # While the residual is large, the tail needs a firmer guide, which comes with the tolerance.
+            tolerance = max(1e-3 * plan.goal**2, 2e-15, min(1e-2 * judgement.residual**4, 1e-8))
+            wider = self._widen(fit, stage, tolerance, is_first * plan.smoothing / 10)
             verdict = judge(wider.frame, wider.profile, wider.rule, stage.fineness, judgement)
             verdict.diagnostics["newton_decrement"] = wider.energy.decrement(wider.iterate)
             log.info(
