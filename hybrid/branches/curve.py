@@ -6,7 +6,7 @@ state and for a nearly linear one, and smooth through a fold.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -15,7 +15,7 @@ from scipy.interpolate import CubicHermiteSpline
 
 from hybrid.problem.landscape import survey
 from hybrid.solution import Solution
-from hybrid.solution.mass_curve import MassCurve, Sample, headroom, nonlinearity
+from hybrid.solution.mass_curve import MassCurve, Sample, nonlinearity
 
 _TURN = 0.15  # of the slope in one step, relative to its natural size
 _SURPRISE = 0.05  # the same for the part of that turn which was not predicted
@@ -41,7 +41,7 @@ class Curve:
         if self.is_linear:
             self.gaps = np.array([sample_of(solution).gap for solution in solutions])
         self.places = np.log(self.gaps[-1] / self.gaps)
-        self.rates = self.gaps * [solution.mass_slope for solution in solutions]
+        self.rates = self.gaps * [sample_of(solution).slope for solution in solutions]
         self.rate = float(self.rates[-1])
         self.bend = 0.0
         if len(solutions) > 1 and not self.is_linear and abs(self.places[-2]) > 100 * noise(self.last):
@@ -85,10 +85,11 @@ class Curve:
             if before.bend:
                 expected += step * (self.rates[-3] - expected) / (self.places[-3] - self.places[-2])
             allowed = _SURPRISE * self.scale
+            turn = allowed if len(self.solutions) > 2 else 2 * allowed  # a first step predicts none of it
             rise = math.log(b.mass / a.mass) - step * (self.rates[-2] + self.rate) / 2
             misfits += [
                 Misfit(abs(rise) / (allowed * abs(step) / 4 + 30 * blur), "the mass jumps"),
-                Misfit(abs(self.rate - expected) / (allowed + 30 * blur), "the slope dm/dλ jumps"),
+                Misfit(abs(self.rate - expected) / (turn + 30 * blur), "the slope dm/dλ jumps"),
                 Misfit(self._action_defect(blur), "the action jumps"),
                 Misfit(4.0 * self._hides_folds(blur), "the mass turns twice"),
             ]
@@ -124,7 +125,12 @@ class Curve:
 
 @lru_cache(maxsize=8)
 def sample_of(solution: Solution) -> Sample:
-    return MassCurve(solution.mass, survey(solution.problem.potential).limit).sample_of(solution)
+    problem = solution.problem
+    sample = MassCurve(solution.mass, survey(problem.potential).ceiling).sample_of(solution)
+    if nonlinearity(solution) >= _LINEAR:
+        return sample
+    # Here top − λ grows as m^(q−p), and a solver's own slope divides by the error of its λ.
+    return replace(sample, slope=-1 / ((problem.q - problem.p) * sample.gap))
 
 
 def noise(solution: Solution) -> float:
@@ -134,10 +140,13 @@ def noise(solution: Solution) -> float:
     return max(sampling, 1e-5 if coarse or not solution.profile.radial else 3e-7)
 
 
+def slope_sign(solution: Solution) -> int:
+    return 1 if sample_of(solution).slope > 0 else -1
+
+
 def is_flat(solution: Solution) -> bool:
     """Whether the sign of dm/dλ is lost in the solver's error."""
-    assert solution.mass_slope is not None
-    return abs(solution.mass_slope) * headroom(solution) < 10 * noise(solution)
+    return abs(sample_of(solution).rate) < 10 * noise(solution)
 
 
 def _width(solution: Solution) -> float:

@@ -6,7 +6,7 @@ unstable whatever its Morse index, and a minimizer is stable only with the index
 """
 
 from hybrid import api
-from hybrid.branches.curve import is_flat
+from hybrid.branches.curve import is_flat, slope_sign
 from hybrid.branches.result import Point
 from hybrid.errors import InputError
 from hybrid.parallel import Ranks
@@ -29,7 +29,7 @@ def judged(solution: Solution, ranks: Ranks) -> Point:
             return without_index(False, "a free mass-critical state collapses or spreads")
     elif is_flat(solution):
         return without_index(None, "the mass changes too little with the multiplier to tell the slope's sign")
-    if solution.state == "mountain-pass":
+    if slope_sign(solution) > 0:
         return without_index(False, "the mass rises with the multiplier")
     try:
         api.require_finite_elements()

@@ -3,11 +3,11 @@
 import logging
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hybrid.branches.curve import Curve, is_flat, noise, sample_of
+from hybrid.branches.curve import Curve, is_flat, noise, sample_of, slope_sign
 from hybrid.branches.span import Span
 from hybrid.errors import NoSolution, NotConverged, SolveError
 from hybrid.problem import Problem
@@ -15,9 +15,10 @@ from hybrid.problem.landscape import survey
 from hybrid.solution import Solution
 from hybrid.solution.mass_curve import LEFT, RIGHT, MassCurve, nonlinearity
 
-FIRST_STRIDE = 0.6  # all steps are in s = −log(top − λ)
+FIRST_STRIDE = 0.5  # all steps are in s = −log(top − λ)
 _LONGEST, _SHORTEST = 5.0, 2e-3
 _FOLD_SOLVES = 8
+_MOST_EXTRA_POINTS = 200
 
 _log = logging.getLogger(__name__)
 
@@ -44,17 +45,21 @@ class Stepper:
         """The direction in which λ moves: from the first point into the range, and then ever on."""
         first = self.solutions[0]
         inwards = 1 if getattr(first.problem, self.span.parameter) == min(self.span.ends) else -1
-        return inwards * (_slope_sign(first) if self.span.parameter == "mass" else 1)
+        return inwards * (slope_sign(first) if self.span.parameter == "mass" else 1)
 
     def stations_ahead(self) -> list[float]:
         last = self.solutions[-1]
-        heading = self.side * (_slope_sign(last) if self.span.parameter == "mass" else 1)
+        heading = self.side * (slope_sign(last) if self.span.parameter == "mass" else 1)
         return [] if self.is_done else self.span.ahead(last, heading).tolist()
 
     def advance(self) -> Solution | None:
         """Append a solution, and return the fold before it, if any. Raises where the branch cannot go on."""
         curve, station = Curve(self.solutions), self.stations_ahead()[0]
         self._require_more_branch(station)
+        if len(self.solutions) >= _MOST_EXTRA_POINTS + 8 * self.span.points:
+            raise self._stuck(
+                NotConverged("Its steps have stayed too short. Try another method, or a shorter range.")
+            )
         # Without a potential the curve is straight, and the states differ by a scaling.
         free = survey(curve.last.problem.potential).constant
         stride = (
@@ -110,7 +115,7 @@ class Stepper:
     def _within_range(self, solution: Solution) -> tuple[Solution, Solution | None]:
         """The step's solution and fold, or the end of the range where the step has left it."""
         last, span = self.solutions[-1], self.span
-        turns = _slope_sign(last) != _slope_sign(solution) and not (is_flat(last) and is_flat(solution))
+        turns = slope_sign(last) != slope_sign(solution) and not (is_flat(last) and is_flat(solution))
         fold = self._fold(last, solution) if turns else None
         if fold and (end := span.end_passed(fold)) is not None:
             return self._continuing(span.posed(last.problem, end), last), None
@@ -121,23 +126,24 @@ class Stepper:
     def _fold(self, a: Solution, b: Solution) -> Solution:
         """Where dm/dλ vanishes between two solutions. The mass there has the square of λ's error."""
         bend = abs(Curve([a, b]).bend)
+        level = (3e-6 if b.profile.radial else 2e-3) * bend if b.energy_stderr is None else 10 * noise(b)
         for _ in range(_FOLD_SOLVES):
             near, curve = min(a, b, key=_steepness), Curve([a, b])
             fold = self._continuing(
                 b.problem.replace(multiplier=curve.multiplier_at(curve.crest())), near, [near]
             )
-            if _steepness(fold) < 10 * noise(fold) * (bend if fold.energy_stderr is None else 1.0):
+            if _steepness(fold) < level:
                 break
-            a, b = (fold, b) if _slope_sign(fold) == _slope_sign(a) else (a, fold)
+            a, b = (fold, b) if slope_sign(fold) == slope_sign(a) else (a, fold)
         else:
             fold = min(a, b, key=_steepness)
-            if _steepness(fold) > 1e-3 * bend and not is_flat(fold):
+            if _steepness(fold) > 1e-2 * bend and not is_flat(fold):
                 raise _Refused(f"Near λ = {fold.multiplier:.7g}, dm/dλ changes its sign by a jump.")
         return fold
 
     def _require_more_branch(self, station: float) -> None:
         last = self.solutions[-1]
-        limit, norm = survey(last.problem.potential).limit, last.mass**last.problem.p
+        limit, norm = survey(last.problem.potential).ceiling, last.mass**last.problem.p
         if self.span.parameter == "multiplier":
             # No positive solution has λ above a Rayleigh quotient of −Δ_p + V.
             ceiling, gap = min(limit, last.multiplier + last.interaction / norm), sample_of(last).gap
@@ -150,9 +156,10 @@ class Stepper:
                 )
                 raise NoSolution(f"The branch ends {end}. Give a range that stays below it.")
             return
-        known = MassCurve(station, limit)
-        for solution in self.solutions[-2:]:
-            known.add(solution)
+        latest = sorted(map(sample_of, self.solutions[-2:]), key=lambda sample: sample.multiplier)
+        known = MassCurve(
+            station, limit, [replace(each, excess=math.log(each.solution.mass / station)) for each in latest]
+        )
         where = "as λ → −∞" if self.side == LEFT else f"at λ = V(∞) = {limit:.7g}"
         if (excess := known.final_excess(self.side)) is not None:
             masses = [station * math.exp(excess), *(solution.mass for solution in self.solutions)]
@@ -179,11 +186,6 @@ class Stepper:
             f"{place} However short the step, the next solution is of another family: this one turns back in λ, "
             f"or meets another. {error} To trace the family beyond, start a range there."
         )
-
-
-def _slope_sign(solution: Solution) -> int:
-    assert solution.mass_slope is not None
-    return 1 if solution.mass_slope > 0 else -1
 
 
 def _steepness(solution: Solution) -> float:

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from hybrid import api
+from hybrid.branches.curve import slope_sign
 from hybrid.branches.folder import BranchFolder
 from hybrid.branches.result import Branch
 from hybrid.branches.span import DEFAULT_POINTS, Span
@@ -63,7 +64,7 @@ def branch(
         return api.solve(posed, **vars(dataclasses.replace(settings, state=state)), start=near, comm=comm)
 
     def correct(posed: Problem, near: Solution) -> Solution:
-        kind: WantedState = "mountain-pass" if (near.mass_slope or 0.0) > 0 else "minimizer"
+        kind: WantedState = "mountain-pass" if slope_sign(near) > 0 else "minimizer"
         return solve(posed, near, "auto" if posed.mass is None else kind)
 
     with ExitStack() as held:
