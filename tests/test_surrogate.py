@@ -203,7 +203,7 @@ def test_two_ranks_train_and_one_resumes(sech_file, tmp_path, cli):
     again = cli("surrogate", "train", sech_file, "--out", out, *FEW, "--json")
     assert "14 of 16 instances are on disk" in again.err and again.json["error_sobolev"]["worst"] < 1e-4
 
-    sech_file.write_text(SECH.replace("[-1, 1]", "[-1, 0.5]"))
+    sech_file.write_text(SECH.replace("[-1, 1]", "[-1, 0.5]") + '[solver]\nmethod = "shooting"')
     for _ in ("trained", "half-solved"):
         refused = cli("surrogate", "train", sech_file, "--out", out, *FEW)
         assert refused.status == 2 and "another family" in refused.err

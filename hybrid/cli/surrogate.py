@@ -1,5 +1,6 @@
 """`hybrid surrogate train` and `hybrid surrogate predict`."""
 
+import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -159,7 +160,7 @@ def _as_options(prediction: "Prediction", trained: "Surrogate") -> dict[str, Any
     )
     settings = trained.family.settings
     recipe = tuple(f"{name}={value}" for name, value in (settings.recipe or {}).items())
-    solver = SolverOptions(**vars(settings) | {"recipe": recipe})
+    solver = dataclasses.replace(SolverOptions(**vars(settings)), recipe=recipe)
     return {"problem": ProblemOptions(**keys, param=param), "solver": solver, "start": prediction}
 
 

@@ -40,7 +40,8 @@ class Members:
         """`outputs` has the rows (β_1, …, β_K, μ)."""
         shapes = np.column_stack([outputs[:, :-1], self.scales.rate])
         multiplier = outputs[:, -1] if self.multiplier is None else self.multiplier
-        return States(self, *self.trunk.jets(shapes), multiplier)
+        logarithm, slope, bend = self.trunk.jets(shapes)
+        return States(self, logarithm, slope, bend, multiplier)
 
 
 @dataclass(frozen=True)

@@ -34,13 +34,13 @@ def fitted(
     floor = ridge.error**2 / 10
     _log.info("%d modes and %d branch units", operator.trunk.modes.shape[1], operator.branch.hidden.shape[1])
 
-    def data(chosen: Array) -> Data:
+    def data(chosen: np.ndarray) -> Data:
         features = operator.features(instances[chosen])
         members = operator.members(instances[chosen], features)
         own = [solutions[index] for index in chosen]
-        jets = _sampled(family, operator.trunk, own, members.scales)
+        logarithm, slope = _sampled(family, operator.trunk, own, members.scales)
         multipliers = members.scales.length**family.p * (_each(own, "multiplier") - operator.level)
-        return Data(members, features, States(members, *jets, 0 * jets[0], multipliers), floor)
+        return Data(members, features, States(members, logarithm, slope, 0 * slope, multipliers), floor)
 
     def trained(known: Data, strength: float, start: Array) -> Array:
         terms: list[Term] = [known, replace(unsolved, strength=strength)] if strength else [known]

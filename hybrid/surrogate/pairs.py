@@ -13,6 +13,7 @@ from hybrid import api, storage
 from hybrid.arrays import Array
 from hybrid.errors import HybridError, InputError, NoSolution, NotConverged
 from hybrid.parallel import Ranks
+from hybrid.problem import Settings
 from hybrid.solution import Solution
 from hybrid.surrogate.family import Family
 
@@ -89,13 +90,12 @@ def solve_member(family: Family, instance: Array, ranks: Ranks) -> Solution:
         from mpi4py import MPI
 
         alone = MPI.COMM_SELF
-    keywords = vars(family.settings) | {"comm": alone}
     try:
         with _quiet():
             try:
-                solution = api.solve(problem, **keywords)
+                solution = api.solve(problem, **vars(family.settings), comm=alone)
             except NotConverged:
-                solution = api.solve(problem, **keywords | {"method": "shooting", "device": "cpu"})
+                solution = api.solve(problem, **vars(_by_shooting(family.settings)), comm=alone)
     except NoSolution as error:
         raise NoSolution(
             f"The family has no single-valued map: its branch folds or ends inside the ranges. At {where}: {error}"
@@ -121,16 +121,18 @@ def _kept(family: Family, instance: Array, folder: Path, overwrite: bool) -> Sol
     solution = None
     with suppress(InputError):
         solution = storage.load(folder)
-    if solution is None or solution.settings is None:
+    if solution is None:
         return None
-    settings = solution.settings
-    if settings.method == "shooting":
-        settings = dataclasses.replace(settings, method=family.settings.method, device=family.settings.device)
-    if solution.problem == family.member(instance) and settings == family.settings:
+    accepted = (family.settings, _by_shooting(family.settings))
+    if solution.problem == family.member(instance) and solution.settings in accepted:
         return solution
     if not overwrite:
         raise another_family(folder.parents[1])
     return None
+
+
+def _by_shooting(settings: Settings) -> Settings:
+    return dataclasses.replace(settings, method="shooting", device="cpu", recipe=None)
 
 
 def another_family(folder: Path) -> InputError:

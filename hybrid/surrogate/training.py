@@ -26,7 +26,7 @@ from hybrid.surrogate.surrogate import Surrogate, require_room, save
 _log = logging.getLogger(__name__)
 
 MAX_PAIRS = 5000
-WORST_ERROR = 0.05  # in W^{1,p}, on an unseen instance; a worse surrogate is not saved
+WORST_ERROR = 0.05  # in W^{1,p}, on an unseen instance or a corner; a worse surrogate is not saved
 _TRAINING, _UNSEEN = 0, 1  # streams of instances
 
 
@@ -68,13 +68,17 @@ def train_surrogate(
         _require_one_branch(learnt, np.vstack([seen, others]), solutions, ranks)
         operator, strength = fitted(learnt, seen, solutions[:pairs], physics)
         errors = errors_of(operator, others, solutions[pairs:])
-        _require_faithful(learnt, others, errors["error_sobolev"], pairs)
+        # Random instances seldom come near a corner, where the error is often largest.
+        corners = errors_of(operator, seen[: 2**count], solutions[: 2**count])["error_sobolev"]
+        judged = np.vstack([others, seen[: 2**count]])
+        _require_faithful(learnt, judged, np.append(errors["error_sobolev"], corners), pairs)
         report = {
             "ranges": {each.name: [each.low, each.high] for each in learnt.ranges},
             "pairs": pairs,
             "unseen": unseen,
             "physics": strength,
             **{name: {"median": float(np.median(x)), "worst": float(x.max())} for name, x in errors.items()},
+            "error_sobolev_corners": float(corners.max()),
             "seconds": time.perf_counter() - began,
         }
         surrogate = Surrogate(operator, report, errors | {"instances": others})
@@ -86,7 +90,8 @@ def train_surrogate(
 
 def errors_of(operator: Operator, instances: Array, solutions: Sequence[Solution]) -> dict[str, Array]:
     """The predictions' relative errors against `solutions`, and their residuals."""
-    predictions, rows = Predictions.of(operator, instances, np.inf), []
+    predictions = Predictions.of(operator, instances, np.inf)
+    rows: list[list[float | None]] = []
     for prediction, solution in zip(predictions, solutions, strict=True):
         if not (np.isfinite(prediction.energy) and prediction.peak > 0):
             rows.append([np.inf] * 4)
@@ -147,7 +152,7 @@ def _require_faithful(family: Family, instances: Array, errors: Array, pairs: in
     worst = int(np.argmax(errors))
     if not errors[worst] <= WORST_ERROR:
         raise NotConverged(
-            f"The surrogate is off by {errors[worst]:.1%} at {family.label(instances[worst])}, which it never saw; "
+            f"The surrogate is off by {errors[worst]:.1%} at {family.label(instances[worst])}; "
             f"the limit is {WORST_ERROR:.0%}. The state changes too fast for {pairs} pairs, as it does near a fold. "
             "Narrow the ranges, or ask for more --pairs: those that are solved are kept."
         )

@@ -120,5 +120,7 @@ class Trunk:
         return np.concatenate(self.table[:2, :, :-1] * root[:, None]), np.hstack(list(targets))
 
     def _network(self, weights: Array, rate: float) -> Network:
-        layers = (torch.tensor(part, device="cpu") for part in (self.hidden, weights[:-2], weights[-2:-1]))
-        return Network(replace(self.chart, rate=rate), *layers)
+        hidden, output, linear = (
+            torch.tensor(part, device="cpu") for part in (self.hidden, weights[:-2], weights[-2:-1])
+        )
+        return Network(replace(self.chart, rate=rate), hidden, output, linear)

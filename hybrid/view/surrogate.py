@@ -37,6 +37,8 @@ def report(surrogate: "Surrogate") -> bytes:
     shares.set(xscale="log", xlabel="relative error", ylabel="share of the instances below it")
     shares.legend()
     tracking.set(xlabel="the prediction's own residual_weighted", ylabel="relative error")
+    for axes in (shares, tracking):
+        axes.tick_params("x", which="both", labelrotation=30)
     for axes, each in zip(along, ranges, strict=False):
         if each.logarithmic:
             axes.set_xscale("symlog", linthresh=min(abs(each.low), abs(each.high)))
