@@ -17,12 +17,12 @@ class Branch:
     hidden: Array  # (ranges + 1, units); the last row holds the biases
 
     @classmethod
-    def tuned(cls, unit: Array, targets: Array, width: int, rng: np.random.Generator) -> Self:
+    def tuned(cls, unit: Array, targets: Array, width: int, rng: np.random.Generator) -> "Branch":
         """Random units, whose steepness along each range gives the least leave-one-out error."""
         count = unit.shape[1]
         slopes, anchors = rng.normal(size=(count, width)), rng.uniform(-1.3, 1.3, (count, width))
 
-        def with_steepness(logarithms: Array) -> Self:
+        def with_steepness(logarithms: Array) -> "Branch":
             steep = np.exp(logarithms)[:, None] * slopes
             return cls(np.vstack([steep, -np.sum(steep * anchors, axis=0)]))
 

@@ -94,7 +94,7 @@ class Trunk:
         corrections = np.concatenate(self.table[:2] * np.sqrt(density)[:, None])[:, -2:].T
         corrections *= 1e-3 * math.sqrt(len(targets))
         _, shares, components = np.linalg.svd(np.vstack([targets, corrections]) @ left[:, usable], False)
-        count = min(np.count_nonzero(shares > _NEGLECTED * math.sqrt(len(targets))), _MAX_MODES)
+        count = min(int(np.sum(shares > _NEGLECTED * math.sqrt(len(targets)))), _MAX_MODES)
         return replace(self, modes=self.modes @ orthonormal @ components[:count].T)
 
     def projected(self, jets: Array, rates: Array, density: Array) -> Array:
