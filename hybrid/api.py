@@ -66,7 +66,7 @@ def solve(
 
     if not isinstance(problem, Problem):
         raise InputError(f"solve needs a hybrid.Problem, not {problem!r}. hybrid.read_problem reads a file.")
-    ranks = _ranks(comm)
+    ranks = ranks_of(comm)
     settings = Settings.from_keywords(
         method=method,
         accuracy=accuracy,
@@ -112,7 +112,7 @@ def verify(
         )
     settings = Settings.from_keywords(accuracy=accuracy, mesh=mesh)
     require_finite_elements(settings.mesh)
-    ranks = _ranks(comm)
+    ranks = ranks_of(comm)
     from hybrid import bridge
 
     with ranks.sharing_cores():
@@ -131,7 +131,7 @@ def require_finite_elements(mesh: str | None = None) -> None:
     _require_mesh_file(mesh)
 
 
-def _ranks(comm: Any) -> Ranks:
+def ranks_of(comm: Any) -> Ranks:
     if comm is not None and not hasattr(comm, "allgather"):
         raise InputError(f"comm must be an mpi4py communicator, not {comm!r}.")
     return world() if comm is None else Ranks(comm)

@@ -50,7 +50,7 @@ def branch(
     span, settings = Span.checked(mass_range, multiplier_range, points), Settings.from_keywords(**keywords)
     if settings.method not in _METHODS:
         raise InputError(f"The method {settings.method} traces no branch. Choose from {', '.join(_METHODS)}.")
-    ranks = api._ranks(comm)
+    ranks = api.ranks_of(comm)
     if any(other != span for other in ranks.gather(span)):
         raise InputError(
             "The MPI ranks were given different ranges, but they share one branch. "

@@ -50,7 +50,7 @@ class _Contents(BaseModel):
 def read_problem(path: str | os.PathLike[str], **changes: Any) -> tuple[Problem, dict[str, Any]]:
     """The file's problem, with `changes` to its keys, and its [solver] table as keywords for `solve`."""
     file = Path(path)
-    keys = _validated(_parsed(file), file)
+    keys = validated_keys(read_table(file), file)
     if keys.get("parameters") and "potential" not in keys | changes:
         raise InputError(
             f'{file} has [parameters] but no potential. Add the line potential = "…" above them.'
@@ -76,7 +76,7 @@ def pose(keys: Mapping[str, Any], changes: Mapping[str, Any]) -> Problem:
     return problem
 
 
-def _parsed(file: Path) -> dict[str, Any]:
+def read_table(file: Path) -> dict[str, Any]:
     try:
         with file.open("rb") as stream:
             data = stream.read(MAX_BYTES + 1)
@@ -108,7 +108,7 @@ def _advice(text: str, complaint: str) -> str:
     return f" The line reads {line[:120]!r}. {(remedies or ['Each line must be key = value.'])[0]}"
 
 
-def _validated(table: dict[str, Any], file: Path) -> dict[str, Any]:
+def validated_keys(table: dict[str, Any], file: Path) -> dict[str, Any]:
     _refuse_misplaced_keys(table, file)
     try:
         keys = _Contents.model_validate(table).model_dump(exclude_unset=True)

@@ -91,20 +91,20 @@ class ReducedEnergy:
         return self.nodes.total(tangents.evaluation.pull_back(iterate.source, iterate.flux))
 
     def curvature(self, iterate: Iterate) -> Curvature:
-        self._latest = iterate, *self._second_variation(iterate)
-        return self._latest[1]
+        self.latest = iterate, *self._second_variation(iterate)
+        return self.latest[1]
 
     def agreed(self, number: float) -> float:
         return self.nodes.ranks.gather(number)[0]
 
     def decrement(self, iterate: Iterate) -> float:
         """What one more Newton step promises to gain, by the last Hessian."""
-        gradient, factor = self.gradient(iterate, iterate), self._latest[1].factor(1e-10)
+        gradient, factor = self.gradient(iterate, iterate), self.latest[1].factor(1e-10)
         return self.agreed(float(gradient @ torch.cholesky_solve(gradient[:, None], factor)[:, 0]) / 2)
 
     def mass_slope(self) -> float:
         """d(log m)/dλ along the branch, in the user's units: the amplitude's entry of the last Hessian's inverse."""
-        iterate, curvature, mixed = self._latest
+        iterate, curvature, mixed = self.latest
         group_curvature = mixed.new_tensor(iterate.fibre.curvature)
         compliance = mixed.new_tensor(self.group.compliance(iterate.fibre))
         if self.group.dilation is None:

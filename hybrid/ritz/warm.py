@@ -86,7 +86,7 @@ def _trained(training: Training, start: Solution, profile: NetworkProfile) -> tu
     verdict = training.finish(fit, verdict, coarser, stage.fineness)
     if not guess.radial:
         _FACTORS.clear()
-        _FACTORS[verdict.profile] = fit.energy._latest[1].factor(0.0)
+        _FACTORS[verdict.profile] = fit.energy.latest[1].factor(0.0)
     return fit, verdict
 
 
@@ -122,7 +122,9 @@ def _require_goal(verdict: Judgement, plan: Plan, start: Solution) -> None:
     """Where p ≠ 2 or V is rough, a cold solve also stops short of the goal: the start's residual then stands."""
     if complaint := verdict.complaint():
         raise NotConverged(complaint)
-    former = start.diagnostics.get("residual_weighted") or 0.0
+    former = (
+        start.settings and start.diagnostics.get("residual_weighted")
+    ) or 0.0  # a prediction sets no standard
     change = verdict.diagnostics["refinement_change"] + verdict.diagnostics["newton_decrement"]
     if verdict.residual > (1.25 * former if former > plan.goal else plan.goal) and change > 3 * plan.goal**2:
         raise NotConverged("its residual misses the goal")
@@ -131,7 +133,7 @@ def _require_goal(verdict: Judgement, plan: Plan, start: Solution) -> None:
 def _thinned(fit: Fit, plan: Plan) -> Judgement:
     """What a cold solve's stage before is to its last: the best state of half the added units, to second order."""
     problem, iterate = fit.frame.problem, fit.iterate
-    (_, curvature, mixed), weights = fit.energy._latest, iterate.weights
+    (_, curvature, mixed), weights = fit.energy.latest, iterate.weights
     kept = torch.ones_like(weights, dtype=torch.bool)
     kept[plan.settling.width : iterate.network.width : 2] = False
     part = Curvature(curvature.hessian[kept][:, kept], curvature.metric[kept][:, kept])

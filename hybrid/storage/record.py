@@ -53,7 +53,7 @@ def encode(solution: Solution) -> tuple[Record, bytes]:
         **question(solution.problem, solution.settings),
         "figures": figures(solution),
         "profile": {"kind": kind, "file": f"profile-{sha256[:16]}.safetensors", "sha256": sha256},
-        "versions": _versions(),
+        "versions": package_versions(),
     }
     if not isinstance(solution.problem.potential, Formula):
         record["potential_samples"] = _plain(_samples(solution))
@@ -114,7 +114,7 @@ def checksum(record: Record) -> str:
     return digest(json.dumps(covered, sort_keys=True, separators=(",", ":")).encode())
 
 
-def _versions() -> dict[str, str]:
+def package_versions() -> dict[str, str]:
     versions = {"hybrid": __version__, "python": platform.python_version()}
     for package in _PACKAGES:
         with suppress(importlib.metadata.PackageNotFoundError):

@@ -17,7 +17,7 @@ type Location = str | os.PathLike[str]
 
 def load(path: Location, *, potential: TorchFunction | str | None = None) -> Solution:
     """The solution that was saved in a folder. `potential` gives back a callable, which is not saved."""
-    with _opened(path, "read") as folder:
+    with opened_folder(path, "read") as folder:
         record, block = folder.read()
     return decode(record, block, potential)
 
@@ -29,7 +29,7 @@ def save(solution: Solution, path: Location, *, overwrite: bool = False) -> None
     """
     record, block = encode(solution)
     assert solution.settings is not None
-    with _opened(path, "write") as folder:
+    with opened_folder(path, "write") as folder:
         folder.require_writable()
         folder.require_free(())
         with folder.locked():
@@ -42,7 +42,7 @@ def save(solution: Solution, path: Location, *, overwrite: bool = False) -> None
 
 def attach(solution: Solution, path: Location, files: Mapping[str, bytes]) -> None:
     """Add files that were made from the saved solution. They are removed when it is replaced."""
-    with _opened(path, "write") as folder, folder.locked():
+    with opened_folder(path, "write") as folder, folder.locked():
         record = folder.record()
         if any(figures(solution).get(name) != value for name, value in record["figures"].items()):
             raise InputError(f"Another run has replaced the result in {path}. Give each run its own folder.")
@@ -55,7 +55,7 @@ def require_room(
     path: Location, problem: Problem, settings: Settings, *, overwrite: bool, attachments: Iterable[str] = ()
 ) -> None:
     """Refuse now what `save` and `attach` would refuse after the solve. Writes nothing."""
-    with _opened(path, "write") as folder:
+    with opened_folder(path, "write") as folder:
         folder.require_writable()
         folder.require_free(attachments)
         _require_replaceable(folder, problem, settings, overwrite)
@@ -70,7 +70,7 @@ def _require_replaceable(folder: Folder, problem: Problem, settings: Settings, o
 
 
 @contextmanager
-def _opened(path: Location, purpose: str) -> Iterator[Folder]:
+def opened_folder(path: Location, purpose: str) -> Iterator[Folder]:
     place = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's own raises on a name such as ~draft)
     try:
         yield Folder(place.parent if place.name == MANIFEST and purpose == "read" else place)

@@ -190,11 +190,11 @@ class Family:
 
 
 def read_family(path: str | os.PathLike[str]) -> Family:
-    from hybrid.problem.file import _parsed, _validated  # pydantic is slow to import
+    from hybrid.problem.file import read_table, validated_keys  # pydantic is slow to import
 
     file = Path(path)
-    table = _parsed(file)
-    _validated(_split(table)[0], file)
+    table = read_table(file)
+    validated_keys(_split(table)[0], file)
     return Family(**table)
 
 

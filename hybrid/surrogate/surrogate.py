@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from hybrid.errors import InputError
 from hybrid.storage import REPORT
 from hybrid.storage.folder import Folder
-from hybrid.storage.record import FORMAT_VERSION, Record, _versions, checksum, digest
-from hybrid.storage.results import Location, _opened
+from hybrid.storage.record import FORMAT_VERSION, Record, checksum, digest, package_versions
+from hybrid.storage.results import Location, opened_folder
 from hybrid.surrogate.family import Family
 from hybrid.surrogate.operator import Operator
 from hybrid.surrogate.pairs import another_family
@@ -42,7 +42,7 @@ class Surrogate:
 
 def load_surrogate(path: Location) -> Surrogate:
     """The surrogate that training has left in a folder."""
-    with _opened(path, "read") as opened:
+    with opened_folder(path, "read") as opened:
         folder = _Folder(opened.path)
         if not folder.holds_result() or folder.record()["format"] != FORMAT:
             unfinished = (folder.path / "pairs").is_dir()
@@ -58,7 +58,7 @@ def load_surrogate(path: Location) -> Surrogate:
 
 def require_room(path: Location, family: Family, overwrite: bool) -> Path:
     """Refuse now what `save` would refuse after the training."""
-    with _opened(path, "write") as opened:
+    with opened_folder(path, "write") as opened:
         folder = _Folder(opened.path)
         folder.require_writable()
         folder.require_free((REPORT, FIGURE))
@@ -81,16 +81,16 @@ def save(surrogate: Surrogate, path: Path, overwrite: bool) -> None:
         "problem": keys,
         "report": surrogate.report,
         "profile": {"kind": "surrogate", "file": name, "sha256": digest(block)},
-        "versions": _versions(),
+        "versions": package_versions(),
     }
-    with _opened(path, "write") as folder, folder.locked():
+    with opened_folder(path, "write") as folder, folder.locked():
         require_room(path, surrogate.family, overwrite)
         folder.commit(record | {"checksum": checksum(record), "attachments": {}}, {name: block})
 
 
 def attach(surrogate: Surrogate, path: Location, files: Mapping[str, bytes]) -> None:
     """Add files that describe the saved surrogate. They are removed when it is replaced."""
-    with _opened(path, "write") as folder, folder.locked():
+    with opened_folder(path, "write") as folder, folder.locked():
         record = folder.record()
         if record.get("report") != surrogate.report:
             raise InputError(

@@ -45,7 +45,7 @@ def train_surrogate(
     `physics=False` leaves out the mass, Pohozaev and residual terms. Under MPI every rank of `comm` makes the
     same call, takes a share of the solves, and gets the surrogate.
     """
-    ranks, began = api._ranks(comm), time.perf_counter()
+    ranks, began = api.ranks_of(comm), time.perf_counter()
     with ranks.jointly():
         learnt = _checked(family)
         count = len(learnt.ranges)
