@@ -13,7 +13,8 @@ COPY environment.yml pyproject.toml run README.md LICENSE ./
 COPY hybrid hybrid
 COPY demos demos
 COPY meshes meshes
-RUN PIP_CERT=$SSL_CERT_FILE PIP_NO_CACHE_DIR=1 ./run python -m compileall -q hybrid \
+RUN export PIP_CERT=$SSL_CERT_FILE MAMBA_SSL_VERIFY=$SSL_CERT_FILE PIP_NO_CACHE_DIR=1 \
+    && ./run python -m compileall -q hybrid \
     && rm -rf .env/mamba /root/.cache \
     && useradd --create-home --uid 1000 hybrid \
     && install -d -m 1777 /data
