@@ -103,6 +103,18 @@ def test_a_mass_on_a_ring_shaped_family_is_found_although_the_central_one_lacks_
     assert searched(problem.replace(mass=ring.mass), ring.state)[0].multiplier == pytest.approx(-1e-3)
 
 
+def test_a_family_that_exists_in_a_window_of_multipliers_is_found():
+    problem = Problem(dim=2, p=3.69, q=11.5803, potential="2.36*exp(-(r/2.07)^2)", multiplier=-0.14)
+    ring = shoot(problem, Settings())
+    again = shoot(problem.replace(mass=ring.mass), Settings(state=ring.state))
+    assert again.multiplier == pytest.approx(-0.14)
+
+
+def test_no_solution_is_not_claimed_where_there_are_several_families():
+    with pytest.raises(NotConverged, match="families"):
+        shoot(Problem(q=4, potential="100*exp(-r^2)", mass=1), Settings(state="minimizer"))
+
+
 def test_a_state_that_the_branch_lacks_is_refused():
     with pytest.raises(NoSolution, match="no mountain-pass state, only a minimizer"):
         searched(Problem(q=3, potential="r^2", mass=5), "mountain-pass")

@@ -88,14 +88,13 @@ class MassCurve:
         pairs = itertools.pairwise(self.samples)
         return next(((a, b) for a, b in pairs if sense * a.excess < 0 <= sense * b.excess), None)
 
-    def keep_family(self, a: Sample, b: Sample, sense: int) -> bool:
-        """At a jump between two families, forget the one that has the wrong slope, if just one has."""
-        if a.slope * b.slope >= 0:
-            return False
-        cut = [sample.multiplier for sample in self.samples].index(b.multiplier)
-        self.samples = self.samples[:cut] if sense * a.slope > 0 else self.samples[cut:]
-        self.ends = {LEFT: End(), RIGHT: End()}
-        return True
+    def cliff(self) -> tuple[Sample, Sample] | None:
+        """Neighbours whose masses differ by far more than their slopes explain, and that may be of two families."""
+        for a, b in itertools.pairwise(self.samples):
+            explained = _Cubic(a, b).span * max(abs(a.rate), abs(b.rate))
+            if a.slope * b.slope < 0 and abs(b.excess - a.excess) > 4 * explained + 0.1:
+                return a, b
+        return None
 
     def fold_ahead(self) -> float | None:
         """The λ of a fold that is not yet located, and that bends towards the wanted mass."""

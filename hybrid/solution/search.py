@@ -129,12 +129,15 @@ class _Search:
     def on_another_family(self, sense: int) -> Sample | None:
         """Look where cold starts leave the branch. Families part where the state is wide, most of all on a bump."""
         samples = self.curve.samples
-        on_bump = [each for each in samples if each.solution.translation_saddle and each.solution.profile.radial]
+        on_bump = [
+            each for each in samples if each.solution.translation_saddle and each.solution.profile.radial
+        ]
         wide = [each for each in on_bump if abs(nonlinearity(each.solution) - 1) > 0.02]
         for known in wide[:: len(wide) // _PROBES + 1] or samples[-2:]:
             with suppress(SolveError):
                 other = self.curve.sample_of(self.solve_at(known.multiplier, None))
-                if abs(other.excess - known.excess) > 1e-2:
+                # A nearly linear state is unique, and its mass magnifies the error of λ.
+                if abs(other.excess - known.excess) > 1e-2 and nonlinearity(known.solution) > 1e-3:
                     self.one_family = False
                     if found := self._along([other], sense):
                         return found

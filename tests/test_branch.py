@@ -1,0 +1,252 @@
+import csv
+import json
+import math
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from launching import mpirun
+from references import FOLDS, ROWS, energy_error, problem_of
+from scipy.interpolate import CubicSpline
+
+import hybrid
+from hybrid import InputError, NoSolution, NotConverged
+from hybrid.branches.curve import Curve
+
+SHOOT = ("branch", "--method", "shooting", "--q", 4)
+LINE = (*SHOOT, "--dim", 1, "--multiplier-range", -4, -1, "--points", 4)
+DOUBLE_WELL = "-2*exp(-(x-1.5)^2) - 2*exp(-(x+1.5)^2)"
+
+
+def traced(potential, method="shooting", dim=3, p=2, q=4, **keywords):
+    problem = hybrid.Problem(dim=dim, p=p, q=q, mass=1, potential=potential)
+    return hybrid.branch(problem, method=method, **keywords)
+
+
+def columns(found):
+    return np.array([(point.mass, point.multiplier, point.energy) for point in found.points]).T
+
+
+@pytest.mark.parametrize(
+    ("method", "fold", "name"),
+    [("ritz", FOLDS[0], "trap"), ("fem", FOLDS[1], "binding well"), ("shooting", FOLDS[0], "trap")],
+)
+def test_a_mass_range_passes_the_fold_and_returns_along_the_other_state(method, fold, name):
+    rows = ROWS[f"{name}, stable"], ROWS[f"{name}, unstable"]
+    found = traced(fold["potential"], method, mass_range=(5, rows[0]["mass"]), points=3, state="minimizer")
+    (crest,) = found.folds
+    assert crest.mass == pytest.approx(fold["mass"], rel=1e-8)
+    assert crest.multiplier == pytest.approx(fold["multiplier"], abs=1e-4)
+    for point, row in zip((found.points[0], found.points[-1]), rows, strict=True):
+        assert energy_error(point.solution, row["energy"]) < 1e-9
+        assert point.multiplier == pytest.approx(row["multiplier"], rel=1e-7)
+    assert [point.stable for point in found.points] == [p.multiplier > crest.multiplier for p in found.points]
+    assert np.all(np.diff(columns(found)[1]) < 0)
+
+
+def test_a_range_that_stops_just_short_of_the_fold_keeps_to_one_state():
+    found = traced("r^2", mass_range=(3.5, 3.8013), points=2)
+    assert not found.folds and found.points[-1].mass == 3.8013
+    assert {point.solution.state for point in found.points} == {"minimizer"}
+
+
+def test_both_folds_of_a_well_that_just_fails_to_bind():
+    found = traced("-2.6*exp(-r^2)", mass_range=(3, 5), points=2)
+    crest, trough = found.folds
+    assert trough.mass < crest.mass and found.points[-1].mass == 5
+    for fold, sense in ((crest, -1), (trough, 1)):
+        for factor in (0.99, 1.01):
+            beside = hybrid.solve(
+                fold.problem.replace(multiplier=factor * fold.multiplier), method="shooting"
+            )
+            assert sense * (beside.mass - fold.mass) > 0
+
+
+def test_the_free_branch_is_a_power_law():
+    mass, _, energy = columns(traced("0", "ritz", mass_range=(0.5, 50), points=5))
+    row = ROWS["free cubic"]
+    assert mass == pytest.approx(np.geomspace(0.5, 50, 5))
+    assert energy * mass**2 == pytest.approx(row["energy"] * row["mass"] ** 2, rel=1e-10)
+
+
+def test_the_multiplier_is_the_slope_of_the_energy_on_a_bump():
+    found = traced("1/(1+r^2)", "ritz", mass_range=(1, 10), points=20)
+    mass, multiplier, energy = columns(found)
+    assert np.all(np.diff(energy) < 0)
+    slope = CubicSpline(np.log(mass), np.log(energy))(np.log(mass), 1) * energy / mass
+    assert slope == pytest.approx(multiplier * mass, rel=3e-3)
+    assert {point.stable for point in found.points} == {False}
+
+
+def test_a_falling_mass_is_not_enough_for_stability():
+    """On a bump, in a well, and for a p that has no dynamics."""
+    for potential, p, stable in (("exp(-r^2)", 2, False), ("-exp(-r^2)", 2, True), ("-exp(-r^2)", 2.2, None)):
+        found = traced(potential, p=p, q=3, multiplier_range=(-2, -1.8), points=2)
+        assert {(point.solution.state, point.stable) for point in found.points} == {("minimizer", stable)}
+
+
+def test_the_symmetric_state_of_a_double_well_loses_stability_without_a_fold():
+    found = traced(DOUBLE_WELL, dim=1, mass_range=(0.5, 1.5), points=4)
+    assert not found.folds and {point.solution.state for point in found.points} == {"minimizer"}
+    assert found.points[0].stable is True and found.points[-1].stable is False
+
+
+def test_a_branch_stops_where_it_merges_into_another_family():
+    with pytest.raises(NotConverged, match="another family") as stop:
+        traced(DOUBLE_WELL, "fem", dim=1, mass_range=(1.3, 0.5), points=3)
+    points = stop.value.branch.points
+    assert abs(points[0].solution.center[0]) > 1 and 0 < abs(points[-1].solution.center[0]) < 0.3
+
+
+def test_a_state_of_another_family_is_noticed():
+    def solved(multiplier, center):
+        problem = hybrid.Problem(dim=1, q=4, multiplier=multiplier, potential=DOUBLE_WELL)
+        return hybrid.solve(problem, method="fem", center=[center])
+
+    first = solved(-3, 1.5)
+    assert Curve([first, solved(-3.2, 1.5)]).misfit().size < 1
+    assert Curve([first, solved(-3.2, -1.5)]).misfit().size > 1  # its mirror image
+    assert (
+        Curve([first, hybrid.solve(first.problem.replace(multiplier=-3.2), method="shooting")]).misfit().size
+        > 1
+    )
+
+
+@pytest.mark.parametrize(
+    ("potential", "keywords", "message"),
+    [
+        ("(1+r^2)^(-0.25)", {"mass_range": (4, 6)}, r"ends at λ = V\(∞\) = 0, .* 4\.81549\d, the largest"),
+        ("r^2", {"mass_range": (3.3, 4), "dim": 2}, r"as λ → −∞, .* 3\.42065\d, the largest"),
+        ("r^2", {"multiplier_range": (2.5, 4)}, r"near λ = (2\.99|3)"),
+    ],
+)
+def test_the_end_of_a_branch_is_named(potential, keywords, message):
+    with pytest.raises(NoSolution, match=message) as stop:
+        traced(potential, points=3, **keywords)
+    assert len(stop.value.branch.points) > 1
+
+
+def test_masses_too_small_for_the_multiplier_to_tell_apart():
+    mass, _, energy = columns(traced("r^2", "fem", mass_range=(1e-5, 1e-3), points=3))
+    assert energy == pytest.approx(1.5 * mass**2, rel=1e-6, abs=0)
+    assert mass[-1] == 1e-3
+
+
+@pytest.mark.parametrize(
+    ("name", "given"), [("p = 2.5, bump", "mass"), ("anisotropic well, plane", "multiplier")]
+)
+def test_a_warm_start_trains_on_its_own_network(name, given):
+    problem = problem_of(name, given)
+    solution = start = hybrid.solve(problem.replace(**{given: 1.06 * ROWS[name][given]}))
+    for factor in (1.03, 1.0):
+        solution = hybrid.solve(problem.replace(**{given: factor * ROWS[name][given]}), start=solution)
+    assert solution.profile.network.hidden.equal(start.profile.network.hidden)
+    assert energy_error(solution, ROWS[name]["energy"]) < 1e-7
+    assert solution.diagnostics.keys() == start.diagnostics.keys()
+
+
+def test_the_command_writes_tables_a_picture_and_solutions(cli, tmp_path):
+    arguments = (*SHOOT, "--potential", "r^2", "--multiplier-range", 1.5, -0.5, "--points", 3)
+    figures = cli(*arguments, "--out", tmp_path, "--json").json
+    assert figures["folds"][0]["mass"] == pytest.approx(FOLDS[0]["mass"])
+    rows = list(csv.DictReader((tmp_path / "branch.csv").read_text().splitlines()))
+    for index, (row, point) in enumerate(zip(rows, figures["points"], strict=True)):
+        assert float(row["energy"]) == point["energy"] == hybrid.load(tmp_path / f"points/{index:04}").energy
+    assert hybrid.load(tmp_path / "folds/0000").mass == figures["folds"][0]["mass"]
+    assert (tmp_path / "branch.png").read_bytes().startswith(b"\x89PNG")
+    again = cli(*arguments, "--out", tmp_path)
+    assert again.status == 0 and "fold" in again.out and "Resuming" in again.err
+
+
+def test_a_stopped_branch_is_reported_with_status_3(cli):
+    finished = cli(*SHOOT, "--dim", 1, "--multiplier-range", -2, 1, "--points", 4, "--json")
+    assert finished.status == 3 and "V(∞)" in finished.err
+    assert [point["multiplier"] for point in json.loads(finished.out)["points"][:2]] == [-2, -1]
+
+
+def test_a_killed_run_resumes(cli, tmp_path):
+    arguments = (*SHOOT, "--potential", "1/(1+r^2)", "--mass-range", 2, 4, "--points", 40, "--out", tmp_path)
+    with subprocess.Popen([sys.executable, "-m", "hybrid", *map(str, arguments)]) as process:
+        while process.poll() is None and not (tmp_path / "points/0005").exists():
+            time.sleep(0.005)
+        process.send_signal(signal.SIGKILL)
+    kept = (tmp_path / "points/0003/solution.json").read_bytes()
+    resumed = cli(*arguments, "--json").json["points"]
+    assert (tmp_path / "points/0003/solution.json").read_bytes() == kept
+    assert resumed == cli(*arguments[:-2], "--json").json["points"]
+
+
+def test_a_folder_is_resumed_by_its_own_problem_only_and_keeps_the_users_files(cli, tmp_path):
+    assert cli(*LINE, "--out", tmp_path).status == 0
+    notes = [tmp_path / "notes.txt", tmp_path / "points/0003/notes.txt"]
+    for file in notes:
+        file.write_text("mine")
+    for change in (("--potential", "0.5"), ("--accuracy", "low")):
+        assert "another problem" in cli(*LINE, *change, "--out", tmp_path).err
+    shorter = (*LINE[:-1], 2, "--out", tmp_path)
+    assert cli(*shorter).status == 2
+    assert cli(*shorter, "--overwrite").status == 0
+    assert [file.read_text() for file in notes] == ["mine", "mine"]
+    assert len(list(tmp_path.glob("points/*/solution.json"))) == 2
+    (tmp_path / "branch.csv").write_text("mine")
+    assert "your own file" in cli(*shorter, "--overwrite").err
+    assert (tmp_path / "branch.csv").read_text() == "mine"
+
+
+def test_a_callable_potential_resumes_and_another_is_refused(tmp_path):
+    def run(depth):
+        return traced(
+            lambda x: -depth / x[:, 0].cosh(), dim=1, multiplier_range=(-3, -2), points=2, out=tmp_path
+        )
+
+    assert run(1.0).figures()["points"] == run(1.0).figures()["points"]
+    with pytest.raises(InputError, match="not the one"):
+        run(1.5)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        ("", 2, "exactly one range"),
+        ("--mass-range 1 2 --multiplier-range -2 -1", 2, "exactly one range"),
+        ("--mass-range 0 2", 2, "positive"),
+        ("--mass-range 2 2", 2, "too short"),
+        ("--mass-range 1 inf", 2, "finite"),
+        ("--mass-range 1 2 --points 1e9", 2, "whole number"),
+        ("--mass-range 4 5 --potential r^2", 3, "largest mass that has one is 3.801377"),
+    ],
+)
+def test_refusals(cli, arguments, status, message):
+    finished = cli(*SHOOT, *arguments.split())
+    assert (finished.status, finished.out) == (status, "") and message in finished.err
+
+
+def test_two_ranks_trace_and_save_one_branch(tmp_path):
+    arguments = (
+        "branch",
+        "--dim",
+        1,
+        "--q",
+        8,
+        "--multiplier-range",
+        -4,
+        -1,
+        "--points",
+        3,
+        "--out",
+        tmp_path,
+    )
+    finished = mpirun(2, sys.executable, "-m", "hybrid", *arguments, "--json")
+    assert finished.returncode == 0, finished.stderr
+    assert json.loads(finished.stdout)["points"][-1]["energy"] == pytest.approx(ROWS["line"]["energy"])
+    assert math.isclose(hybrid.load(tmp_path / "points/0002").mass, ROWS["line"]["mass"], rel_tol=1e-6)
+
+
+def test_the_demo_finds_the_isotropic_threshold(tmp_path):
+    demo = Path(__file__).parents[1] / "demos/collapse_threshold.py"
+    command = [sys.executable, demo, "--ratios", "1", "--out", tmp_path]
+    assert "0.57497" in subprocess.run(command, capture_output=True, text=True, check=True).stdout
