@@ -53,10 +53,10 @@ def plain(growth: float | None = None) -> dict:
     from hybrid.fem.frame import Frame
     from hybrid.fem.nodes import Nodes
     from hybrid.fem.plan import plan_for, rule_for
-    from hybrid.fem.site import first_guess
+    from hybrid.fem.site import first_guesses
 
     problem, plan = problem_of(ROW, "multiplier"), plan_for(3, "default", 2)
-    guess = first_guess(problem, hybrid.problem.Settings())
+    guess = first_guesses(problem, hybrid.problem.Settings())[0]
     domain = Frame.around(guess, problem, False, plan.tail).domain(growth or plan.growth, ALONE)
     nodes, space = Nodes(domain, rule_for(3, plan.degrees[-1])), domain.lagrange(plan.degrees[-1])
     u, v, phi = dolfinx.Function(space), ufl.TrialFunction(space), ufl.TestFunction(space)

@@ -15,7 +15,7 @@ import hybrid
 from hybrid.errors import InputError, NoSolution, NotConverged
 from hybrid.fem import plan
 from hybrid.fem.domain import Domain
-from hybrid.fem.site import first_guess
+from hybrid.fem.site import first_guesses
 from hybrid.fem.stage import Task, solved
 from hybrid.parallel import ALONE
 from hybrid.problem import Problem, Settings
@@ -66,7 +66,10 @@ def test_three_dimensions_without_symmetry(fem_in_space, name):
 @pytest.mark.parametrize("degree", [2, 4])
 def test_the_energy_converges_at_twice_the_degree(degree):
     problem = problem_of("plane")
-    task, guess = Task(problem, plan.plan_for(2, "high", 2), False, False), first_guess(problem, Settings())
+    task, guess = (
+        Task(problem, plan.plan_for(2, "high", 2), False, False),
+        first_guesses(problem, Settings())[0],
+    )
     domain = Domain.ball(30, lambda r: 0.4 * np.hypot(1, r), np.zeros(2), guess.width, ALONE)
     errors = []
     for _ in range(3):

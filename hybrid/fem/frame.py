@@ -15,6 +15,7 @@ from hybrid.fem.guess import Guess
 from hybrid.fem.profile import MeshProfile
 from hybrid.parallel import Ranks
 from hybrid.problem import Problem
+from hybrid.problem.landscape import survey
 from hybrid.problem.resolution import resolving_edges
 from hybrid.problem.sampling import sampled
 from hybrid.quadrature import Rule, graded_gauss, one_direction, shells, sphere
@@ -128,6 +129,10 @@ def _reach(problem: Problem, guess: Guess, rays: Array, bulk: float, decay: floa
     potential = sampled(problem.potential, guess.center + radii[:, None, None] * rays)
     barrier = np.nan_to_num(potential - guess.multiplier).clip(0, 1e200)
     rates = p * (barrier / (p - 1)) ** (1 / p) * np.linalg.norm(rays, axis=1)
+    landscape = survey(problem.potential)
+    if landscape.limit < landscape.ceiling:
+        # Along a channel V − λ may be negative, and the walls make the state decay: as fast as it has so far.
+        rates = np.maximum(rates, -math.log(_BULK) / bulk)
     fallen = np.cumsum(np.minimum(rates[1:], rates[:-1]) * np.diff(radii)[:, None], axis=0).min(axis=1)
     # For p > 2 the spheres grow faster than the algebraic factor of the tail falls.
     fallen -= (problem.dim - 1) * max(p - 2, 0) / (p - 1) * np.log(radii[1:] / bulk)

@@ -1,6 +1,7 @@
 """Where the state sits and how wide it is, from the energy of a trial shape at V's wells and bumps."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,40 +17,58 @@ from hybrid.problem.sampling import sampled, star
 from hybrid.quadrature import Rule, one_direction, sphere
 from hybrid.solution.search import wanted_state
 
+_CLOSE = 0.15  # of a site's scale: how much the trial shape may overrate its level
+_RIVALS = 3
+
 
 @dataclass(frozen=True)
 class _Site:
     guess: Guess
     level: float  # rises with the energy or, at a given multiplier, with the action
+    scale: float  # of differences in `level`: about the kinetic term's part in it
 
 
-def first_guess(problem: Problem, settings: Settings) -> Guess:
-    """In the best well, if one beats the level at infinity, and else on the highest bump."""
+def first_guesses(problem: Problem, settings: Settings) -> list[Guess]:
+    """In the best well and its close rivals, if one beats the level at infinity, and else on the highest bump."""
     landscape, scan = survey(problem.potential), _Scan(problem, settings)
     asked = None if settings.center is None else np.array(settings.center)
     if landscape.constant or settings.symmetry == "radial":
         site = scan.best_width(asked if landscape.constant and asked is not None else landscape.radial_center)
+        sites = [site] if site else []
     else:
         starts = landscape.sites if asked is None else asked[None]
         heights = np.nan_to_num(sampled(problem.potential, starts)).clip(-1e100, 1e100)
         order = np.argsort(heights, kind="stable")
-        # The wells of a lattice only reach the level at infinity, and hold a state all the same.
-        low = heights <= landscape.limit + 1e-9 * (np.ptp(heights) + np.abs(heights).min())
-        site = _extreme([scan.at_rest(starts[index], +1) for index in order[low[order]][:4]], +1)
-        site = site or _extreme([scan.at_rest(starts[index], -1) for index in order[::-1][:3]], -1)
-    if site is None:
+        # A well that only reaches the level at infinity holds a state all the same.
+        low = heights <= landscape.ceiling + 1e-9 * (np.ptp(heights.clip(-1e6, 1e6)) + np.abs(heights).min())
+        # A wide well may beat any number of deeper ones, so all are tried.
+        sites = _ranked([scan.at_rest(starts[index], +1) for index in order[low[order]]], +1)
+        sites = sites or _ranked([scan.at_rest(starts[index], -1) for index in order[::-1][:3]], -1)[:1]
+    if not sites:
         raise NotConverged(
             "No place was found where the potential holds a state of this size at rest. "
             "If it has a well or a bump that was missed, give its center."
         )
-    return site.guess
+    return [site.guess for site in sites if site.level - sites[0].level <= _CLOSE * site.scale][:_RIVALS]
 
 
-def _extreme(sites: list[_Site | None], sense: int) -> _Site | None:
-    """The first of the lowest (`sense` +1) or the highest (−1)."""
-    found = [site for site in sites if site]
-    best = min((sense * site.level for site in found), default=0.0)
-    return next((site for site in found if sense * site.level <= best + 1e-7 * abs(best)), None)
+def well_beside(problem: Problem, guess: Guess) -> Array | None:
+    """The deepest well within the state that is lower than V at its centre and at infinity."""
+    landscape = survey(problem.potential)
+    distances = np.linalg.norm(landscape.sites - guess.center, axis=1) / guess.width
+    heights = sampled(problem.potential, landscape.sites)
+    level = min(landscape.ceiling, float(sampled(problem.potential, guess.center[None])[0]))
+    near = np.flatnonzero((distances > 0.05) & (distances < 4) & (heights < level))
+    return landscape.sites[near[np.argmin(heights[near])]] if len(near) else None
+
+
+def _ranked(sites: list[_Site | None], sense: int) -> list[_Site]:
+    """From the lowest (`sense` +1) or the highest (−1) on. Of those at one level, only the first is kept."""
+    kept: list[_Site] = []
+    for site in sites:
+        if site and all(abs(site.level - other.level) > 1e-6 * site.scale for other in kept):
+            kept.append(site)
+    return sorted(kept, key=lambda site: sense * site.level)
 
 
 class _Scan:
@@ -91,14 +110,20 @@ class _Scan:
             return site
         width, dim, limit = site.guess.width, len(start), self.landscape.limit
         simplex = 0.2 * np.eye(dim + 1, dim, -1)
+
+        def height(shift: Array) -> float:
+            return sense * self._mean(start + width * shift, width)
+
         found = optimize.minimize(
-            lambda shift: sense * self._mean(start + width * shift, width),
+            height,
             np.zeros(dim),
             method="Nelder-Mead",
             options={"initial_simplex": simplex, "xatol": 2e-3, "fatol": np.inf, "maxfev": 150 * dim},
         )
         if abs(sense * found.fun - limit) <= 1e-3 * abs(self._mean(start, width) - limit) < np.inf:
             return None  # it has run off to infinity
+        if any(_runs_on(height, found.x, way) for way in (found.x, *np.diag(found.x))):
+            return None  # or onto a plateau at another level, as beside a step
         center = start + width * found.x
         return self.best_width(
             self.landscape.radial_center if self._is_central(center, width / 10) else center
@@ -126,13 +151,15 @@ class _Scan:
             log_mass = math.log(problem.mass or 1)
             focusing = math.exp(min((q - p) * log_mass + log_focusing, 500))
             multiplier, level = linear - focusing, linear / p - focusing / q
+            scale = width**-p
         else:
             if linear < multiplier - 0.2 * width**-p and not quick:
                 raise above_the_spectrum(multiplier)
             log_coupling = math.log(max(linear - multiplier, 1e-6 * width**-p))
             log_mass, level = (log_coupling - log_focusing) / (q - p), log_coupling - p / q * log_focusing
+            scale = max(2.0, width**-p / math.exp(log_coupling))
         peak = math.exp(np.clip(log_mass + self.log_peak - problem.dim / p * log_width, -700, 700))
-        return _Site(Guess(self.trial, center, width, multiplier, peak, width / self.unit), level)
+        return _Site(Guess(self.trial, center, width, multiplier, peak, width / self.unit), level, scale)
 
     def _log_widths(self, center: Array) -> Array:
         """Around 1, where potentials have their features, and around the potential-free state's width."""
@@ -150,6 +177,15 @@ class _Scan:
             )
         low, high = min(free - 3, -9), max(free + 3, 9)
         return np.linspace(low, high, min(round(4 * (high - low)), 300))
+
+
+def _runs_on(height: Callable[[Array], float], end: Array, way: Array) -> bool:
+    """Whether `height` has fallen on the `way` to the `end`, and never rises again beyond it."""
+    length = np.linalg.norm(way)
+    if length < 1:
+        return False
+    level = height(end) + 1e-12 * abs(height(end))
+    return height(end - way) > level and all(height(end + 2**k * way / length) <= level for k in range(12))
 
 
 def _star_rule(dim: int) -> Rule:

@@ -1,6 +1,8 @@
 """The finite-element solver: choose the symmetry and the start, and vouch for the result or refuse it."""
 
+import contextlib
 import logging
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -13,14 +15,14 @@ from hybrid.fem.guess import Guess
 from hybrid.fem.meshfile import placed, read_mesh
 from hybrid.fem.plan import Unresolved, plan_for
 from hybrid.fem.refinement import Result, find, on_given_mesh, refine
-from hybrid.fem.site import first_guess
+from hybrid.fem.saddle import is_saddle
+from hybrid.fem.site import first_guesses, well_beside
 from hybrid.fem.stage import Stage, Task
 from hybrid.parallel import ALONE, Ranks
 from hybrid.problem import Problem, Settings
 from hybrid.problem.existence import require_possible
 from hybrid.problem.landscape import survey
 from hybrid.solution import Solution
-from hybrid.solution.leaning import is_translation_saddle
 from hybrid.solution.search import at_mass, wanted_state
 
 log = logging.getLogger(__name__)
@@ -30,7 +32,33 @@ def solve(problem: Problem, settings: Settings, start: Solution | None, ranks: R
     require_possible(problem, settings)
     _require_reachable(problem, settings)
     mesh = ranks.on_first(lambda: read_mesh(str(settings.mesh), problem.dim)) if settings.mesh else None
+    solution = _wanted(problem, settings, start, mesh, ranks)
+    left_open = start is None and settings.center is None and settings.symmetry != "radial"
+    if solution.translation_saddle and left_open and problem.dim <= 3:
+        return _off_the_saddle(solution, settings, mesh, ranks)
+    return solution
 
+
+def _off_the_saddle(saddle: Solution, settings: Settings, mesh: Simplices | None, ranks: Ranks) -> Solution:
+    """A state that spans two wells may gain by leaning into one, which the rigid trial shape cannot see."""
+    problem, guess = saddle.problem, Guess.of(saddle)
+    with ranks.jointly():
+        well = well_beside(problem, guess)
+    if well is None:
+        return saddle
+    log.info("That state lies on a barrier. Trying the well beside it.")
+    for share in (0.3, 0.8):
+        with contextlib.suppress(SolveError):
+            moved = replace(guess, center=guess.center + share * (well - guess.center))
+            found = _from_guess(problem, settings, moved, mesh, ranks)
+            if found.state == saddle.state and not found.translation_saddle:
+                return found
+    return saddle
+
+
+def _wanted(
+    problem: Problem, settings: Settings, start: Solution | None, mesh: Simplices | None, ranks: Ranks
+) -> Solution:
     def solve_at(multiplier: float, near: Solution | None) -> Solution:
         return _from_any_start(problem.replace(multiplier=multiplier), settings, near, mesh, ranks)
 
@@ -83,13 +111,30 @@ def _from_any_start(
         except SolveError:
             log.info("The start leads to no solution. Starting afresh.")
     with ranks.jointly():
-        guess = first_guess(problem, settings)
+        guess, *rivals = first_guesses(problem, settings)
+    if rivals:
+        log.info("Comparing the states in %d wells", 1 + len(rivals))
+        guess = min([guess, *rivals], key=lambda one: _rough_level(problem, settings, one, ranks))
     return _from_guess(problem, settings, guess, mesh, ranks)
 
 
-def _from_guess(
-    problem: Problem, settings: Settings, guess: Guess, mesh: Simplices | None, ranks: Ranks
-) -> Solution:
+def _rough_level(problem: Problem, settings: Settings, guess: Guess, ranks: Ranks) -> float:
+    """The energy or, at a given multiplier, the action of the state near `guess`, at the lowest degree."""
+
+    def level(team: Ranks) -> float:
+        stage = find(task, guess, team)[1]
+        equation, state = stage.equation, stage.state
+        action = state.energy - state.multiplier * (state.sums.norm - (equation.norm or 0.0)) / problem.p
+        return equation.mass_unit**problem.p * equation.multiplier_unit * action
+
+    try:
+        task, guess = _task(problem, settings, guess, None)
+        return ranks.on_first(lambda: level(ALONE)) if task.radial or problem.dim == 1 else level(ranks)
+    except SolveError:
+        return math.inf
+
+
+def _task(problem: Problem, settings: Settings, guess: Guess, mesh: Simplices | None) -> tuple[Task, Guess]:
     landscape = survey(problem.potential)
     middle = guess.center if landscape.constant else landscape.radial_center
     central = middle is not None and np.linalg.norm(guess.center - middle) < 1e-3 * guess.width
@@ -103,10 +148,17 @@ def _from_guess(
         guess = replace(guess, center=middle)
     else:
         _require_few_dimensions(problem)
+    return task, guess
+
+
+def _from_guess(
+    problem: Problem, settings: Settings, guess: Guess, mesh: Simplices | None, ranks: Ranks
+) -> Solution:
+    task, guess = _task(problem, settings, guess, mesh)
     if mesh is not None:
         guess = find(task, guess, ranks)[1].guess()
         return _solution(on_given_mesh(task, placed(mesh, guess, ranks), guess), settings)
-    if radial or problem.dim == 1:
+    if task.radial or problem.dim == 1:
         # An interval is too small to share. A callable potential cannot be sent, and each rank has its own.
         figures = ranks.on_first(
             lambda: vars(_solution(refine(task, *find(task, guess, ALONE)), settings)) | {"problem": None}
@@ -142,24 +194,8 @@ def _solution(result: Result, settings: Settings) -> Solution:
         peak=_peak(stage),
         center=tuple(stage.profile.center.tolist()),
         mass_slope=slope,
-        translation_saddle=not landscape.constant and _is_saddle(stage),
+        translation_saddle=not landscape.constant and is_saddle(stage),
         diagnostics={**result.judgement.figures, "mass_defect": abs(excess) / sums.norm / problem.p, **size},
-    )
-
-
-def _is_saddle(stage: Stage) -> bool:
-    equation, state = stage.equation, stage.state
-    nodes, domain = equation.nodes, equation.space.domain
-    if not domain.radial:
-        return stage.hold.saddle
-    order = np.argsort(nodes.points.ravel())
-    order = order[state.values.ravel()[order] > 100 * equation.negligible]
-    radii, weights, values, slopes = (
-        array.ravel()[order] for array in (nodes.points, nodes.weights, state.values, state.gradients)
-    )
-    log_u, log_slope = np.log(equation.height * values), slopes / values / domain.length
-    return is_translation_saddle(
-        equation.problem, domain.center, domain.length * radii, weights, log_u, log_slope
     )
 
 

@@ -1,0 +1,65 @@
+"""Whether a state lowers its energy by moving, or by gathering on one side."""
+
+import numpy as np
+from scipy import linalg
+
+from hybrid.arrays import Array
+from hybrid.fem.equation import Iterate
+from hybrid.fem.stage import Stage
+from hybrid.quadrature import gauss_panels
+from hybrid.solution.leaning import is_translation_saddle
+
+_LENGTHS = np.array([0.6, 1.2, 2.4, 4.8])[:, None]  # in cores
+# By the mesh's dimension. A free translation gains exactly what it costs, up to the mesh's error.
+_MARGIN = {1: 1e-4, 2: 1e-3, 3: 1e-2}
+
+
+def is_saddle(stage: Stage) -> bool:
+    domain = stage.equation.space.domain
+    if domain.radial:
+        return _leaves_its_center(stage)
+    if stage.hold.saddle:
+        return True
+    # For p < 2 the cost is singular at the peak, where the nodes would underrate it.
+    return stage.equation.p >= 2 and any(
+        _gain_over_cost(stage.state, axis) > 1 + _MARGIN[domain.mesh_dim] for axis in stage.hold.axes
+    )
+
+
+def _leaves_its_center(stage: Stage) -> bool:
+    """On the mesh's cells, cut further towards the centre, where the trial functions are steep."""
+    equation, profile = stage.equation, stage.profile
+    dim, edges = equation.problem.dim, np.unique(profile.vertices)
+    radii, weights = gauss_panels(np.union1d(edges, edges[1] * 0.5 ** np.arange(1, 12)), 12)
+    values, gradients = profile.sample(profile.origin + profile.length * radii[:, None] * np.eye(1, dim))
+    kept = values > 100 * equation.negligible * equation.height
+    radii, weights, values, slopes = radii[kept], weights[kept], values[kept], gradients[kept, 0]
+    return is_translation_saddle(
+        equation.problem,
+        profile.origin,
+        profile.length * radii,
+        weights * radii ** (dim - 1),
+        np.log(values),
+        slopes / values,
+    )
+
+
+def _gain_over_cost(state: Iterate, axis: Array) -> float:
+    """Of the best change w · g, where g is a step along `axis`. Above 1, L₊ has a second negative direction.
+
+    The second variation needs no V, because w solves the equation.
+    """
+    equation, w = state.equation, state.values.ravel()
+    total, weights = equation.space.ranks.sum, equation.nodes.weights.ravel()
+    diffusion = state.linearised()[0]
+    stiffness = 1.0 if diffusion is None else (diffusion @ axis @ axis).ravel()
+    focusing = weights * equation.coupling * np.abs(w) ** equation.q
+    places = (equation.nodes.points @ axis).ravel()
+    share = focusing / total(np.array(focusing.sum()))
+    steps = np.tanh((places - total(np.array(share @ places))) / _LENGTHS)
+    slopes = (1 - steps**2) / _LENGTHS
+    steps -= total(steps @ share)[:, None]  # which decouples them from w itself
+    gain = (equation.q - equation.p) * total((steps * focusing) @ steps.T)
+    cost = total((slopes * (weights * w**2 * stiffness)) @ slopes.T)
+    cost[np.diag_indices_from(cost)] *= 1 + 1e-11
+    return float(linalg.eigvalsh(gain, cost)[-1])
