@@ -99,7 +99,7 @@ def _scale(axes: Axes, masses: Array, values: Array, kinetic: float) -> None:
         axes.set_yscale("symlog", linthresh=sizes.min() / 2, linscale=0.3)
         axes.set_ylim(2 * values.min(), values.max() / 2)
     elif sizes.max() > 30 * np.median(sizes) > 0:
-        axes.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(np.quantile(sizes, 0.25) + 1e-300)))
+        axes.set_yscale("asinh", linear_width=float(np.median(sizes)))
 
 
 def _title(problem: Problem) -> str:
