@@ -90,7 +90,7 @@ def anisotropic() -> None:
     masses = []
     for method in ("ritz", "fem"):
         began, trap = time.process_time(), cubic("x^2 + y^2 + 4*z^2")
-        (fold,) = hybrid.branch(trap, multiplier_range=(1.3, 0.5), points=2, method=method).folds
+        (fold,) = hybrid.branch(trap, multiplier_range=(1.3, 1.0), points=2, method=method).folds
         masses.append(fold.mass)
         print(
             f"{method:10}fold at mass {fold.mass:.8f}, λ = {fold.multiplier:.4f}, {time.process_time() - began:.0f} s"

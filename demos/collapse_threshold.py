@@ -30,12 +30,11 @@ RADIAL_HERTZ = 17.5
 
 
 def fold(ratio: float, method: str) -> hybrid.Solution:
-    """λ falls from the linear ground state's 2 + κ, and the fold comes some mean level spacings below."""
-    top = 2 + ratio
-    spacing = 0.35 * top / 3 + 0.65 * ratio ** (1 / 3)
+    """λ falls from the linear state's 2 + κ. A narrow range, in units of the mean frequency, is tried first."""
+    top, frequency = 2 + ratio, ratio ** (1 / 3)
     trap = hybrid.Problem(q=4, mass=1, potential="x^2 + y^2 + (kappa*z)^2", parameters={"kappa": ratio})
-    for near, far in ((2.1, 2.7), (1.0, 6.0)):
-        multipliers = top - near * spacing, top - far * spacing
+    for near, far in ((2.15, 2.45), (1.0, 6.0)):
+        multipliers = top - near * frequency, top - far * frequency
         found = hybrid.branch(trap, multiplier_range=multipliers, points=2, method=method, accuracy="low")
         if found.folds:
             return found.folds[0]
