@@ -20,7 +20,7 @@ from hybrid.ritz.judging import Judge, Judgement
 from hybrid.ritz.network import Evaluation, Network
 from hybrid.ritz.nodes import Nodes
 from hybrid.ritz.optimiser import Curvature
-from hybrid.ritz.plan import Plan, plan_for
+from hybrid.ritz.plan import Plan, Stage, plan_for
 from hybrid.ritz.profile import NetworkProfile
 from hybrid.ritz.training import Fit, Training
 from hybrid.solution import Solution
@@ -58,14 +58,15 @@ def _trained(training: Training, start: Solution, profile: NetworkProfile) -> tu
     frame = ranks.on_first(lambda: Frame.around(problem, guess, multiplier, guess.radial))
     own = Frame(problem, guess.center, guess.length, network.chart)
     # A new fit sheds the large weights that training piles up, and costs a radial network next to nothing.
-    keeps_chart = not guess.radial and own.resembles(frame)
+    only_scales = abs(nonlinearity(start) - 1) < 0.02
+    keeps_chart = (only_scales or not guess.radial) and own.resembles(frame)
     frame = own if keeps_chart else frame
     plan = plan_for(frame, training.accuracy)
     stage = next((stage for stage in reversed(plan.stages) if stage.width <= network.width), None)
     if stage is None:
         raise NotConverged("it is too narrow")
 
-    rule, tolerance = frame.rule(stage.fineness, training.rng), max(1e-3 * plan.goal**2, 5e-14)
+    rule, tolerance = frame.rule(stage.fineness, training.rng), max(1e-3 * plan.goal**2, 3e-13)
     head_start = None
     if not keeps_chart:
         network = _recharted(guess, frame, rule, training)
@@ -82,7 +83,7 @@ def _trained(training: Training, start: Solution, profile: NetworkProfile) -> tu
     )
     if not 0.75 < verdict.integrals.width * narrowing * start.kinetic ** (1 / problem.p) / start.mass < 1.33:
         raise NotConverged("its width is not the one that its frame was made for")
-    _require_goal(verdict, plan, start)
+    _require_goal(verdict, plan, stage, start)
     verdict = training.finish(fit, verdict, coarser, stage.fineness)
     if not guess.radial:
         _FACTORS.clear()
@@ -118,15 +119,15 @@ def _recharted(guess: NetworkProfile, frame: Frame, rule: Rule, training: Traini
     return network.with_weights(torch.linalg.solve(gram, load)[:-1])
 
 
-def _require_goal(verdict: Judgement, plan: Plan, start: Solution) -> None:
-    """Where p ≠ 2 or V is rough, a cold solve also stops short of the goal: the start's residual then stands."""
+def _require_goal(verdict: Judgement, plan: Plan, stage: Stage, start: Solution) -> None:
+    """Refuse a stage at which a cold solve would go on. Where p ≠ 2 or V is rough, it stops short of the goal."""
     if complaint := verdict.complaint():
         raise NotConverged(complaint)
-    former = (
-        start.settings and start.diagnostics.get("residual_weighted")
-    ) or 0.0  # a prediction sets no standard
     change = verdict.diagnostics["refinement_change"] + verdict.diagnostics["newton_decrement"]
-    if verdict.residual > (1.25 * former if former > plan.goal else plan.goal) and change > 3 * plan.goal**2:
+    settled = change <= 3 * plan.goal**2 and (verdict.profile.radial or stage != plan.stages[0])
+    former = start.diagnostics.get("residual_weighted") or 0.0
+    at_best = stage == plan.stages[-1] and verdict.residual <= 1.5 * former
+    if not (verdict.residual <= plan.goal or settled or at_best):
         raise NotConverged("its residual misses the goal")
 
 
