@@ -136,6 +136,8 @@ def test_the_objectives_jacobians_match_differences(trap):
         ({"mass": 1, "q": 3, "k": 1, "p": 2}, "p = 2.5 alone"),
         ({"mass": [1, 1], "q": [3, 3, 3], "k": 1}, "different lengths"),
         ({"mass": "1", "q": 3, "k": 1}, "must be a number"),
+        ({"mass": [1, [1, 1]], "q": 3, "k": 1}, "flat array"),
+        ({"mass": np.ma.array([1, 1.1], mask=[0, 1]), "q": 3, "k": 1}, "masked"),
     ],
 )
 def test_bad_values_are_refused(trap, values, words):
@@ -245,6 +247,31 @@ def test_a_table_keeps_the_users_text_as_text(cli, tmp_path):
     assert {row["status"] for row in rows} == {"prediction"}
 
 
+def test_no_column_is_lost_and_none_steers_the_terminal(cli, tmp_path):
+    table = tmp_path / "scan.csv"
+    table.write_text("energy,a,given energy\n7,0.5,\x1b[2Jmine\n")
+    finished = cli("surrogate", "predict", SAVED, "--csv", table, "--json")
+    (row,) = finished.json["predictions"]
+    assert (row["given energy"], row["given given energy"]) == ("\x1b[2Jmine", "7")
+    assert "not used in predicting: 'energy', 'given energy'" in finished.err
+    assert "?[2Jmine" in cli("surrogate", "predict", SAVED, "--csv", table).out
+
+
+def test_out_never_replaces_what_is_read(cli, tmp_path):
+    folder, table = shutil.copytree(SAVED, tmp_path / "model"), tmp_path / "scan.csv"
+    table.write_text("My scan\na\n0.5\n")
+    polish = ("--param", "a=0", "--polish", "--out")
+    for options in (("--csv", table, "--out", table), (*polish, folder), (*polish, tmp_path / "new.csv")):
+        assert cli("surrogate", "predict", folder, *options, "--overwrite").status == 2
+    assert table.read_text() == "My scan\na\n0.5\n" and hybrid.load_surrogate(folder).report["pairs"] == 12
+
+
+def test_a_value_given_twice_and_a_slice_are_refused(cli):
+    assert "twice" in cli("surrogate", "predict", SAVED, "--param", "a=0", "--param", "q=3", "--q", 4).err
+    with pytest.raises(InputError, match="one whole number"):
+        hybrid.load_surrogate(SAVED).predict(a=[0, 1])[:1]
+
+
 def values_in(text, tmp_path):
     file = tmp_path / "table.csv"
     file.write_bytes(text.encode())
@@ -279,6 +306,10 @@ def test_tables_as_spreadsheets_write_them(text, tmp_path):
         ("mass,a,a\n4,0,1\n", "twice"),
         ("mass,a,q\n4,0,3.9\n", "q = 4 alone"),
         ('mass,a,note\n4,0,"open\n5,0,x\n', "Close its quote"),
+        ('mass,a,note\r4,0,"open\r5,0,x\r', "Close its quote"),
+        ("mass,a,note\n4,0,5,\n", "Line 2 .* more cells"),
+        ("mass,a,q [1]\n4,0,3.9\n", "converts no units"),
+        ("5,0\nmass,a\n4,0\n", "Line 1 .* above the header"),
     ],
 )
 def test_doubtful_tables_are_refused(text, words, tmp_path):

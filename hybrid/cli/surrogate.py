@@ -1,7 +1,10 @@
 """`hybrid surrogate train` and `hybrid surrogate predict`."""
 
 import dataclasses
+import logging
+import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -19,6 +22,8 @@ from hybrid.problem.expression import names_in
 
 if TYPE_CHECKING:
     from hybrid.surrogate import Prediction, Predictions, Surrogate
+
+_log = logging.getLogger(__name__)
 
 _ERRORS = {"sobolev": "u in W^{1,p}", "multiplier": "multiplier", "mass": "mass", "energy": "energy"}
 
@@ -108,9 +113,11 @@ def predict(
         raise InputError(
             "--verify and --polish take one set of values, not a CSV file. Give that row as options."
         )
-    if out and not polish and out.suffix.lower() != ".csv":
-        raise InputError("A prediction is not saved as a solution. Give --out a .csv file, or add --polish.")
+    if out:
+        _require_destination(out, folder, table, polish)
     values = ProblemOptions(mass=mass, multiplier=multiplier, q=q, param=param).changes()
+    for name in values["parameters"].keys() & {"mass", "multiplier", "q"} & values.keys():
+        raise InputError(f"{name} is given twice, by --{name} and by --param. Give it once.")
     values = values.pop("parameters") | values
     with world().jointly():
         trained = load_surrogate(folder)
@@ -127,14 +134,15 @@ def predict(
             as_json=as_json,
         )
 
-    columns = predictions.columns()
-    columns = {f"given {name}" if name in columns else name: x for name, x in rows.notes.items()} | columns
+    if rows.notes:
+        _log.info("Copied as text, and not used in predicting: %s", ", ".join(map(repr, rows.notes)))
+    columns = _beside(rows.notes, predictions.columns())
     if table:
         listed = zip(*columns.values(), strict=True) if as_json else ()
         figures: dict[str, Any] = {"predictions": [dict(zip(columns, row, strict=True)) for row in listed]}
         sections = [
             Section(
-                f"{len(predictions):,} predictions, not solved states", (), () if out else _lines(columns)
+                f"{len(predictions):,} prediction(s), not solved states", (), () if out else _lines(columns)
             )
         ]
     else:
@@ -148,6 +156,34 @@ def predict(
         figures["verification"] = verification.figures()
         sections.append(summary.of_verification(verification))
     return Outcome(figures, sections, as_json, _doubt(predictions))
+
+
+def _require_destination(out: Path, folder: Path, table: Path | None, polish: bool) -> None:
+    """Not even --overwrite replaces what the command reads."""
+    from hybrid.storage.folder import MANIFEST
+
+    is_table = out.suffix.lower() == ".csv"
+    if polish and is_table:
+        raise InputError("--polish saves a solution, not a table. Give --out a folder.")
+    if not polish and not is_table:
+        raise InputError("A prediction is not saved as a solution. Give --out a .csv file, or add --polish.")
+    for source in (table, folder.parent if folder.name == MANIFEST else folder):
+        with suppress(OSError):
+            if source and os.path.samefile(os.path.expanduser(out), os.path.expanduser(source)):  # noqa: PTH111, PTH121
+                raise InputError(
+                    f"--out would replace {source}, which this command reads. Choose another --out."
+                )
+
+
+def _beside(notes: Mapping[str, list[str]], predicted: Mapping[str, list[Any]]) -> dict[str, list[Any]]:
+    """The user's columns and then ours. One with a name of ours becomes "given NAME"."""
+    columns: dict[str, list[Any]] = {}
+    for name, column in notes.items():
+        title = name
+        while title in predicted or title in columns or (title != name and title in notes):
+            title = f"given {title}"
+        columns[title] = column
+    return {**columns, **predicted}
 
 
 def _as_options(prediction: "Prediction", trained: "Surrogate") -> dict[str, Any]:
@@ -181,12 +217,17 @@ def _lines(columns: Mapping[str, list[Any]]) -> list[str]:
     """An aligned table, with one of the diagnostics."""
     hidden = ("mass_defect", "multiplier_gap", "pohozaev_defect", "residual_strong")
     cells = [
-        [name, *(" ".join(x.split()) if isinstance(x, str) else f"{x:.7g}" for x in column)]
+        [_printable(x) if isinstance(x, str) else f"{x:.7g}" for x in (name, *column)]
         for name, column in columns.items()
         if name not in hidden
     ]
     widths = [max(map(len, column)) for column in cells]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in zip(*cells, strict=True)]
+
+
+def _printable(text: str) -> str:
+    """On one line, and without the codes that a terminal would obey."""
+    return "".join(each if each.isprintable() else "?" for each in " ".join(text.split()))
 
 
 def _doubt(predictions: "Predictions") -> HybridError | None:

@@ -224,7 +224,17 @@ def _split(keys: Mapping[str, Any]) -> tuple[dict[str, Any], tuple[Range, ...]]:
 
 
 def _numbers(name: str, given: ArrayLike) -> Array:
-    array = np.atleast_1d(given)
+    refusal = f"{name} must be a number or a flat array of numbers"
+    try:
+        array = np.atleast_1d(given)
+    except (
+        ValueError,
+        TypeError,
+        RuntimeError,
+    ) as error:  # a ragged list, or a tensor that NumPy cannot view
+        raise InputError(f"{refusal}: {error}") from None
     if array.ndim > 1 or array.dtype.kind not in "fiu":
-        raise InputError(f"{name} must be a number or a flat array of numbers, not {given!r:.80}.")
-    return array.astype(float)
+        raise InputError(f"{refusal}, not {given!r:.80}.")
+    if np.ma.is_masked(array):
+        raise InputError(f"{name} has masked entries. Leave those instances out.")
+    return np.asarray(array, dtype=float)

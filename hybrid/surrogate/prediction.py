@@ -61,6 +61,10 @@ class Predictions:
         return (self[index] for index in range(len(self)))
 
     def __getitem__(self, index: int) -> Prediction:
+        if not isinstance(index, int | np.integer):
+            raise InputError(
+                "Predictions take one whole number as an index. Slice their arrays, such as .energy."
+            )
         family, instance = self.operator.family, self.instances[index]
         figures: dict[str, Any] = {name: float(getattr(self, name)[index]) for name in FIGURES}
         return Prediction(

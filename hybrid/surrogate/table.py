@@ -3,6 +3,7 @@
 import csv
 import difflib
 import io
+import itertools
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ MAX_BYTES = 100_000_000
 
 _NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
 _MAYBE_GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+_WITH_UNIT = re.compile(r"(.+?)\s*[(\[].*[)\]]")
 
 type Row = tuple[int, list[str]]  # with its line number
 
@@ -36,7 +38,7 @@ def read_table(file: Path, family: Family, given: Sequence[str] = ()) -> Table:
     names = [_recognised(cell, known) or cell for cell in header]
     _require_columns(file, names, family, given)
     for line, cells in rows:
-        if any(cells[len(names) :]):
+        if any(cells[len(names) :]) or (delimiter == "," and _spills(cells, names, known)):
             raise InputError(
                 f"Line {line} of {file} has more cells than the header. Write decimals with a point, as in 4.2."
             )
@@ -110,9 +112,17 @@ def _rows(text: str, file: Path, family: Family) -> tuple[str, list[str], list[R
         raise InputError(
             f"{file} has no header. Its first row must name the columns: {','.join(family.names)}"
         )
-    rows = parsed(delimiter)[index + 1 :]
+    rows = parsed(delimiter)
+    for line, cells in rows[:index]:
+        if sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) >= max(
+            named(header), sum(map(bool, header)) - 1
+        ):
+            raise InputError(
+                f"Line {line} of {file} has values above the header. Move the header to the top."
+            )
+    rows = rows[index + 1 :]
     for line, cells in rows:
-        if any("\n" in cell and cell.count(delimiter) >= len(header) - 1 > 0 for cell in cells):
+        if any(len(cell.splitlines()) > 1 and cell.count(delimiter) >= len(header) - 1 > 0 for cell in cells):
             raise InputError(
                 f"A quoted cell that ends on line {line} of {file} swallows other rows. Close its quote."
             )
@@ -127,7 +137,15 @@ def _recognised(cell: str, known: Sequence[str]) -> str | None:
 
 
 def _require_columns(file: Path, names: Sequence[str], family: Family, given: Sequence[str]) -> None:
-    for name in [*family.names, *family.fixed()]:
+    known = [*family.names, *family.fixed()]
+    for title in names:
+        bare = _WITH_UNIT.fullmatch(title)
+        if bare and (meant := _recognised(bare[1], known)) and meant not in names:
+            raise InputError(
+                f"The column {title!r} of {file} would not be used, and hybrid converts no units. "
+                f"Name it {meant!r} to use its numbers as they are, or give it another name."
+            )
+    for name in known:
         if names.count(name) + (name in given) > 1:
             raise InputError(f"{name} is given twice, in {file} or by an option. Give it once.")
     for name in family.names:
@@ -140,6 +158,17 @@ def _require_columns(file: Path, names: Sequence[str], family: Family, given: Se
                 f"Is {near[0]!r} meant? Rename it." if near else f"Add it, or give {option} for all rows."
             )
             raise InputError(f"{file} has no column {name!r}. {remedy}")
+
+
+def _spills(cells: Sequence[str], names: Sequence[str], known: Sequence[str]) -> bool:
+    """Whether a decimal comma may have pushed a row's empty last cell past the header, as in 0,5, under a,note."""
+    return len(cells) > len(names) and any(
+        name
+        and name not in known
+        and before.lstrip("+-−–").isdigit()
+        and re.fullmatch(r"\d+([eE][-+]?\d+)?", cell)
+        for name, (before, cell) in zip(names[1:], itertools.pairwise(cells), strict=False)
+    )
 
 
 def _splits_numbers(column: Sequence[tuple[int, str]], index: int, delimiter: str) -> bool:
