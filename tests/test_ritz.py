@@ -236,3 +236,9 @@ def test_a_peak_that_the_energy_cannot_see(problem):
     assert hybrid.solve(problem).peak == pytest.approx(
         hybrid.solve(problem, method="shooting").peak, rel=1e-5
     )
+
+
+def test_a_constant_that_dwarfs_the_state_only_shifts_it():
+    free, lifted = (hybrid.solve(Problem(q=3, mass=1, potential=level)) for level in (0, 5))
+    assert lifted.multiplier - 5 == pytest.approx(free.multiplier, rel=1e-7)
+    assert lifted.peak == pytest.approx(free.peak, rel=1e-6)

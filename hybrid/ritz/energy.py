@@ -158,6 +158,8 @@ class ReducedEnergy:
         objective = math.exp(min(p * (fibre.placement.log_mass - fibre.placement.log_length), 700)) * level
         if self.group.dilation is None:
             objective *= 1 - p / q
+        else:
+            objective += self.group.offset * math.exp(min(p * fibre.placement.log_mass, 700)) / p
         return Iterate(value, objective, evaluation, log_norm, shape, fibre, unit, focusing, source, flux)
 
     def _second_variation(self, iterate: Iterate) -> tuple[Curvature, Tensor]:

@@ -77,6 +77,7 @@ class Group:
     dilation: Literal["maximum", "minimum"] | None
     translates: bool  # whether the state is free of radial symmetry
     loose: bool = False  # whether it is left to the network to move the state, which works in a well only
+    offset: float = 0.0  # taken off V and λ, where it would drown the state's own energy in rounding
 
     @property
     def slides(self) -> bool:
@@ -90,7 +91,7 @@ class Group:
             coupling = math.exp(min((q - p) * placement.log_mass + (p - k) * placement.log_length, 300))
         else:
             coupling = (
-                shape.kinetic + mean - self.problem.multiplier * placement.length**p
+                shape.kinetic + mean - (self.problem.multiplier - self.offset) * placement.length**p
             ) / shape.interaction
             if not coupling > 0:
                 raise AboveSpectrum
@@ -155,7 +156,7 @@ class Group:
         with nodes.ranks.jointly():
             values, gradients = self.problem.potential.tensor_with_gradient(points)
             require_finite(values.cpu().numpy(), points.cpu().numpy())
-        potential, gradients = length**p * values, length ** (p + 1) * gradients[:, :axes]
+        potential, gradients = length**p * (values - self.offset), length ** (p + 1) * gradients[:, :axes]
         rates = torch.cat([(offsets * gradients).sum(1, keepdim=True), gradients], 1)
         # The second derivative falls on the density, so that V needs only one.
         spreading = dim + p * (offsets * shape.log_gradient).sum(1, keepdim=True)

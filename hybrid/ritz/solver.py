@@ -153,6 +153,10 @@ class _Solver:
 
     def _training(self, group: Group, source: Solution | Site, loose: bool) -> Training:
         group = replace(group, translates=not self._is_radial(group.problem, source), loose=loose)
+        if math.isfinite(limit := survey(group.problem.potential).limit) and abs(
+            source.multiplier - limit
+        ) < 0.5 * abs(limit):
+            group = replace(group, offset=limit)
         return Training(group, self.settings.accuracy, self.settings.seed, self.device, self.ranks)
 
     def _is_radial(self, problem: Problem, source: Solution | Site) -> bool:

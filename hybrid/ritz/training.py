@@ -62,7 +62,9 @@ class Fit:
 
     @property
     def multiplier(self) -> float:
-        return self.iterate.fibre.multiplier / self.frame.length**self.frame.problem.p
+        return (
+            self.energy.group.offset + self.iterate.fibre.multiplier / self.frame.length**self.frame.problem.p
+        )
 
 
 class Training:
