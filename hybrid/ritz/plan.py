@@ -17,9 +17,13 @@ class Plan:
     settling: Stage
     stages: tuple[Stage, ...]
     goal: float  # for the weighted residual; the energy's error is about a tenth of its square
+    first_goal: float  # the same at the first stage
     smoothing: float  # ε of the regularised flux while settling; a tenth of it starts the first stage
     polish: bool
     replicates: int  # of a Monte-Carlo rule, for the reported figures
+
+    def goal_at(self, stage: Stage) -> float:
+        return self.first_goal if stage == self.stages[0] else self.goal
 
 
 # The settling stage, the refining ones, and the goals at the accuracies low, default and high.
@@ -39,11 +43,15 @@ def plan_for(frame: Frame, accuracy: Accuracy) -> Plan:
     polish = (chart.radial and chart.dim > 3) or (accuracy == "high" and (chart.radial or chart.p == 2))
     # Newton overshoots where the singular flux passes through zero, which a radial chart keeps off its nodes.
     smoothing = 0.1 if chart.p < 2 and not chart.radial else 0.0
+    goal = goals[level] * (chart.dim / 4 if frame.is_sampled else 1)
+    # A narrow network's residual is smoother, so the same size of it means a larger error.
+    first_goal = goal if chart.radial or accuracy == "low" else goal / 3
     # Radial stages are cheap, so no accuracy forgoes one.
     return Plan(
         settling,
         tuple(stages if chart.radial else stages[: 2 + level]),
-        goals[level] * (chart.dim / 4 if frame.is_sampled else 1),
+        goal,
+        first_goal,
         smoothing,
         polish,
         (16, 64, 128)[level],

@@ -116,10 +116,7 @@ class Training:
             # Where p ≠ 2 or V is rough, the residual can stay large while the energy has settled.
             change = verdict.diagnostics["refinement_change"] + verdict.diagnostics["newton_decrement"]
             settled = not is_first and change <= 3 * plan.goal**2
-            # A narrow network's residual is smoother, so the same size of it means a larger error.
-            goal = (
-                plan.goal / 3 if is_first and self.group.translates and self.accuracy != "low" else plan.goal
-            )
+            goal = plan.goal_at(stage)
             if verdict.is_hopeless or (verdict.complaint() is None and (verdict.residual <= goal or settled)):
                 break
         return fit, self.finish(fit, judgement, coarser, fineness)

@@ -127,7 +127,7 @@ def _require_goal(verdict: Judgement, plan: Plan, stage: Stage, start: Solution)
     settled = change <= 3 * plan.goal**2 and (verdict.profile.radial or stage != plan.stages[0])
     former = start.diagnostics.get("residual_weighted") or 0.0
     at_best = stage == plan.stages[-1] and verdict.residual <= 1.5 * former
-    if not (verdict.residual <= plan.goal or settled or at_best):
+    if not (verdict.residual <= plan.goal_at(stage) or settled or at_best):
         raise NotConverged("its residual misses the goal")
 
 
