@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,6 +17,9 @@ from scipy.interpolate import CubicSpline
 import hybrid
 from hybrid import InputError, NoSolution, NotConverged
 from hybrid.branches.curve import Curve
+from hybrid.ritz.frame import Frame
+from hybrid.ritz.plan import plan_for
+from hybrid.ritz.warm import _require_goal
 
 SHOOT = ("branch", "--method", "shooting", "--q", 4)
 LINE = (*SHOOT, "--dim", 1, "--multiplier-range", -4, -1, "--points", 4)
@@ -54,16 +58,27 @@ def test_a_range_that_stops_just_short_of_the_fold_keeps_to_one_state():
     assert {point.solution.state for point in found.points} == {"minimizer"}
 
 
-def test_both_folds_of_a_well_that_just_fails_to_bind():
-    found = traced("-2.6*exp(-r^2)", mass_range=(3, 5), points=2)
-    crest, trough = found.folds
-    assert trough.mass < crest.mass and found.points[-1].mass == 5
+@pytest.mark.parametrize("order", [1, -1])
+def test_both_folds_of_a_well_that_just_fails_to_bind(order):
+    ends = (3, 5)[::order]
+    found = traced("-2.6*exp(-r^2)", mass_range=ends, points=2)
+    crest, trough = found.folds[::order]
+    assert trough.mass < crest.mass and found.points[-1].mass == ends[1]
     for fold, sense in ((crest, -1), (trough, 1)):
         for factor in (0.99, 1.01):
             beside = hybrid.solve(
                 fold.problem.replace(multiplier=factor * fold.multiplier), method="shooting"
             )
             assert sense * (beside.mass - fold.mass) > 0
+
+
+def test_the_weak_states_of_a_well_that_barely_binds_are_one_family():
+    found = traced("-2.7*exp(-r^2)", mass_range=(0.3, 1.5), points=2, state="minimizer")
+    alone = hybrid.solve(
+        found.points[0].solution.problem.replace(mass=1.5), method="shooting", state="minimizer"
+    )
+    assert found.points[-1].multiplier == pytest.approx(alone.multiplier, rel=1e-6)
+    assert not found.folds and all(point.stable for point in found.points)
 
 
 def test_the_free_branch_is_a_power_law():
@@ -149,6 +164,22 @@ def test_a_warm_start_trains_on_its_own_network(name, given):
     assert solution.diagnostics.keys() == start.diagnostics.keys()
 
 
+def test_a_warm_solve_asks_more_of_a_narrow_network_that_is_not_radial():
+    problem = hybrid.Problem(dim=1, q=4, multiplier=-1)
+    start = hybrid.solve(problem, method="shooting")
+
+    def require(radial, stage):
+        plan = plan_for(Frame.around(problem, start.profile, -1, radial), "default")
+        figures = {"refinement_change": 1.0, "newton_decrement": 0.0}
+        verdict = SimpleNamespace(residual=plan.goal / 2, diagnostics=figures, complaint=lambda: None)
+        _require_goal(verdict, plan, plan.stages[stage], start)
+
+    require(radial=True, stage=0)
+    require(radial=False, stage=1)
+    with pytest.raises(NotConverged, match="misses the goal"):
+        require(radial=False, stage=0)
+
+
 def test_the_command_writes_tables_a_picture_and_solutions(cli, tmp_path):
     arguments = (*SHOOT, "--potential", "r^2", "--multiplier-range", 1.5, -0.5, "--points", 3)
     figures = cli(*arguments, "--out", tmp_path, "--json").json
@@ -195,6 +226,19 @@ def test_a_folder_is_resumed_by_its_own_problem_only_and_keeps_the_users_files(c
     (tmp_path / "branch.csv").write_text("mine")
     assert "your own file" in cli(*shorter, "--overwrite").err
     assert (tmp_path / "branch.csv").read_text() == "mine"
+
+
+def test_a_folder_is_resumed_from_its_own_start_only(cli, tmp_path):
+    first, second, out = (tmp_path / name for name in ("first", "second", "out"))
+    for folder, multiplier in ((first, -4), (second, -3)):
+        hybrid.solve(hybrid.Problem(dim=1, q=4, multiplier=multiplier), method="shooting").save(folder)
+    assert cli(*LINE, "--start", first, "--out", out).status == 0
+    assert "Resuming" in cli(*LINE, "--start", first, "--out", out).err
+    for other in (("--start", second), ()):
+        refused = cli(*LINE, *other, "--out", out)
+        assert refused.status == 2 and "start or settings" in refused.err
+    assert cli(*LINE[:-1], 2, "--start", out / "points/0003", "--out", out, "--overwrite").status == 0
+    assert (out / "branch.png").exists()
 
 
 def test_a_callable_potential_resumes_and_another_is_refused(tmp_path):

@@ -15,7 +15,7 @@ from scipy.interpolate import CubicHermiteSpline
 
 from hybrid.problem.landscape import survey
 from hybrid.solution import Solution
-from hybrid.solution.mass_curve import MassCurve, Sample, nonlinearity
+from hybrid.solution.mass_curve import MassCurve, Sample, headroom, nonlinearity
 
 _TURN = 0.15  # of the slope in one step, relative to its natural size
 _SURPRISE = 0.05  # the same for the part of that turn which was not predicted
@@ -35,7 +35,7 @@ class Curve:
     def __init__(self, solutions: Sequence[Solution]) -> None:
         self.solutions = solutions = solutions[-3:]
         self.last = solutions[-1]
-        self.is_linear = all(nonlinearity(solution) < _LINEAR for solution in solutions[-2:])
+        self.is_linear = all(map(_is_linear, solutions[-2:]))
         rightmost = sample_of(max(solutions, key=lambda solution: solution.multiplier))
         self.gaps = np.array([rightmost.gap + (rightmost.multiplier - each.multiplier) for each in solutions])
         if self.is_linear:
@@ -127,7 +127,7 @@ class Curve:
 def sample_of(solution: Solution) -> Sample:
     problem = solution.problem
     sample = MassCurve(solution.mass, survey(problem.potential).ceiling).sample_of(solution)
-    if nonlinearity(solution) >= _LINEAR:
+    if not _is_linear(solution):
         return sample
     # Here top − λ grows as m^(q−p), and a solver's own slope divides by the error of its λ.
     return replace(sample, slope=-1 / ((problem.q - problem.p) * sample.gap))
@@ -147,6 +147,12 @@ def slope_sign(solution: Solution) -> int:
 def is_flat(solution: Solution) -> bool:
     """Whether the sign of dm/dλ is lost in the solver's error."""
     return abs(sample_of(solution).rate) < 10 * noise(solution)
+
+
+def _is_linear(solution: Solution) -> bool:
+    """In a well that barely binds, even a weak nonlinearity rivals the binding, and so reshapes the tail."""
+    binding = survey(solution.problem.potential).ceiling - solution.multiplier
+    return nonlinearity(solution) < _LINEAR and headroom(solution) < 10 * _LINEAR * binding
 
 
 def _width(solution: Solution) -> float:

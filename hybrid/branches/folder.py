@@ -29,11 +29,15 @@ _REMEDY = "Choose another folder, or start afresh with --overwrite (overwrite=Tr
 
 
 class BranchFolder:
-    def __init__(self, path: Location, problem: Problem, settings: Settings, span: Span) -> None:
+    def __init__(
+        self, path: Location, problem: Problem, settings: Settings, span: Span, start: Solution | None
+    ) -> None:
         self.path, self.problem = Path(os.path.expanduser(path)), problem  # noqa: PTH111 (as in storage)
         self.question = question(span.posed(problem, span.ends[0]), settings) | {
             "range": {"of": span.parameter, "ends": list(span.ends), "points": span.points}
         }
+        if start:  # it chooses the family
+            self.question["start"] = [start.mass, start.multiplier, start.energy, *map(float, start.center)]
         self._locked = False
 
     def holds_branch(self) -> bool:
@@ -57,7 +61,7 @@ class BranchFolder:
                 raise InputError(f"{self.path / MANIFEST} was edited or is damaged. {_REMEDY}")
             if manifest and manifest["question"] != self.question:
                 raise InputError(
-                    f"{self.path} holds the branch of another problem, range or settings. {_REMEDY}"
+                    f"{self.path} holds the branch of another problem, range, start or settings. {_REMEDY}"
                 )
             if not manifest and (Folder(self.path).holds_result() or self._results()):
                 raise InputError(f"{self.path} holds other results. {_REMEDY}")

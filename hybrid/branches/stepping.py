@@ -92,8 +92,10 @@ class Stepper:
         distance = self._distance(curve, station)
         arrives = distance <= stride
         length = distance if arrives else min(stride, distance / 2)
-        # λ passes through folds, but says little of a nearly linear state's mass.
-        holds_mass = by_mass and nonlinearity(curve.last) < 0.1
+        # λ passes through folds, but says little of a nearly linear state's mass. A weak nonlinearity is not
+        # enough to tell: a well that barely binds has a fold among such states.
+        linear_rate = -1 / (problem.q - problem.p)
+        holds_mass = by_mass and nonlinearity(curve.last) < 0.1 and curve.rate / linear_rate > 0.5
         if arrives and (not by_mass or holds_mass or station in self.span.ends):
             return length, self.span.posed(problem, station)
         if holds_mass:

@@ -2,12 +2,13 @@
 
 import dataclasses
 import logging
+import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from hybrid import api
+from hybrid import api, storage
 from hybrid.branches.curve import slope_sign
 from hybrid.branches.folder import BranchFolder
 from hybrid.branches.result import Branch
@@ -56,11 +57,12 @@ def branch(
             "The MPI ranks were given different ranges, but they share one branch. "
             "To trace one on each rank, pass comm=MPI.COMM_SELF."
         )
-    began, folder = time.perf_counter(), None if out is None else BranchFolder(out, problem, settings, span)
+    with ranks.jointly():
+        guess = _loaded(start)
+    began = time.perf_counter()
+    folder = None if out is None else BranchFolder(out, problem, settings, span, guess)
 
-    def solve(
-        posed: Problem, near: Solution | api.Location | None, state: WantedState = settings.state
-    ) -> Solution:
+    def solve(posed: Problem, near: Solution | None, state: WantedState = settings.state) -> Solution:
         return api.solve(posed, **vars(dataclasses.replace(settings, state=state)), start=near, comm=comm)
 
     def correct(posed: Problem, near: Solution) -> Solution:
@@ -74,7 +76,7 @@ def branch(
         if folder and not overwrite and ranks.on_first(folder.holds_branch):
             found, stride = _resumed(folder, held, ranks)
         if not found.points:
-            found = Branch((judged(_first_solution(problem, span, lambda at: solve(at, start)), ranks),))
+            found = Branch((judged(_first_solution(problem, span, lambda at: solve(at, guess)), ranks),))
             if folder:
                 ranks.on_first(lambda: folder.lock(held))
                 ranks.on_first(lambda: folder.begin(overwrite))
@@ -85,6 +87,14 @@ def branch(
         vars(found.stopped)["branch"] = found
         raise found.stopped
     return found
+
+
+def _loaded(start: Solution | api.Location | None) -> Solution | None:
+    if isinstance(start, str | os.PathLike):
+        return storage.load(start)
+    if start is not None and not isinstance(start, Solution):
+        raise InputError(f"start must be a solution or the folder of one, not {start!r}.")
+    return start
 
 
 def _resumed(folder: BranchFolder, held: ExitStack, ranks: Ranks) -> tuple[Branch, float]:

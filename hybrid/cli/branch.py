@@ -61,7 +61,7 @@ def branch(
         out: The folder for the tables, the picture and every solution. The same command resumes there.
         overwrite: Start afresh in that folder, whatever result it holds. Your own files always stay.
     """
-    from hybrid import branches
+    from hybrid import branches, storage
     from hybrid.branches.folder import BranchFolder
     from hybrid.branches.span import DEFAULT_POINTS, Span
 
@@ -72,6 +72,7 @@ def branch(
         )
         given = {"mass": None, "multiplier": None, span.parameter: span.ends[0]}
         asked, settings = posed(file, dataclasses.replace(problem, **given), solver)  # type: ignore[arg-type]
+        guess = storage.load(start) if start else None  # once, as it may lie in the folder to be overwritten
 
     _log.info("Tracing by %s on %d rank(s)", settings.method, ranks.size)
     with _progress_bar(ranks, span.points) as progress:
@@ -80,7 +81,7 @@ def branch(
             mass_range=_ends(mass_range),
             multiplier_range=_ends(multiplier_range),
             points=span.points,
-            start=start,
+            start=guess,
             out=out,
             overwrite=overwrite,
             partial=True,
@@ -89,7 +90,7 @@ def branch(
         )
     sections = _summary(found, f"{span.parameter} from {span.ends[0]:.12g} to {span.ends[1]:.12g}")
     if out and ranks.rank == 0:
-        drawn = _attach_picture(found, BranchFolder(out, asked, settings, span))
+        drawn = _attach_picture(found, BranchFolder(out, asked, settings, span, guess))
         sections.append(
             Section(f"Saved in {out}: branch.csv, folds.csv, {'branch.png, ' * drawn}each solution")
         )
