@@ -1,0 +1,10 @@
+#!/usr/bin/env bash
+# Every figure of docs/benchmarks.md. Run it on an idle machine: ./run bash benchmarks/all.sh
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+export OMP_NUM_THREADS=1 MKL_NUM_THREADS=1
+
+python benchmarks/ritz_accuracy.py --verify
+for name in sweep optimiser ritz_cost shooting_accuracy fem_accuracy fem_speed bounds main_command branch surrogate; do
+    python "benchmarks/$name.py"
+done
