@@ -5,7 +5,6 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 import numpy as np
 from dolfinx import fem
-from dolfinx.fem import petsc
 from petsc4py import PETSc
 
 from hybrid.arrays import Array
@@ -78,18 +77,23 @@ class Multigrid:
 @contextmanager
 def _interpolation(space: Space) -> Iterator[PETSc.Mat]:
     """From the linear elements. Its columns for the boundary hit the fixed dofs alone, and those only these."""
-    linear = space.domain.lagrange(1)
-    with destroying(petsc.interpolation_matrix(linear, space.functions)) as full:
-        full.assemble()
-        free = np.ones(len(fem.Function(linear).x.array), dtype=bool)
-        free[space.domain.boundary_dofs(linear)] = False
-        first, last = full.getOwnershipRangeColumn()
-        columns = (first + np.flatnonzero(free[: last - first])).tolist()
-        rows = list(range(*full.getOwnershipRange()))
-        with (
-            destroying(PETSc.IS().createGeneral(rows, full.comm)) as every,
-            destroying(PETSc.IS().createGeneral(columns, full.comm)) as inner,
-            destroying(full.createSubMatrix(every, inner)) as lift,
-        ):
-            lift.chop(1e-12)
-            yield lift
+    # Row by row from the reference element: DOLFINx's general routine is slow on several ranks.
+    linear, owned = space.domain.lagrange(1), space.functions.dofmap.index_map.size_local
+    numbers, count = fem.Function(linear), linear.dofmap.index_map.size_local
+    free = np.ones(len(numbers.x.array), dtype=bool)
+    free[space.domain.boundary_dofs(linear)] = False
+    counts = space.ranks.gather(int(free[:count].sum()))
+    first = sum(counts[: space.ranks.rank])
+    numbers.x.array[:count] = np.where(free[:count], first + np.cumsum(free[:count]) - 1, -1)
+    numbers.x.scatter_forward()
+
+    dofs, points = space.functions.dofmap.list, space.functions.element.interpolation_points
+    cells, places = np.divmod(np.unique(dofs, return_index=True)[1][:owned], dofs.shape[1])
+    weights = np.column_stack([1 - points.sum(axis=1), points])[places]
+    columns = numbers.x.array[linear.dofmap.list[cells]].astype(PETSc.IntType)
+    kept = (columns >= 0) & (np.abs(weights) > 1e-12)
+    starts = np.append(0, np.cumsum(kept.sum(axis=1))).astype(PETSc.IntType)
+    sizes = (owned, None), (counts[space.ranks.rank], None)
+    rows = starts, columns[kept], weights[kept]
+    with destroying(PETSc.Mat().createAIJ(sizes, csr=rows, comm=linear.mesh.comm)) as lift:
+        yield lift
