@@ -8,6 +8,7 @@ from launching import mpirun
 from references import ROWS, energy_error, problem_of
 from scipy import integrate, special
 
+import hybrid
 from hybrid.classical import shoot
 from hybrid.classical.profile import ShootingProfile
 from hybrid.errors import InputError, NoSolution
@@ -183,3 +184,8 @@ def test_every_rank_gets_the_solution():
     )
     energies = [float(word) for word in mpirun(2, sys.executable, "-c", script).stdout.split()]
     assert energies == pytest.approx([ROWS["free cubic"]["energy"]] * 2, rel=1e-11)
+
+
+def test_a_state_too_wide_to_shoot_is_refused():
+    with pytest.raises(hybrid.NotConverged):
+        hybrid.solve(hybrid.Problem(dim=1, q=4, mass=1e-200), method="shooting")
