@@ -67,10 +67,6 @@ def _with_tail(equation: RadialEquation, rough: Trajectory) -> Trajectory:
     p, q, dim = equation.problem.p, equation.problem.q, equation.problem.dim
     trusted = np.flatnonzero(rough.w > rough.w.max() - 14 - 3 * dim)[-1] + 1
     grid, barrier = equation.grid
-    if len(grid) < 3:
-        raise NotConverged(
-            f"At λ = {equation.multiplier:.7g} the state is too wide for shooting. Rescale the problem."
-        )
     first = min(int(np.searchsorted(grid[1:], rough.radii[trusted - 1], side="right")), len(grid) - 2)
     radii, heights = np.append(rough.radii[trusted - 1], grid[first + 1 :]), barrier[first:, 1]
     steps = np.diff(radii).clip(min=0.0)

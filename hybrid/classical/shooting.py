@@ -153,7 +153,8 @@ class _Solver:
     def _continued(self, near: Solution, multiplier: float, attempts: int) -> Solution:
         """Steps along the branch of `near`, so as not to land on another where there are several."""
         longest = 1.2 if nonlinearity(near) > 0.02 else 8.0  # a nearly linear state only changes its height
-        stride = math.inf if survey(self.problem.potential).constant else longest
+        landscape = survey(self.problem.potential)
+        stride = math.inf if landscape.constant else longest
         for _ in range(attempts):
             assert isinstance(near.profile, ShootingProfile)
             same_potential = near.problem.potential == self.problem.potential
@@ -165,7 +166,9 @@ class _Solver:
             room = headroom(near)
             lowest, highest = (near.multiplier - room * math.expm1(sign * stride) for sign in (1, -1))
             target = multiplier if stride == math.inf else min(max(multiplier, lowest), highest)
-            growth = max(1 + (near.multiplier - target) / room, 1e-300)
+            # From V itself where it is constant: a long step would cancel all of `room`'s digits.
+            top = landscape.limit if landscape.constant and same_potential else near.multiplier + room
+            growth = max((top - target) / room, 1e-300)
             equation = RadialEquation(self.problem, self.center, target)
             # A linear state only changes its height, and fresh panels would shift the eigenvalue past λ.
             linear = same_potential and nonlinearity(near) * max(growth, 1) < 0.02

@@ -210,7 +210,10 @@ class _Search:
 
     def _solve(self, multiplier: float) -> bool:
         self.solves += 1
-        if any(sample.multiplier == multiplier for sample in self.curve.samples):
+        # A very long step can round to V(∞) itself.
+        if multiplier >= self.curve.limit or any(
+            sample.multiplier == multiplier for sample in self.curve.samples
+        ):
             return False
         try:
             solution = self.solve_at(multiplier, self.curve.nearest(multiplier))
