@@ -103,6 +103,7 @@ def test_an_unfinished_run_is_refused():
         (hybrid.Problem(q=4, mass=2, potential="r^2"), {}, "minimizer"),
         (problem_of("bump"), {"recipe": {"widht": 8}}, "width"),
         (problem_of("bump"), {"recipe": {"nodes": 10**6}}, "at most"),
+        (problem_of("bump"), {"recipe": {"rate": 100}}, "rate near 1"),
         (problem_of("bump"), {"recipe": 8}, "must map"),
         (problem_of("bump"), {"recipe": {"quadrature": "trapezoid"}, "symmetry": "none"}, "radial states"),
         (problem_of("bump"), {"recipe": {"width": 8}, "method": "ritz"}, "no recipe"),

@@ -14,7 +14,7 @@ from hybrid.parallel import ALONE
 from hybrid.problem import Problem, Settings
 from hybrid.problem.landscape import survey
 from hybrid.quadrature import Rule
-from hybrid.ritz.fibre import Group
+from hybrid.ritz.fibre import Group, NoStationaryPoint
 from hybrid.ritz.nodes import Nodes
 from hybrid.ritz.published.ansatz import Ansatz, AnsatzProfile, Sample
 from hybrid.ritz.published.lagrangian import Lagrangian
@@ -72,13 +72,15 @@ class Algorithm:
         placement = replace(
             site.placement, log_length=site.placement.log_length - math.log(Extent.of(bare).core)
         )
-        self.lagrangian = lagrangian = Lagrangian(
-            Group(problem, "maximum", not self.radial),
-            ansatz(self.axes),
-            self._nodes(),
-            envelope(self.axes),
-            placement,
-        )
+        group = Group(problem, "maximum", not self.radial)
+        try:
+            lagrangian = Lagrangian(group, ansatz(self.axes), self._nodes(), envelope(self.axes), placement)
+        except NoStationaryPoint as error:
+            raise InputError(
+                f"With the rate {recipe.rate:g} and the radius {recipe.radius:g}, the envelope's integrals leave "
+                "the range of floating point. Take a rate near 1 and a radius near 12."
+            ) from error
+        self.lagrangian = lagrangian
         lagrangian.trains_rate = recipe.decay == "trainable"
         limit = survey(problem.potential).limit
         lagrangian.multiplier = limit / lagrangian.multiplier_unit if math.isfinite(limit) else 0.0

@@ -48,9 +48,9 @@ class Recipe:
                 raise InputError(unknown_name(name, getattr(self, name), choices))
         for name, limits in _COUNTS.items():
             vars(self)[name] = whole_number(name, getattr(self, name), *limits)
-        for name in ("rate", "radius"):
-            if not 1e-3 <= finite_number(name, getattr(self, name)) <= 1e3:
-                raise InputError(f"{name} must lie between 0.001 and 1000, not {getattr(self, name):g}.")
+        for name, most in (("rate", 100), ("radius", 1000)):
+            if not 1e-3 <= finite_number(name, getattr(self, name)) <= most:
+                raise InputError(f"{name} must lie between 0.001 and {most}, not {getattr(self, name):g}.")
         if self.width * self.depth * self.nodes > _MAX_UNITS:
             raise InputError(f"width × depth × nodes is at most {_MAX_UNITS:,}. Lower one of them.")
 
