@@ -95,5 +95,5 @@ def _interpolation(space: Space) -> Iterator[PETSc.Mat]:
     starts = np.append(0, np.cumsum(kept.sum(axis=1))).astype(PETSc.IntType)
     sizes = (owned, None), (counts[space.ranks.rank], None)
     rows = starts, columns[kept], weights[kept]
-    with destroying(PETSc.Mat().createAIJ(sizes, csr=rows, comm=linear.mesh.comm)) as lift:
+    with destroying(PETSc.Mat().createAIJ(sizes, csr=rows, comm=linear.mesh.comm)) as lift:  # type: ignore[arg-type]
         yield lift
