@@ -33,3 +33,11 @@ def require_possible(problem: Problem, settings: Settings) -> None:
                 f"With a constant potential and the mass-{problem.regime} q = {problem.q:g}, "
                 f'every solution is a {only} state, and none is a {settings.state}. Use the state "auto".'
             )
+
+
+def above_the_spectrum(multiplier: float) -> NoSolution:
+    """For a solver that has met a Rayleigh quotient of −Δ_p + V below λ."""
+    return NoSolution(
+        f"A positive solution needs λ below the lowest eigenvalue of −Δ_p + V, and λ = {multiplier:.10g} "
+        "is not. Give a smaller multiplier, or a mass."
+    )

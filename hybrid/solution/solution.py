@@ -43,6 +43,11 @@ class Solution:
         return self.energy - self.multiplier * self.mass**self.problem.p / self.problem.p
 
     @property
+    def width(self) -> float:
+        """(m^p / A)^(1/p)."""
+        return self.mass / self.kinetic ** (1 / self.problem.p)
+
+    @property
     def state(self) -> State | None:
         if self.mass_slope is None:
             return None
