@@ -6,9 +6,11 @@ import pytest
 import torch
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
 
 from hybrid import InputError
-from hybrid.problem.expression import FUNCTIONS, MAX_DEPTH, MAX_LENGTH
+from hybrid.problem.expression import FUNCTIONS, MAX_DEPTH, MAX_LENGTH, MAX_OPERATIONS
+from hybrid.problem.landmarks import landmarks
 from hybrid.problem.potential import Formula
 
 X, Y, Z = 0.3, -1.2, 2.0
@@ -81,14 +83,30 @@ def test_gradient_of_every_function_matches_differences(name):
         ("exp(**r)", "missing"),
         ("(" * 5000 + "r" + ")" * 5000, str(MAX_DEPTH)),
         ("-" * 9000 + "r", str(MAX_DEPTH)),
-        ("+".join("r" * 9000), str(MAX_DEPTH)),
-        ("r" * (MAX_LENGTH + 1), str(MAX_LENGTH)),
+        ("*".join("r" * 9000), str(MAX_DEPTH)),
+        ("+".join("r" * 40_000), f"{MAX_OPERATIONS:,}"),
+        ("r" * (MAX_LENGTH + 1), f"{MAX_LENGTH:,}"),
     ],
     ids=lambda text: text[:20],
 )
 def test_refusal_names_the_cause(text, message):
     with pytest.raises(InputError, match=re.escape(message)):
         formula(text)
+
+
+def test_a_sum_of_hundreds_of_wells_has_its_value_and_one_landmark_for_each():
+    centers = np.random.default_rng(0).uniform(1, 9, (300, 3))
+    widths = np.append(np.ones(299), 1e-4)
+    potential = formula(
+        " ".join(
+            f"- exp(-((x - {x})^2 + (y - {y})^2 + (z - {z})^2) / {width}^2)"
+            for (x, y, z), width in zip(centers, widths, strict=True)
+        )
+    )
+    expected = -np.exp(-((cdist(centers, centers) / widths) ** 2)).sum(axis=1)
+    assert potential(centers) == pytest.approx(expected, rel=1e-13)
+    assert potential.tensor(torch.tensor(centers)).numpy() == pytest.approx(expected, rel=1e-13)
+    assert landmarks(potential, np.full((1, 3), 1e-3)) == pytest.approx(centers, abs=1e-6)
 
 
 def test_a_tower_of_powers_overflows_at_once():

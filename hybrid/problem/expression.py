@@ -1,6 +1,7 @@
 """A potential's text, parsed into a tree of whitelisted operations. No text is ever evaluated as Python."""
 
 import ast
+import functools
 import itertools
 import math
 import operator
@@ -15,13 +16,14 @@ import numpy as np
 from hybrid.errors import InputError
 from hybrid.problem.spelling import unknown_name
 
-MAX_LENGTH = 20_000
+MAX_LENGTH = 100_000
+MAX_OPERATIONS = 10_000
 MAX_DEPTH = 150
 
 
 @dataclass(frozen=True)
 class Node:
-    """`operation` is "number", "coordinate" (`value` is its index), "r", an operator or a function."""
+    """`operation` is "number", "coordinate" (`value` is its index), "r", "Sum", an operator or a function."""
 
     operation: str
     arguments: tuple["Node", ...] = ()
@@ -68,7 +70,6 @@ FUNCTIONS: dict[str, tuple[int, Callable[..., Any]]] = {
     "where": (3, lambda xp, condition, yes, no: xp.where(condition != 0, yes, no)),
 }
 _OPERATORS: dict[str, Callable[..., Any]] = {
-    "Add": _operator(operator.add),
     "Sub": _operator(operator.sub),
     "Mult": _operator(operator.mul),
     "Div": _operator(operator.truediv),
@@ -85,6 +86,7 @@ _OPERATIONS = _OPERATORS | {name: function for name, (_, function) in FUNCTIONS.
 _TYPOGRAPHY = str.maketrans(
     {"−": "-", "–": "-", "×": "*", "·": "*", "⋅": "*", "π": "pi", "≤": "<=", "≥": ">="}
 )
+_SHORTER = "Shorten it, or give a torch function in Python."
 _SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹⁻"
 _TOKEN = re.compile(
     r"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)|(?P<name>[^\W\d]\w*)"
@@ -106,7 +108,9 @@ def variables(dim: int) -> dict[str, Node]:
 
 def parse(text: str, dim: int, parameters: Mapping[str, float]) -> Node:
     if len(text) > MAX_LENGTH:
-        raise InputError(f"The potential has {len(text)} characters; the limit is {MAX_LENGTH}.")
+        raise InputError(
+            f"The potential has {len(text):,} characters, and the limit is {MAX_LENGTH:,}. {_SHORTER}"
+        )
     names = variables(dim) | {name: Node("number", value=value) for name, value in parameters.items()}
     source, spellings = _python_source(text)
     try:
@@ -118,7 +122,7 @@ def parse(text: str, dim: int, parameters: Mapping[str, float]) -> Node:
             raise _too_deep() from None
         unbalanced = text.count("(") != text.count(")")
         cause = "its parentheses do not match" if unbalanced else "an operator or an operand is missing"
-        raise InputError(f"The potential {text!r} cannot be read: {cause}.") from None
+        raise InputError(f"The potential {text!r:.200} cannot be read: {cause}.") from None
 
 
 def names_in(text: str) -> set[str]:
@@ -134,13 +138,13 @@ def evaluate(node: Node, points: Any, xp: ModuleType = np) -> Any:
             return points[..., int(node.value)]
         case "r":
             return xp.linalg.norm(points, axis=-1)
+        case "Sum":  # term by term, so that a long one takes no more memory than a short one
+            return functools.reduce(operator.add, (evaluate(term, points, xp) for term in node.arguments))
     return _OPERATIONS[node.operation](xp, *[evaluate(argument, points, xp) for argument in node.arguments])
 
 
 def _too_deep() -> InputError:
-    return InputError(
-        f"The potential nests or chains more than {MAX_DEPTH} operations. Group long sums in parentheses."
-    )
+    return InputError(f"The potential nests more than {MAX_DEPTH} operations or factors. {_SHORTER}")
 
 
 def _tokens(text: str) -> list[tuple[str | None, str]]:
@@ -163,6 +167,11 @@ def _python_source(text: str) -> tuple[str, list[str]]:
             raise InputError(f"The potential contains {token!r}, which is not part of a formula.{hint}")
         if kind == "number" and not math.isfinite(float(token)):
             raise InputError(f"The number {token} in the potential is not finite.")
+    count = sum(token in FUNCTIONS or (kind == "symbol" and token not in "(),") for kind, token in tokens)
+    if count > MAX_OPERATIONS:
+        raise InputError(
+            f"The potential has {count:,} operations, and the limit is {MAX_OPERATIONS:,}. {_SHORTER}"
+        )
     for (left_kind, left), (right_kind, right) in itertools.pairwise(tokens):
         ends_operand = left_kind != "symbol" or left == ")"
         if ends_operand and (right_kind != "symbol" or (right == "(" and left_kind != "name")):
@@ -172,6 +181,15 @@ def _python_source(text: str) -> tuple[str, list[str]]:
     numbered = {name: f"n{index}" for index, name in enumerate(spellings)} | {"^": "**"}
     words = [repr(float(token)) if kind == "number" else numbered.get(token, token) for kind, token in tokens]
     return " ".join(words), spellings
+
+
+def _terms(tree: ast.expr) -> list[ast.expr]:
+    """Python nests a + b − c from the left, which would make a long sum a deep one."""
+    terms: list[ast.expr] = []
+    while isinstance(tree, ast.BinOp) and isinstance(tree.op, ast.Add | ast.Sub):
+        terms.append(tree.right if isinstance(tree.op, ast.Add) else ast.UnaryOp(ast.USub(), tree.right))
+        tree = tree.left
+    return [tree, *reversed(terms)]
 
 
 @dataclass(frozen=True)
@@ -187,6 +205,8 @@ class _Builder:
                 return Node("number", value=value)
             case ast.Name():
                 return self._variable(self._spelling(tree))
+            case ast.BinOp(op=ast.Add() | ast.Sub()):
+                operation, arguments = "Sum", _terms(tree)
             case ast.BinOp(left, sign, right) | ast.Compare(left, [sign], [right]):
                 operation, arguments = type(sign).__name__, [left, right]
             case ast.UnaryOp(unary, operand):

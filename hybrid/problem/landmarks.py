@@ -10,6 +10,7 @@ from hybrid.problem.expression import FUNCTIONS, Node, evaluate
 from hybrid.problem.potential import Formula, Potential
 
 _SWITCHES = ("Lt", "LtE", "Gt", "GtE", "min", "max")
+_MANY = 64  # groups
 
 
 def landmarks(potential: Potential, starts: Array, origin: Array | float = 0.0) -> Array:
@@ -36,7 +37,19 @@ def _groups(tree: Node) -> list[tuple[Node, ...]]:
     """Sets of sub-expressions to make small together. A product has its feature where all its factors do."""
     singles = [(mark,) for node in tree.walk() for mark in _marks(node)]
     products = [tuple(_outer_marks(node)) for node in tree.walk() if node.operation in ("Mult", "Div")]
-    return [group for group in dict.fromkeys(singles + products) if group]
+    groups = [group for group in dict.fromkeys(singles + products) if group]
+    # The survey evaluates the whole formula around each landmark, so a long one keeps one for each well.
+    planes = set(_planes(tree)) if len(groups) > _MANY else set()
+    return [group for group in groups if not planes.issuperset(group)]
+
+
+def _planes(node: Node, inside: bool = False) -> Iterator[Node]:
+    """Squares' bases inside another mark. exp(−(x−a)² − (y−b)²) has its feature at a point, not on x = a."""
+    marks = _marks(node)
+    if inside and node.operation == "Pow" and node.arguments[1] == Node("number", value=2.0):
+        yield from marks
+    for argument in node.arguments:
+        yield from _planes(argument, inside or argument in marks)
 
 
 def _marks(node: Node) -> list[Node]:
