@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from exact_residuals import distance
 from launching import mpirun
-from references import FOLDS, ROWS, energy_error, problem_of
+from references import FOLDS, RADIAL, ROWS, energy_error, problem_of
 
 import hybrid
 from hybrid.errors import InputError, NoSolution, NotConverged
@@ -20,7 +20,6 @@ from hybrid.fem.stage import Task, solved
 from hybrid.parallel import ALONE
 from hybrid.problem import Problem, Settings
 
-RADIAL = [name for name, row in ROWS.items() if "peak" in row]
 PLANE = "anisotropic well, plane"
 
 
@@ -74,8 +73,7 @@ def test_the_energy_converges_at_twice_the_degree(degree):
     errors = []
     for _ in range(3):
         with solved(task, domain, degree, guess, 1e-9) as stage:
-            unit = stage.equation.mass_unit**2 * stage.equation.multiplier_unit
-        errors.append(stage.state.energy * unit - ROWS["plane"]["energy"])
+            errors.append(stage.state.energy * stage.equation.energy_unit - ROWS["plane"]["energy"])
         domain = domain.refined(np.ones(domain.cell_count, dtype=bool))
     assert np.log2(errors[0] / errors[2]) / 2 == pytest.approx(2 * degree, abs=0.7)
     assert 0 < errors[2] < {2: 2e-4, 4: 2e-8}[degree]

@@ -165,7 +165,7 @@ def test_the_profile_has_a_p_laplacian_and_survives_saving(name):
 )
 def test_refusals(problem, settings, error, cause):
     with pytest.raises(error, match=cause):
-        shoot(Problem(**{"q": 4, "multiplier": -1} | problem), Settings(**settings))
+        hybrid.solve(Problem(**{"q": 4, "multiplier": -1} | problem), method="shooting", **settings)
 
 
 def test_random_problems_come_back_by_mass():

@@ -76,7 +76,7 @@ class Curve:
     def misfit(self) -> Misfit:
         """How badly the last solution continues the ones before it."""
         a, b = self.solutions[-2:]
-        shift = math.dist(a.center, b.center) / max(_width(a), _width(b))
+        shift = math.dist(a.center, b.center) / max(a.width, b.width)
         misfits = [Misfit((shift / _SHIFT) ** 2, "the state's centre jumps")]
         step, blur = -self.places[-2], max(noise(a), noise(b))
         if step and not self.is_linear:
@@ -153,7 +153,3 @@ def _is_linear(solution: Solution) -> bool:
     """In a well that barely binds, even a weak nonlinearity rivals the binding, and so reshapes the tail."""
     binding = survey(solution.problem.potential).ceiling - solution.multiplier
     return nonlinearity(solution) < _LINEAR and headroom(solution) < 10 * _LINEAR * binding
-
-
-def _width(solution: Solution) -> float:
-    return solution.mass / solution.kinetic ** (1 / solution.problem.p)

@@ -2,13 +2,12 @@
 
 import dataclasses
 import logging
-import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from hybrid import api, storage
+from hybrid import api
 from hybrid.branches.curve import slope_sign
 from hybrid.branches.folder import BranchFolder
 from hybrid.branches.result import Branch
@@ -16,6 +15,7 @@ from hybrid.branches.span import DEFAULT_POINTS, Span
 from hybrid.branches.stability import judged
 from hybrid.branches.stepping import FIRST_STRIDE, Stepper
 from hybrid.errors import InputError, NotConverged, SolveError
+from hybrid.files import Location
 from hybrid.parallel import Ranks
 from hybrid.problem import Problem, Settings
 from hybrid.problem.settings import WantedState
@@ -32,8 +32,8 @@ def branch(
     mass_range: Sequence[float] | None = None,
     multiplier_range: Sequence[float] | None = None,
     points: int = DEFAULT_POINTS,
-    start: Solution | api.Location | None = None,
-    out: api.Location | None = None,
+    start: Solution | Location | None = None,
+    out: Location | None = None,
     overwrite: bool = False,
     partial: bool = False,
     progress: Callable[[Branch, int], None] | None = None,
@@ -58,7 +58,7 @@ def branch(
             "To trace one on each rank, pass comm=MPI.COMM_SELF."
         )
     with ranks.jointly():
-        guess = _loaded(start)
+        guess = api.loaded_start(start)
     began = time.perf_counter()
     folder = None if out is None else BranchFolder(out, problem, settings, span, guess)
 
@@ -87,14 +87,6 @@ def branch(
         vars(found.stopped)["branch"] = found
         raise found.stopped
     return found
-
-
-def _loaded(start: Solution | api.Location | None) -> Solution | None:
-    if isinstance(start, str | os.PathLike):
-        return storage.load(start)
-    if start is not None and not isinstance(start, Solution):
-        raise InputError(f"start must be a solution or the folder of one, not {start!r}.")
-    return start
 
 
 def _resumed(folder: BranchFolder, held: ExitStack, ranks: Ranks) -> tuple[Branch, float]:

@@ -7,13 +7,14 @@ import numpy as np
 
 from hybrid.arrays import Array
 from hybrid.bridge.enclosure import Enclosure
-from hybrid.bridge.ends import at_landmarks, has_strong_form, tail, unseen_force
+from hybrid.bridge.ends import has_strong_form, tail
 from hybrid.bridge.kinks import Kinked, kink_allowance
 from hybrid.bridge.plan import Plan
 from hybrid.bridge.state import State
 from hybrid.errors import NotConverged
 from hybrid.fem.domain import Domain
-from hybrid.parallel import Ranks
+from hybrid.fem.features import at_landmarks, unseen_by
+from hybrid.fem.marking import most_to_blame, room_for_marks
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +22,6 @@ _SETTLED = 0.02  # two rules agree on an integral
 _UNUSABLE = 0.3
 _MARKED_SHARE = 0.7  # of the gap between the bounds
 _WORK = 2  # the cells of all meshes together, over those of the largest allowed
-_CHILDREN = {1: 2, 2: 6, 3: 20}  # new cells per marked cell, its neighbours' included
 
 
 @dataclass(frozen=True)
@@ -79,8 +79,8 @@ def _refine(state: State, plan: Plan, domain: Domain, strong: bool) -> Bounds:
         first, unit, cells = enclosure.first, state.residual_unit, domain.cell_count
         log.info("Residual on %d cells: %.3g to %.3g", cells, first.lower * unit, first.upper * unit)
         budget -= max(cells, plan.max_cells // 20)
-        room = (min(plan.max_cells, budget) - cells) // _CHILDREN[domain.mesh_dim]
-        last = room < cells / 100
+        room = room_for_marks(domain, min(plan.max_cells, budget))
+        last = room == 0
         needs = [first.gaps]
         # The check is the dearer rule, so a large mesh that must be refined anyway goes without it.
         if last or domain.mesh_dim == 1 or _close(enclosure, first.lower, min(first.upper, first.strong)):
@@ -88,9 +88,9 @@ def _refine(state: State, plan: Plan, domain: Domain, strong: bool) -> Bounds:
             if last or not needs:
                 return bounds
             del bounds
-        marked = np.any([_largest(need, room // len(needs), domain.ranks) for need in needs], axis=0)
+        marks = [most_to_blame(domain, need, _MARKED_SHARE, room // len(needs)) for need in needs]
         del enclosure, first  # their memory is wanted for the next mesh
-        domain = domain.refined(marked)
+        domain = domain.refined(np.any(marks, axis=0))
 
 
 def _close(enclosure: Enclosure, lower: float, upper: float) -> bool:
@@ -122,8 +122,8 @@ def _checked(enclosure: Enclosure, last: bool) -> tuple[Bounds, list[Array]]:
             needs.append(disagreement(state.conjugate, first.terms.strong, check.terms.strong))
             notes.append("There is no strong bound: its integral does not settle, as at a singularity.")
     mass = check.nodes.integral(np.abs(check.terms.values) ** state.p) ** (1 / state.p) * state.mass_unit
-    unseen = abs(mass / state.solution.mass - 1) > _SETTLED / 2
-    if unseen:
+    misses_mass = abs(mass / state.solution.mass - 1) > _SETTLED / 2
+    if misses_mass:
         needs.append(disagreement(state.p, first.terms.values, check.terms.values))
     if not _close(enclosure, lower, upper):
         needs.append(check.gaps + np.abs(check.gaps - first.gaps))
@@ -133,20 +133,14 @@ def _checked(enclosure: Enclosure, last: bool) -> tuple[Bounds, list[Array]]:
         )
     elif upper > (1 + enclosure.plan.slack) * lower:
         notes.append("The residual is near the rounding error, which the bounds include.")
-    if last and (unseen or not doubt <= _UNUSABLE * check.upper + rounding or not lower <= upper):
+    if last and (misses_mass or not doubt <= _UNUSABLE * check.upper + rounding or not lower <= upper):
         raise NotConverged(
             f"The residual's integrals do not settle on {enclosure.domain.cell_count} cells: the function or "
             "the potential has features finer than the mesh. Try the accuracy high, or a finer mesh."
         )
-    if unseen_force(state, check.nodes) > _SETTLED * upper:
-        needs.append(at_landmarks(state, enclosure.domain))
+    problem = state.solution.problem
+    if unseen_by(check.nodes, problem, state.solution.profile) / state.energy_unit > _SETTLED * upper:
+        needs.append(at_landmarks(enclosure.domain, problem).astype(float))
         note = "Nothing can be verified: the potential has a feature that is too narrow for the mesh."
         return Bounds(enclosure, np.inf, np.inf, np.inf, (note,)), needs
     return Bounds(enclosure, max(lower - missed, 0.0), upper + missed, strong + missed, tuple(notes)), needs
-
-
-def _largest(shares: Array, limit: int, ranks: Ranks) -> np.ndarray:
-    """Marks the fewest cells, and at most `limit`, that hold most of the sum over all ranks."""
-    falling = np.sort(np.concatenate(ranks.gather(shares.clip(min=0))))[::-1]
-    count = min(int(np.searchsorted(np.cumsum(falling), _MARKED_SHARE * falling.sum())), limit)
-    return (shares >= falling[count]) & (shares > 0)

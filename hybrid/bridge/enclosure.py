@@ -41,9 +41,8 @@ class Enclosure:
         flux, source = self.terms.residual
         self.riesz = riesz(state, self.space, flux, source, plan.slack / 5)
         terms = (modulus(self.terms.flux) + np.abs(self.terms.source)) / max(1, state.length)
-        self.scale = self.nodes.integral(terms**state.conjugate) ** (
-            1 / state.conjugate
-        )  # of what cancels in R
+        # The size of what cancels in R.
+        self.scale = self.nodes.integral(terms**state.conjugate) ** (1 / state.conjugate)
         # In the weak form σ is as large as the state's own flux, and only a small difference counts.
         tolerance = 0.02 * plan.slack * (1 if strong else np.clip(self.riesz.size / self.scale, 1e-13, 1))
         wanted = flux - self.riesz.flux, source - self.riesz.source

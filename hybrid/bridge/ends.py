@@ -1,14 +1,10 @@
-"""What a mesh cannot see of the residual: its tail, a singularity at the peak, and spikes of V."""
+"""What a mesh cannot see of the residual: its tail, and a singularity at the peak."""
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
-from hybrid.arrays import Array
 from hybrid.bridge.state import State, modulus
 from hybrid.fem.domain import Domain
-from hybrid.fem.nodes import Nodes
 from hybrid.quadrature import Rule, gauss_panels, one_direction, shells, sphere
-from hybrid.solution.features import unseen_potential
 
 # ∫|ϱ|^p′ over a small ball must shrink at least like this power of its radius, or no rule can integrate it.
 _SLOWEST_SHRINKING = 0.3
@@ -26,10 +22,8 @@ def has_strong_form(state: State) -> bool:
     terms = state.at(radii[:, None, None] * _directions(state).points, strong=True)
     assert terms.strong is not None
     rounding = 1e-6 * np.abs(terms.source).min()
-    outer, inner = (np.abs(terms.strong).max(axis=1) + rounding) ** state.conjugate * (
-        radii / radii[0]
-    ) ** dim
-    return bool(inner <= outer * (radii[1] / radii[0]) ** _SLOWEST_SHRINKING)
+    outer, inner = (np.abs(terms.strong).max(axis=1) + rounding) ** state.conjugate
+    return bool(inner <= outer * (radii[1] / radii[0]) ** (_SLOWEST_SHRINKING - dim))
 
 
 def tail(state: State, domain: Domain, strong: bool) -> float:
@@ -43,23 +37,6 @@ def tail(state: State, domain: Domain, strong: bool) -> float:
         parts = np.where(density == 0, 0.0, rule.weights * density)
     total, farthest = domain.ranks.sum(np.array([parts.sum(), parts[-len(parts) // 8 :].sum()]))
     return float(total ** (1 / power)) if farthest <= 1e-3 * total else np.inf
-
-
-def unseen_force(state: State, nodes: Nodes) -> float:
-    """Roughly the part of the residual in features of V that fall between the nodes."""
-    domain, solution = nodes.domain, state.solution
-    if domain.radial or state.landscape.constant:  # the first radial mesh resolves V
-        return 0.0
-    points, weights = (np.concatenate(domain.ranks.gather(part)) for part in (nodes.points, nodes.weights))
-    rule = Rule(domain.physical(points), weights.ravel() * state.length**domain.dim)
-    energy = domain.ranks.on_first(lambda: unseen_potential(solution.problem, solution.profile, rule))
-    return energy * (state.length / state.mass_unit) ** state.p
-
-
-def at_landmarks(state: State, domain: Domain) -> Array:
-    """One for each cell that lies at a feature of V, and zero for the others."""
-    distances = cdist(domain.corners.mean(axis=1), (state.landscape.landmarks - state.center) / state.length)
-    return 1.0 * (distances.min(axis=1) < domain.diameters)
 
 
 def _directions(state: State) -> Rule:

@@ -9,6 +9,7 @@ from hybrid.arrays import Array
 from hybrid.bridge.enclosure import Enclosure, Reading
 from hybrid.bridge.linearised import Linearised
 from hybrid.bridge.state import Terms
+from hybrid.fem import translation
 from hybrid.fem.nodes import Nodes
 from hybrid.solution.integrals import signed_power
 
@@ -71,7 +72,9 @@ def _newton_step(enclosure: Enclosure) -> Array:
 
         step, shift = solve(residual, np.append(np.zeros(len(slopes)), mass_gap)), np.zeros(len(slopes))
         if not (state.radial or state.landscape.constant):
-            pulls = _pulls(enclosure, linearised.weight)
+            rate = ((state.p - 1) * linearised.weight * (terms.values != 0))[..., None]
+            varying = _varying(enclosure, enclosure.nodes, terms)
+            pulls = translation.pulls(space, varying, momentum, rate * terms.gradients)
             responses = np.array([solve(pull, np.zeros(len(rows))) for pull in pulls])
             shift = _shift(enclosure, pulls, responses, step)
             step = step - shift @ responses
@@ -92,22 +95,8 @@ def _constraint(enclosure: Enclosure) -> tuple[float, list[float]]:
     return state.multiplier + tested / norm, [norm * (1 - problem.mass / state.solution.mass)]
 
 
-def _varying_force(enclosure: Enclosure, nodes: Nodes, terms: Terms) -> tuple[Array, Array]:
-    """V less its mean, which keeps quadrature errors in proportion, and the same times |w|^(p−2) w."""
-    density = np.abs(terms.values) ** enclosure.state.p
-    varying = terms.potential - nodes.integral(terms.potential * density) / nodes.integral(density)
-    return varying, varying * signed_power(terms.values, enclosure.state.p - 1)
-
-
-def _pulls(enclosure: Enclosure, weight: Array) -> Array:
-    """L₊∂ᵢw for each axis, with the derivative moved off V, which may jump."""
-    state, terms = enclosure.state, enclosure.terms
-    varying, force = _varying_force(enclosure, enclosure.nodes, terms)
-    rate = (state.p - 1) * varying * weight * (terms.values != 0)
-    axes = np.eye(len(state.center))
-    return np.array(
-        [enclosure.space.load(force[..., None] * axis, rate * (terms.gradients @ axis)) for axis in axes]
-    )
+def _varying(enclosure: Enclosure, nodes: Nodes, terms: Terms) -> Array:
+    return translation.varying_part(nodes, terms.potential, np.abs(terms.values) ** enclosure.state.p)[0]
 
 
 def _force(enclosure: Enclosure) -> Array:
@@ -118,10 +107,9 @@ def _force(enclosure: Enclosure) -> Array:
 
     def formulas(reading: Reading) -> Array:
         nodes, terms = reading.nodes, reading.terms
-        factors = [
-            _varying_force(enclosure, nodes, terms)[1],
-            *([] if terms.strong is None else [terms.strong]),
-        ]
+        factors = [_varying(enclosure, nodes, terms) * signed_power(terms.values, enclosure.state.p - 1)]
+        if terms.strong is not None:
+            factors.append(terms.strong)
         return nodes.domain.ranks.sum(np.tensordot(nodes.weights * np.array(factors), terms.gradients, 2))
 
     first, check = formulas(enclosure.first), formulas(enclosure.check)

@@ -12,6 +12,7 @@ import numpy as np
 
 from hybrid.arrays import Array
 from hybrid.errors import InputError
+from hybrid.fem.equation import WALL, squares
 from hybrid.fem.nodes import Nodes
 from hybrid.problem.landscape import Landscape, survey
 from hybrid.problem.potential import require_finite
@@ -21,11 +22,10 @@ from hybrid.solution.integrals import signed_power
 
 _CHUNK = 16384  # points per call of the profile, whose intermediate arrays should stay in the cache
 _UNDERFLOW = 1e-100  # of the peak: below it a profile counts as zero, and its derivatives are not trusted
-_WALL = 1e12  # stands for a V that overflows where the profile is zero
 
 
 def modulus(vectors: Array) -> Array:
-    return np.sqrt(np.einsum("...i,...i", vectors, vectors))
+    return np.sqrt(squares(vectors))
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class State:
 
     @property
     def length(self) -> float:
-        return self.solution.mass / self.solution.kinetic ** (1 / self.p)
+        return self.solution.width
 
     @property
     def height(self) -> float:
@@ -88,6 +88,10 @@ class State:
     @property
     def mass_unit(self) -> float:
         return self.height * self.length ** (len(self.center) / self.p)
+
+    @property
+    def energy_unit(self) -> float:
+        return (self.mass_unit / self.length) ** self.p
 
     @property
     def residual_unit(self) -> float:
@@ -133,7 +137,7 @@ class State:
         potential = self.solution.problem.potential.unchecked(physical) * self.length**p
         require_finite(potential[alive], physical[alive])
         table[0, alive] = values[alive] / self.height
-        table[1] = np.where(alive, potential, np.nan_to_num(potential, nan=_WALL).clip(-_WALL, _WALL))
+        table[1] = np.where(alive, potential, np.nan_to_num(potential, nan=WALL).clip(-WALL, WALL))
         table[3:, alive] = gradients[alive, :components].T * (self.length / self.height)
         if strong and alive.any():
             laplacian = profile.p_laplacian(physical[alive], p)

@@ -18,7 +18,8 @@ from hybrid.fem.ball import Simplices
 from hybrid.fem.domain import Domain
 from hybrid.fem.meshfile import read_mesh
 from hybrid.fem.profile import MeshProfile
-from hybrid.fem.spectrum import Spectrum, spectrum
+from hybrid.fem.spectrum import spectrum
+from hybrid.fem.stability import Spectrum
 from hybrid.parallel import Ranks
 from hybrid.problem.settings import Accuracy
 from hybrid.solution import Solution

@@ -16,8 +16,8 @@ from hybrid.errors import NotConverged
 
 STAGES = 16
 _NODES, _WEIGHTS = legendre.leggauss(STAGES)
-_TO_SERIES = np.linalg.inv(legendre.legvander(_NODES, STAGES - 1))
-_TO_INTEGRAL_SERIES = legendre.legint(_TO_SERIES, lbnd=-1)
+TO_SERIES = np.linalg.inv(legendre.legvander(_NODES, STAGES - 1))  # from values at the stages
+_TO_INTEGRAL_SERIES = legendre.legint(TO_SERIES, lbnd=-1)
 # From slopes at the stages to the change from the left edge up to each stage and, last, to the right edge.
 _BUTCHER = legendre.legvander(np.append(_NODES, 1.0), STAGES) @ _TO_INTEGRAL_SERIES
 
@@ -79,12 +79,27 @@ class Matching:
 
     def _newton_step_and_tangent(self) -> tuple[Array, Array]:
         """Changes of w and of y, each (2, panels, STAGES + 2): Newton's step, and the derivative in λ."""
-        w, y, count = self.w[:, 1:], self.y[:, 1:], len(self.half)
-        w_slope, y_slope = self.equation.slopes(self.radii, self.barrier, w, y)
-        wy, yw, yy = self.equation.jacobian(self.radii, w, y)
-        step = self.half[:, :, None] * _BUTCHER
+        slopes = self.equation.slopes(self.radii, self.barrier, self.w[:, 1:], self.y[:, 1:])
+        jacobian = self.equation.jacobian(self.radii, self.w[:, 1:], self.y[:, 1:])
+        w_response, y_response = self._panel_responses(slopes, jacobian)
+        last = (float(part[-1, -1]) for part in (slopes[1], *jacobian[1:]))
+        w_edges, y_edges = self._edge_changes(w_response[:, -1], y_response[:, -1], *last)
 
-        # Each panel's response to four causes: the residual, λ, and the left edge's w and y.
+        def everywhere(response: Array, edges: Array) -> Array:
+            parts = np.moveaxis(response[:, :-1], 2, 0)
+            stages = parts[:2] + parts[2] * w_edges[:, :-1] + parts[3] * y_edges[:, :-1]
+            return np.concatenate([edges[:, :-1], stages, edges[:, 1:]], axis=2)
+
+        return everywhere(w_response, w_edges), everywhere(y_response, y_edges)
+
+    def _panel_responses(self, slopes: tuple[Array, ...], jacobian: tuple[Array, ...]) -> tuple[Array, Array]:
+        """How w and y change, at a panel's stages and right edge, with four causes along the last axis.
+
+        These are the residual, λ, and the left edge's w and y.
+        """
+        w, y, count = self.w[:, 1:], self.y[:, 1:], len(self.half)
+        (w_slope, y_slope), (wy, yw, yy) = slopes, jacobian
+        step = self.half[:, :, None] * _BUTCHER
         w_cause, y_cause = np.zeros((2, count, STAGES + 1, 4))
         w_cause[..., 0] = self.w[:, :1] - w + self.half * (w_slope[:, :-1] @ _BUTCHER.T)
         y_cause[..., 0] = self.y[:, :1] - y + self.half * (y_slope[:, :-1] @ _BUTCHER.T)
@@ -94,36 +109,28 @@ class Matching:
         y_from_y = step * yy[:, None, :-1] + y_from_w @ w_from_y[:, :-1]
         y_cause += y_from_w @ w_cause[:, :-1]
         at_stages = np.linalg.solve(np.eye(STAGES) - y_from_y[:, :-1], y_cause[:, :-1])
-        w_response, y_response = w_cause + w_from_y @ at_stages, y_cause + y_from_y @ at_stages
+        return w_cause + w_from_y @ at_stages, y_cause + y_from_y @ at_stages
 
-        # Unknowns (w, y / unit) edge by edge. Equations: y(0) = 0, two matches per panel, y′ = 0 at the end.
-        unit = self._y_scale()[:, 0]
+    def _edge_changes(
+        self, w_end: Array, y_end: Array, y_slope: float, yw: float, yy: float
+    ) -> tuple[Array, Array]:
+        """The changes of w and y, each (2, edges, 1), from the responses at the panels' right edges.
+
+        The unknowns are w and y / unit, edge by edge. The equations are y(0) = 0, two matches per panel, and
+        y′ = 0 at the last edge, where y′ is `y_slope` and has the derivatives `yw` and `yy`.
+        """
+        count, unit = len(self.half), self._y_scale()[:, 0]
         unit = np.append(unit[0], unit)
-        w_end, y_end = w_response[:, -1], y_response[:, -1] / unit[1:, None]
+        y_end = y_end / unit[1:, None]
         bands, causes = np.zeros((4, 2 * count + 2)), np.zeros((2 * count + 2, 2))
         bands[0, 1], bands[0, 2:] = 1.0, 1.0
         bands[2, 0:-2:2], bands[1, 1:-2:2] = -w_end[:, 2], -w_end[:, 3] * unit[:-1]
         bands[3, 0:-2:2], bands[2, 1:-2:2] = -y_end[:, 2], -y_end[:, 3] * unit[:-1]
         causes[1:-1:2], causes[2:-1:2] = w_end[:, :2], y_end[:, :2]
-        pivot = yy[-1, -1] * unit[-1]
-        bands[2, -2], bands[1, -1], causes[-1] = (
-            yw[-1, -1] / pivot,
-            1.0,
-            (-y_slope[-1, -1] / pivot, 1 / pivot),
-        )
-        at_edges = linalg.solve_banded((2, 1), bands, causes, check_finite=False).T
-
-        left_w, left_y = at_edges[:, 0:-2:2, None], (at_edges[:, 1::2] * unit)[:, :-1, None]
-        changes = []
-        for response, left, right in (
-            (w_response, left_w, at_edges[:, 2::2, None]),
-            (y_response, left_y, (at_edges[:, 1::2] * unit)[:, 1:, None]),
-        ):
-            parts = np.moveaxis(response[:, :-1], 2, 0)
-            changes.append(
-                np.concatenate([left, parts[:2] + parts[2] * left_w + parts[3] * left_y, right], axis=2)
-            )
-        return changes[0], changes[1]
+        pivot = yy * unit[-1]
+        bands[2, -2], bands[1, -1], causes[-1] = yw / pivot, 1.0, (-y_slope / pivot, 1 / pivot)
+        changes = linalg.solve_banded((2, 1), bands, causes, check_finite=False).T
+        return changes[:, 0::2, None], (changes[:, 1::2] * unit)[..., None]
 
     def _result(self, tangent: Array) -> Matched:
         problem = self.equation.problem

@@ -20,11 +20,8 @@ def polished(equation: RadialEquation, rough: Trajectory, edges: Array | None = 
     """The solution near `rough`, starting on the `edges` of a close one if given. Raises NotConverged."""
     for _ in range(3):
         guess = _with_tail(equation, rough) if edges is None else rough
-        matched, edges = (
-            _matched(equation, guess, _first_edges(equation, guess) if edges is None else edges),
-            None,
-        )
-        rough = trajectory_of(matched.profile)
+        matched = _matched(equation, guess, _first_edges(equation, guess) if edges is None else edges)
+        rough, edges = trajectory_of(matched.profile), None
         if _drop(equation, rough.radii, rough.w)[-1] > _DEPTH - 8:
             break
     else:

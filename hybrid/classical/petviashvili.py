@@ -10,12 +10,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from numpy.polynomial import legendre
 from scipy import fft, special
 
 from hybrid.arrays import Array
 from hybrid.classical.equation import RadialEquation
-from hybrid.classical.matching import STAGES, Matched
+from hybrid.classical.matching import STAGES, TO_SERIES, Matched
 from hybrid.classical.measures import checked_solution
 from hybrid.classical.profile import ShootingProfile
 from hybrid.errors import InputError, NotConverged
@@ -125,8 +124,7 @@ class _Wave:
         core, reach = (ladder[np.argmax(heights < level) - 1] for level in (0.99 * heights[0], floor))
         edges = graded_edges(core, reach, math.ceil(3 * math.asinh(reach / core)))
         values, slopes = self.along_radius(gauss_panels(edges, STAGES)[0]).reshape(2, -1, STAGES)
-        to_series = np.linalg.inv(legendre.legvander(legendre.leggauss(STAGES)[0], STAGES - 1))
-        series = np.array([np.log(values), slopes / values]) @ to_series.T
+        series = np.array([np.log(values), slopes / values]) @ TO_SERIES.T
         return ShootingProfile(np.zeros(self.dim), 2.0, edges, series.astype(float))
 
 

@@ -13,15 +13,16 @@ from hybrid.classical.equation import RadialEquation, Trajectory
 from hybrid.classical.measures import checked_solution
 from hybrid.classical.panels import polished, trajectory_of
 from hybrid.classical.profile import ShootingProfile
-from hybrid.errors import InputError, NoSolution, NotConverged
+from hybrid.errors import InputError, NotConverged
 from hybrid.parallel import ALONE, Ranks
 from hybrid.problem import Problem, Settings
-from hybrid.problem.existence import require_possible
+from hybrid.problem.existence import above_the_spectrum
 from hybrid.problem.landscape import survey
 from hybrid.problem.sampling import along_radius
 from hybrid.solution import Profile, Solution
 from hybrid.solution.mass_curve import headroom, nonlinearity
 from hybrid.solution.search import at_mass
+from hybrid.solution.sharing import solved_on_first
 
 _log = logging.getLogger(__name__)
 
@@ -30,14 +31,8 @@ def shoot(
     problem: Problem, settings: Settings, start: Solution | None = None, ranks: Ranks = ALONE
 ) -> Solution:
     """The positive solution that is radial about the potential's centre."""
-
-    def solve() -> dict[str, object]:
-        with np.errstate(all="ignore"):
-            solution = _shoot(problem, settings, start)
-        # A callable potential cannot be sent to the other ranks, which have their own.
-        return vars(solution) | {"problem": None}
-
-    return Solution(**ranks.on_first(solve) | {"problem": problem})  # type: ignore[arg-type]
+    with np.errstate(all="ignore"):
+        return solved_on_first(ranks, problem, lambda: _shoot(problem, settings, start))
 
 
 def _shoot(problem: Problem, settings: Settings, start: Solution | None) -> Solution:
@@ -46,26 +41,15 @@ def _shoot(problem: Problem, settings: Settings, start: Solution | None) -> Solu
         raise InputError('Shooting needs a potential that is radial about some point. Use the method "ritz".')
     if settings.symmetry == "none":
         raise InputError('Shooting finds radial states only. Use the method "ritz", or the symmetry "auto".')
-    require_possible(problem, settings)
     _require_mild_singularity(problem, center)
-    solver = _Solver(
-        problem, settings, center if settings.center is None else _free_center(problem, settings, center)
-    )
+    if settings.center is not None and survey(problem.potential).constant:
+        center = np.array(settings.center)
+    solver = _Solver(problem, settings, center)
     if problem.multiplier is None:
         _log.info("Shooting, with a search over λ for the mass %.10g", problem.mass)
         return at_mass(problem, settings, solver.at_multiplier, start, amplified=_amplified)
     _log.info("Shooting at λ = %.10g", problem.multiplier)
-    solution = solver.at_multiplier(problem.multiplier, start)
-    if settings.state != "auto" and solution.state not in (settings.state, "critical"):
-        raise NoSolution(
-            f"The radial solution at λ = {problem.multiplier:.10g} is a {solution.state} state, not a "
-            f'{settings.state}. Use the state "auto", or another multiplier.'
-        )
-    return solution
-
-
-def _free_center(problem: Problem, settings: Settings, center: Array) -> Array:
-    return np.array(settings.center) if survey(problem.potential).constant else center
+    return solver.at_multiplier(problem.multiplier, start)
 
 
 def _require_mild_singularity(problem: Problem, center: Array) -> None:
@@ -94,7 +78,7 @@ class _Solver:
         # Within this margin the coarse shots cannot tell on which side of the linear eigenvalue λ lies.
         margin = 1e-2 * equation.length**-self.problem.p
         if equation.last_well > 0 and shooter.linear_shot_crosses(-margin):
-            raise _above_the_spectrum(multiplier)
+            raise above_the_spectrum(multiplier)
         try:
             return self._from_scratch(shooter)
         except NotConverged as error:
@@ -111,11 +95,7 @@ class _Solver:
             raise error
 
     def _can_start_from(self, near: Solution) -> bool:
-        same = (near.problem.dim, near.problem.p, near.problem.q) == (
-            self.problem.dim,
-            self.problem.p,
-            self.problem.q,
-        )
+        same = all(getattr(near.problem, name) == getattr(self.problem, name) for name in ("dim", "p", "q"))
         return same and isinstance(near.profile, ShootingProfile)
 
     def _from_scratch(self, shooter: Shooter) -> Solution:
@@ -129,11 +109,13 @@ class _Solver:
 
         def attempt(rough: Trajectory | None) -> None:
             nonlocal failure
-            matched = None
-            with suppress(NotConverged):
-                matched = rough and polished(equation, rough)
             try:
-                found.extend([checked_solution(equation, matched, self.settings)] if matched else [])
+                matched = rough and polished(equation, rough)
+            except NotConverged:
+                return  # which says less than the failure so far
+            try:
+                if matched:
+                    found.append(checked_solution(equation, matched, self.settings))
             except NotConverged as error:
                 failure = error
 
@@ -162,7 +144,7 @@ class _Solver:
                 same_potential
                 and multiplier >= near.multiplier + near.interaction / near.mass**near.problem.p
             ):
-                raise _above_the_spectrum(multiplier)  # it is above a Rayleigh quotient
+                raise above_the_spectrum(multiplier)  # it is above a Rayleigh quotient
             room = headroom(near)
             lowest, highest = (near.multiplier - room * math.expm1(sign * stride) for sign in (1, -1))
             target = multiplier if stride == math.inf else min(max(multiplier, lowest), highest)
@@ -200,10 +182,3 @@ def _amplified(profile: Profile, factor: float) -> Profile:
     series = profile.series.copy()
     series[0, :, 0] += math.log(factor)
     return replace(profile, series=series)
-
-
-def _above_the_spectrum(multiplier: float) -> NoSolution:
-    return NoSolution(
-        f"A positive solution needs λ below the lowest eigenvalue of −Δ_p + V, "
-        f"and λ = {multiplier:.10g} is not. Give a smaller multiplier, or a mass."
-    )

@@ -54,10 +54,10 @@ def assembled_matrix(
 
 
 @contextmanager
-def as_vec(vector: Array, matrix: PETSc.Mat) -> Iterator[PETSc.Vec]:
-    """A PETSc vector on the matrix's ranks that shares the array's memory."""
+def as_vec(vector: Array, owner: PETSc.Object) -> Iterator[PETSc.Vec]:
+    """A PETSc vector on the owner's ranks that shares the array's memory."""
     empty: Any = PETSc.Vec()  # its type hints admit no NumPy array
-    with destroying(empty.createWithArray(vector, (len(vector), None), comm=matrix.comm)) as vec:
+    with destroying(empty.createWithArray(vector, (len(vector), None), comm=owner.comm)) as vec:
         yield vec
 
 

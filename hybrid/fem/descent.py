@@ -7,9 +7,10 @@ import numpy as np
 from scipy import optimize
 
 from hybrid.arrays import Array
-from hybrid.errors import NoSolution, NotConverged
+from hybrid.errors import NotConverged
 from hybrid.fem.equation import Iterate
 from hybrid.fem.multigrid import Multigrid
+from hybrid.problem.existence import above_the_spectrum
 
 _NEAR = 0.03
 _MAX_STEPS = 80
@@ -24,7 +25,7 @@ def _precondition(inverse: Multigrid, state: Iterate, before: Iterate | None = N
 def downhill(inverse: Multigrid, state: Iterate, rows: Array) -> tuple[Array, float]:
     """The preconditioned residual within the constraints `rows`, and the state's relative distance by it."""
     space, sums = state.equation.space, state.sums
-    lifted = np.reshape([inverse(row) for row in rows], rows.shape)
+    lifted = inverse(rows)
     reactions = np.linalg.solve(space.ranks.sum(rows @ lifted.T), space.ranks.sum(lifted @ state.residual))
     free = state.residual - reactions @ rows
     direction = inverse(free)
@@ -92,10 +93,3 @@ def _normalised(state: Iterate, keep_mass: bool) -> Iterate:
     if linear <= 0:
         raise above_the_spectrum(state.multiplier * equation.multiplier_unit)
     return state.scaled((linear / sums.interaction) ** (1 / (equation.q - equation.p)))
-
-
-def above_the_spectrum(multiplier: float) -> NoSolution:
-    return NoSolution(
-        f"A positive solution needs λ below the lowest eigenvalue of −Δ_p + V, and λ = {multiplier:.10g} "
-        "is not. Give a smaller multiplier, or a mass."
-    )

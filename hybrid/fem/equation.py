@@ -15,7 +15,7 @@ from hybrid.fem.space import Space
 from hybrid.problem import Problem
 from hybrid.problem.potential import require_finite
 
-_WALL = 1e12  # stands for a V that overflows
+WALL = 1e12  # stands for a V that overflows
 
 
 def squares(vectors: Array) -> Array:
@@ -27,7 +27,7 @@ def potential_at(problem: Problem, nodes: Nodes) -> Array:
     domain = nodes.domain
     points = domain.physical(nodes.points)
     with domain.ranks.jointly():
-        values = np.minimum(problem.potential.unchecked(points) * domain.length**problem.p, _WALL)
+        values = np.minimum(problem.potential.unchecked(points) * domain.length**problem.p, WALL)
         require_finite(values, points)
     return values.reshape(nodes.weights.shape)
 
@@ -53,6 +53,7 @@ class Equation:
         self.multiplier_unit = length**-self.p
         self.coupling = height ** (self.q - self.p) * length**self.p
         self.mass_unit = height * length ** (problem.dim / self.p)
+        self.energy_unit = self.mass_unit**self.p * self.multiplier_unit
         self.norm = None if problem.mass is None else (problem.mass / self.mass_unit) ** self.p
         self.negligible = (tolerance / self.nodes.integral(np.ones_like(self.potential))) ** (1 / self.p)
         self.epsilon = min(self.negligible, tolerance**0.5)
@@ -90,6 +91,12 @@ class Iterate:
     def energy(self) -> float:
         sums = self.sums
         return (sums.kinetic + sums.potential) / self.equation.p - sums.interaction / self.equation.q
+
+    @property
+    def level(self) -> float:
+        """What a solution makes stationary: the action, or J with the mass's error taken out to first order."""
+        equation = self.equation
+        return self.energy - self.multiplier * (self.sums.norm - (equation.norm or 0.0)) / equation.p
 
     @cached_property
     def momentum(self) -> Array:

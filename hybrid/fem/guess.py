@@ -1,7 +1,7 @@
 """What a solve starts from: a trial shape, or another solution, put in place."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Protocol, Self
 
@@ -12,7 +12,7 @@ from hybrid.arrays import Array
 from hybrid.problem import Problem
 from hybrid.quadrature import gauss_panels, sphere_area
 from hybrid.solution import Solution
-from hybrid.solution.mass_curve import headroom, nonlinearity
+from hybrid.solution.prediction import predicted
 
 
 class Shape(Protocol):
@@ -37,24 +37,15 @@ class Guess:
 
     @classmethod
     def of(cls, solution: Solution) -> Self:
-        width = solution.mass / solution.kinetic ** (1 / solution.problem.p)
-        return cls(solution.profile, solution.profile.center, width, solution.multiplier)
+        return cls(solution.profile, solution.profile.center, solution.width, solution.multiplier)
 
     @classmethod
     def continuing(cls, near: Solution, problem: Problem) -> Self:
-        """`near`, rescaled to the problem's mass or multiplier. A free state narrows; a linear one does not."""
-        room, multiplier = headroom(near), problem.multiplier
-        if multiplier is None:
-            assert problem.mass is not None
-            step = math.log(problem.mass / near.mass) / ((near.mass_slope or math.inf) * room)
-            multiplier = near.multiplier - room * math.expm1(np.clip(-step, -1, 1))
-        growth = 1 + (near.multiplier - multiplier) / room
-        growth = growth if growth > 0 else 0.1  # the headroom is only an estimate
-        dilation = growth ** (-min(1.0, nonlinearity(near)) / problem.p)
-        guess = cls.of(near)
+        """`near`, rescaled to the problem's mass or multiplier."""
+        multiplier, growth, narrowing = predicted(near, problem)
         amplitude = math.exp(np.clip(math.log(growth) / (problem.q - problem.p), -300, 300))
-        width = guess.width * dilation
-        return replace(guess, width=width, multiplier=multiplier, amplitude=amplitude, dilation=dilation)
+        profile = near.profile
+        return cls(profile, profile.center, near.width / narrowing, multiplier, amplitude, 1 / narrowing)
 
     def values(self, points: Array) -> Array:
         return self.amplitude * self.shape.values(self._pulled_back(points))

@@ -8,12 +8,11 @@ import numpy as np
 
 from hybrid.arrays import Array
 from hybrid.fem.equation import potential_at, squares
+from hybrid.fem.features import at_landmarks, unseen_by
 from hybrid.fem.locator import boundary
 from hybrid.fem.nodes import Nodes
 from hybrid.fem.stage import Stage
-from hybrid.problem.landscape import survey
-from hybrid.quadrature import Rule, sphere_area
-from hybrid.solution.features import unseen_potential
+from hybrid.quadrature import sphere_area
 
 # Each figure's limit, with what it means to exceed it. Energies are relative to A = ‖∇u‖_p^p.
 LIMITS = {
@@ -40,7 +39,7 @@ class Judgement:
         nodes, ranks, kinetic = equation.nodes, equation.space.ranks, state.sums.kinetic
         detail, gaps = _finest_detail(fine) / kinetic, _quadrature_gaps(fine) / kinetic
         detail_sum, gap_sum, gap_squares = ranks.sum(np.array([detail.sum(), gaps.sum(), gaps @ gaps]))
-        unseen = _unseen(fine) / kinetic
+        unseen = unseen_by(nodes, equation.problem, fine.profile) / equation.energy_unit / kinetic
         figures = {
             # The detail cannot cancel by accident, as the difference of two energies can.
             "refinement_change": max(_change(coarse, fine), detail_sum),
@@ -51,7 +50,10 @@ class Judgement:
             "translation_gain": _translation_gain(fine),
             "negative_part": nodes.integral((-state.values).clip(0) ** equation.p) / state.sums.norm,
         }
-        blame = detail + np.abs(gaps) + unseen * _near_landmarks(fine) / 20
+        blame = detail + np.abs(gaps)
+        if unseen:
+            density = np.abs(state.values).max(axis=1) ** equation.p
+            blame += unseen / 20 * density * at_landmarks(nodes.domain, equation.problem)
         return cls({name: float(figure) for name, figure in figures.items()}, blame)
 
     @property
@@ -124,28 +126,6 @@ def _quadrature_gaps(fine: Stage) -> Array:
     samples = finer.sample(equation.space.function(state.vector))
     first = action(equation.nodes, equation.potential, state.values, state.gradients)
     return action(finer, potential_at(equation.problem, finer), *samples) - first
-
-
-def _unseen(fine: Stage) -> float:
-    """A radial mesh has edges at V's features. On any other, the nodes may miss them."""
-    equation, nodes, domain = fine.equation, fine.equation.nodes, fine.equation.space.domain
-    if domain.radial:
-        return 0.0
-    local = domain.physical(nodes.points), nodes.weights.ravel() * domain.length**domain.dim
-    rule = Rule(*map(np.concatenate, zip(*domain.ranks.gather(local), strict=True)))
-    profile = fine.profile
-    missed = domain.ranks.on_first(lambda: unseen_potential(equation.problem, profile, rule))
-    return missed / (equation.mass_unit**equation.p * equation.multiplier_unit)
-
-
-def _near_landmarks(fine: Stage) -> Array:
-    """1 for the cells around V's features, weighted by the state's density there."""
-    domain = fine.equation.space.domain
-    if domain.radial:
-        return np.zeros(len(domain.corners))
-    marks = (survey(fine.equation.problem.potential).landmarks - domain.center) / domain.length
-    distances = np.linalg.norm(domain.corners.mean(axis=1)[:, None] - marks, axis=2).min(axis=1)
-    return (distances < 0.75 * domain.diameters) * np.abs(fine.state.values).max(axis=1) ** fine.equation.p
 
 
 def _translation_gain(fine: Stage) -> float:

@@ -1,4 +1,4 @@
-"""Krylov solvers for symmetric systems, with no factorisation. Vectors are those of `assembly`."""
+"""Krylov solvers for symmetric systems, and their preconditioners. Vectors are those of `assembly`."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -46,6 +46,28 @@ def preconditioner(matrix: PETSc.Mat, kind: Literal["amg", "jacobi"] = "amg") ->
             options.delValue(name)
         inverse.setUp()
         yield inverse
+
+
+@contextmanager
+def factorised(matrix: PETSc.Mat, library: Literal["petsc", "mumps"]) -> Iterator[PETSc.PC]:
+    """The exact inverse of a small or banded positive definite matrix."""
+    with destroying(PETSc.PC().create(matrix.comm)) as inverse:
+        matrix.setOption(PETSc.Mat.Option.SPD, True)  # type: ignore[arg-type]
+        inverse.setOperators(matrix)
+        inverse.setType("cholesky")
+        inverse.setFactorSolverType(library)
+        inverse.setFactorPivot(1e-300)  # the weight r^(N−1) makes true pivots tiny
+        inverse.setUp()
+        yield inverse
+
+
+def applied(inverse: PETSc.PC, loads: Array) -> Array:
+    """The inverse on one vector, or on each row."""
+    results = np.zeros(loads.shape)
+    for load, result in zip(np.atleast_2d(loads), np.atleast_2d(results), strict=True):
+        with as_vec(load, inverse) as given, as_vec(result, inverse) as unknown:
+            inverse.apply(given, unknown)
+    return results
 
 
 def solve(
@@ -98,10 +120,7 @@ class Bordered:
         self._matrix, self._inverse, self._border = matrix, inverse, border
         self._ranks = Ranks(matrix.comm.tompi4py())
         self._sizes = ((border.shape[1], PETSc.DETERMINE),) * 2
-        lifted = np.zeros_like(border)
-        for row, result in zip(border, lifted, strict=True):
-            with as_vec(row, matrix) as given, as_vec(result, matrix) as unknown:
-                inverse.apply(given, unknown)
+        lifted = applied(inverse, border)
         self._schur_inverse = np.linalg.inv(self._ranks.sum(border @ lifted.T))
         self._lift = self._schur_inverse @ lifted  # B liftᵀ is the identity
 

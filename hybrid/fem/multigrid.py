@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import Literal
 
 import numpy as np
 from dolfinx import fem
@@ -9,7 +10,7 @@ from petsc4py import PETSc
 
 from hybrid.arrays import Array
 from hybrid.fem import krylov
-from hybrid.fem.assembly import as_vec, destroying, times
+from hybrid.fem.assembly import destroying, times
 from hybrid.fem.space import Space
 
 
@@ -28,21 +29,15 @@ class Multigrid:
         self._held.close()
         self._reaction = reaction
         self.matrix = self._held.enter_context(self._space.operator(diffusion, reaction))
-        self.inverse = self._held.enter_context(destroying(PETSc.PC().create(self.matrix.comm)))
-        self.inverse.setOperators(self.matrix)
         if self._lift is None:
-            self.inverse.setType("cholesky")
-            self.inverse.setFactorSolverType("mumps" if self._space.ranks.size > 1 else "petsc")
-            self.inverse.setFactorPivot(1e-300)  # the weight r^(N−1) makes true pivots tiny
+            library: Literal["petsc", "mumps"] = "mumps" if self._space.ranks.size > 1 else "petsc"
+            self.inverse = self._held.enter_context(krylov.factorised(self.matrix, library))
         else:
-            self._two_levels(self._lift)
-        self.inverse.setUp()
+            self.inverse = self._two_levels(self._lift)
 
-    def __call__(self, vector: Array) -> Array:
-        result = np.zeros_like(vector)
-        with as_vec(vector, self.matrix) as given, as_vec(result, self.matrix) as unknown:
-            self.inverse.apply(given, unknown)
-        return result
+    def __call__(self, loads: Array) -> Array:
+        """On one vector, or on each row."""
+        return krylov.applied(self.inverse, loads)
 
     def neighbour(self, diffusion: Array | None, reaction: Array) -> AbstractContextManager[PETSc.Mat]:
         """Another operator on the same space. Applying it a few dozen times is cheaper than assembling it."""
@@ -60,18 +55,22 @@ class Multigrid:
         with destroying(self.matrix.getDiagonal()) as diagonal:
             return np.array(diagonal.array, dtype=float)
 
-    def _two_levels(self, lift: PETSc.Mat) -> None:
+    def _two_levels(self, lift: PETSc.Mat) -> PETSc.PC:
+        cycle = self._held.enter_context(destroying(PETSc.PC().create(self.matrix.comm)))
+        cycle.setOperators(self.matrix)
         coarse = self._held.enter_context(destroying(self.matrix.ptap(lift)))
-        self.inverse.setType("mg")
-        self.inverse.setMGLevels(2)
-        self.inverse.setMGInterpolation(1, lift)
-        with destroying(self.inverse.getMGCoarseSolve()) as bottom:
+        cycle.setType("mg")
+        cycle.setMGLevels(2)
+        cycle.setMGInterpolation(1, lift)
+        with destroying(cycle.getMGCoarseSolve()) as bottom:
             bottom.setOperators(coarse)
             bottom.setPC(self._held.enter_context(krylov.preconditioner(coarse)))
-        with destroying(self.inverse.getMGSmoother(1)) as smoother, destroying(smoother.getPC()) as sweep:
+        with destroying(cycle.getMGSmoother(1)) as smoother, destroying(smoother.getPC()) as sweep:
             smoother.setType("richardson")
             smoother.setTolerances(max_it=1)
             sweep.setType("sor")
+        cycle.setUp()
+        return cycle
 
 
 @contextmanager

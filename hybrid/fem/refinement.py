@@ -11,6 +11,7 @@ from hybrid.fem.domain import Domain
 from hybrid.fem.frame import Frame
 from hybrid.fem.guess import Guess
 from hybrid.fem.judging import LIMITS, Judgement
+from hybrid.fem.marking import most_to_blame, room_for_marks
 from hybrid.fem.plan import MAX_UNKNOWNS, Unresolved, unknowns
 from hybrid.fem.stage import Stage, Task, solved
 from hybrid.parallel import Ranks
@@ -21,7 +22,6 @@ _ROUGH = 1e-3  # Newton's tolerance while the state is being found
 _LOST = 2e-2
 _SPREAD = 0.02  # of the cells
 _MAX_FRAMES = 10
-_CHILDREN = {1: 2, 2: 6, 3: 25}  # new cells per marked cell, its neighbours' included
 
 
 @dataclass(frozen=True)
@@ -61,20 +61,18 @@ def refine(task: Task, frame: Frame, start: Stage) -> Result:
             _require_found(fine)
             judgement = Judgement.of(coarse, fine)
             log.info("Change with the degree: %.1e", judgement.figures["refinement_change"])
-            room = (plan.max_cells - domain.cell_count) // _CHILDREN[domain.mesh_dim] if meshes_left else 0
+            room = room_for_marks(domain, plan.max_cells) if meshes_left else 0
             # Rounding, or a potential with jumps, may put the goal out of reach.
-            stalled, last_error = (
-                judgement.error > 0.8 * last_error and not judgement.complaint(),
-                judgement.error,
-            )
-            refining = judgement.wants_refining(plan.goal) and room > domain.cell_count / 100 and not stalled
+            stalled = judgement.error > 0.8 * last_error and not judgement.complaint()
+            refining = judgement.wants_refining(plan.goal) and room > 0 and not stalled
             drifting = judgement.figures["translation_gain"] > min(plan.goal, LIMITS["translation_gain"][0])
             if not (refining or (drifting and meshes_left and fine.drift().any())):
                 return _vouched(fine, judgement, 'Try the accuracy "high", or another method.')
-        guess = fine.guess()
+        guess, last_error = fine.guess(), judgement.error
         if not refining:
             continue
-        marked = _worst(judgement.blame, last_error / plan.goal, room, ranks)
+        share = float(np.clip(1 - 0.6 * plan.goal / last_error, 0.5, 0.97))  # whose cure would meet the goal
+        marked = most_to_blame(domain, judgement.blame, share, room)
         # Bisection makes poor tetrahedra and many of them, so an error that is spread out gets a new ball.
         shrinking = max((0.6 * plan.goal / last_error) ** (1 / (2 * plan.degrees[-2])), 0.6)
         spread = sum(ranks.gather(int(marked.sum()))) > _SPREAD * domain.cell_count
@@ -130,10 +128,3 @@ def _vouched(stage: Stage, judgement: Judgement, remedy: str) -> Result:
         cells = stage.equation.space.domain.cell_count
         raise Unresolved(f"The finite-element solution on {cells} cells is refused, as {complaint}. {remedy}")
     return Result(stage, judgement, stage.mass_slope())
-
-
-def _worst(blame: np.ndarray, excess: float, limit: int, ranks: Ranks) -> np.ndarray:
-    """Marks the fewest cells, and at most `limit`, whose cure would shrink the error by `excess`."""
-    falling = np.sort(np.concatenate(ranks.gather(blame)))[::-1]
-    share = np.clip(1 - 0.6 / max(excess, 1), 0.5, 0.97)
-    return blame >= falling[min(int(np.searchsorted(np.cumsum(falling), share * falling.sum())), limit)]

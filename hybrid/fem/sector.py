@@ -44,9 +44,7 @@ class Sector:
         barrier = state.potential - state.multiplier
         self._reaction = barrier.clip(min=0)
         if order:
-            self._reaction = (
-                self._reaction + order * (order + space.domain.dim - 2) / space.nodes.points[..., 0] ** 2
-            )
+            self._reaction += order * (order + space.domain.dim - 2) / space.nodes.points[..., 0] ** 2
         # L± = P − W±, with P positive definite and W± confined to the state and the wells.
         self._well_minus = state.focusing - barrier.clip(max=0)
         self._well_plus = self._well_minus + (state.q - 2) * state.focusing
@@ -58,7 +56,7 @@ class Sector:
         if self.has_state:
             self._add_known(state.values, space.load(None, (2 - state.q) * state.focusing * state.values))
             self.minus[0] = 0
-        varying, self.rounding = varying_part(space, state.potential, state.values**2)
+        varying, self.rounding = varying_part(space.nodes, state.potential, state.values**2)
         if order in (None, 1):
             for axis, pull in enumerate(pulls(space, varying, state.values, state.gradients)):
                 self._add_known(state.gradients[..., axis], pull)
@@ -91,11 +89,7 @@ class Sector:
 
     def solved(self, loads: Array, inverse: PETSc.PC | None = None) -> Array:
         """P⁻¹, or another inverse, on each row."""
-        results = np.zeros_like(loads)
-        for load, result in zip(loads, results, strict=True):
-            with as_vec(load, self._positive) as given, as_vec(result, self._positive) as unknown:
-                (inverse or self.inverse).apply(given, unknown)
-        return results
+        return krylov.applied(inverse or self.inverse, loads)
 
     def shifted_inverse(self, shift: float) -> PETSc.PC:
         return self._factorised(self._held.enter_context(self.space.operator(None, self._reaction + shift)))
@@ -111,10 +105,8 @@ class Sector:
         """The projection of a function whose load under L₊ is `image`."""
         space = self.space
         vector = self.solved((image + space.load(None, self._well_plus * function))[None])[0]
-        miss = space.nodes.integral((space.values(vector) - function) ** 2) / space.nodes.integral(
-            function**2
-        )
-        self.defect = max(self.defect, miss**0.5)
+        miss = space.nodes.integral((space.values(vector) - function) ** 2)
+        self.defect = max(self.defect, (miss / space.nodes.integral(function**2)) ** 0.5)
         self._add(vector)
         self.plus[-1] = image
 
@@ -157,11 +149,5 @@ class Sector:
 
     def _factorised(self, matrix: PETSc.Mat) -> PETSc.PC:
         """The spectrum's mesh is small whatever the problem, and hundreds of solves follow."""
-        inverse = self._held.enter_context(destroying(PETSc.PC().create(matrix.comm)))
-        matrix.setOption(PETSc.Mat.Option.SPD, True)  # type: ignore[arg-type]
-        inverse.setOperators(matrix)
-        inverse.setType("cholesky")
-        inverse.setFactorSolverType("petsc" if self.space.domain.mesh_dim == 1 else "mumps")
-        inverse.setFactorPivot(1e-300)  # the weight r^(N−1) makes true pivots tiny
-        inverse.setUp()
-        return inverse
+        is_banded = self.space.domain.mesh_dim == 1
+        return self._held.enter_context(krylov.factorised(matrix, "petsc" if is_banded else "mumps"))

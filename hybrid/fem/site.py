@@ -9,9 +9,9 @@ from scipy import optimize
 
 from hybrid.arrays import Array
 from hybrid.errors import NotConverged
-from hybrid.fem.descent import above_the_spectrum
 from hybrid.fem.guess import Guess, best_trial
 from hybrid.problem import Problem, Settings
+from hybrid.problem.existence import above_the_spectrum
 from hybrid.problem.landscape import survey
 from hybrid.problem.sampling import sampled, star
 from hybrid.quadrature import Rule, one_direction, sphere

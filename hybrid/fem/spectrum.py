@@ -1,29 +1,21 @@
 """The Morse index and the stability of any solution with p = 2, under iψ_t = −Δψ + Vψ − |ψ|^(q−2)ψ."""
 
-import math
 from collections.abc import Iterator
-from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
-
-import numpy as np
+from dataclasses import dataclass, replace
 
 from hybrid.errors import SolveError
 from hybrid.fem.domain import Domain
-from hybrid.fem.equation import Equation, Iterate
 from hybrid.fem.frame import Frame, own_domain
 from hybrid.fem.guess import Guess
-from hybrid.fem.modes import Modes
 from hybrid.fem.nodes import Nodes
 from hybrid.fem.plan import rule_for
 from hybrid.fem.profile import MeshProfile
-from hybrid.fem.sector import Background, Sector
-from hybrid.fem.space import Space
+from hybrid.fem.stability import Sectors, Spectrum
 from hybrid.parallel import ALONE, Ranks
 from hybrid.problem.landscape import survey
 from hybrid.solution import Solution
 from hybrid.solution.concentric import concentric
 
-_MAX_ORDER = 200
 _MAX_OWN_CELLS = 12_000
 _TOO_FAR = 0.05
 
@@ -34,7 +26,7 @@ class _Plan:
     growths: tuple[float, float]  # the second mesh is tried if the defect exceeds the goal
     goal: float
     tail: float
-    flat_slope: float  # below this relative slope of m(λ), its sign is not trusted
+    flat_slope: float
 
 
 _PLANS = {
@@ -42,16 +34,6 @@ _PLANS = {
     2: _Plan(4, (0.22, 0.1), goal=2e-3, tail=1e-9, flat_slope=1e-4),
     3: _Plan(4, (0.32, 0.22), goal=1e-2, tail=1e-7, flat_slope=1e-3),
 }
-
-
-@dataclass(frozen=True)
-class Spectrum:
-    """A figure that cannot be had is None, and one of the `notes` says why."""
-
-    morse_index: int | None = None  # negative eigenvalues of L₊ on the whole space; zero modes do not count
-    growth_rate: float | None = None
-    stable: bool | None = None
-    notes: tuple[str, ...] = ()
 
 
 def spectrum(solution: Solution, ranks: Ranks = ALONE) -> Spectrum:
@@ -82,9 +64,8 @@ def _examine(solution: Solution, ranks: Ranks, dynamics: bool) -> Spectrum:
 
     def on_meshes(team: Ranks) -> Spectrum:
         for domain, tolerance in _meshes(solution, frame, plan, team):
-            sectors = _Sectors(
-                solution, Nodes(domain, rule_for(domain.mesh_dim, plan.degree)), plan, dynamics
-            )
+            nodes = Nodes(domain, rule_for(domain.mesh_dim, plan.degree))
+            sectors = Sectors(solution, nodes, plan.degree, plan.flat_slope, dynamics)
             if sectors.run(tolerance):
                 return sectors.verdict()
         return _nothing("the function is too far from a solution, or has features too fine for the mesh")
@@ -105,125 +86,3 @@ def _meshes(solution: Solution, frame: Frame, plan: _Plan, ranks: Ranks) -> Iter
 
 def _nothing(reason: str) -> Spectrum:
     return Spectrum(notes=(f"There is no spectrum: {reason}.",))
-
-
-@dataclass
-class _Sectors:
-    """Goes through the angular sectors of a radial state, or through the one sector of any other."""
-
-    solution: Solution
-    nodes: Nodes
-    plan: _Plan
-    dynamics: bool
-    index: int = 0
-    rate: float = 0.0
-    positive: bool = True
-    decided: bool = True
-    instabilities: list[str] = field(default_factory=list)
-    orders: list[int] = field(default_factory=list)  # above 1, with a negative eigenvalue
-
-    def run(self, tolerance: float) -> bool:
-        """Whether the state obeys its identities to this tolerance on this mesh."""
-        domain, space = self.nodes.domain, Space(self.nodes, self.plan.degree)
-        state = self._background(space)
-        self.positive = self.nodes.integral((-state.values).clip(0) ** 2) < 1e-6 * self.nodes.integral(
-            state.values**2
-        )
-        for order in range(2 if domain.dim == 1 else _MAX_ORDER) if domain.radial else [None]:
-            if order == 1:
-                space = Space(self.nodes, self.plan.degree, zero_at_origin=True)
-            with ExitStack() as held:
-                sector = Sector(space, state, order, held)
-                if not sector.defect <= tolerance:
-                    return False
-                modes = Modes(sector, self._rotations())
-                self.index += modes.count * _harmonics(domain.dim, order or 0)
-                if self.dynamics and self.positive and self._grows(modes, order):
-                    self.rate = max(self.rate, modes.growth_rate() / domain.length**2)
-            if order and modes.count == 0:  # the centrifugal term only rises from here
-                return True
-        return order != _MAX_ORDER - 1
-
-    def verdict(self) -> Spectrum:
-        if not self.positive:
-            note = (
-                "There is no growth rate: the function changes sign, and only positive states are analysed."
-            )
-            return Spectrum(self.index, notes=(note,))
-        ways = self.instabilities
-        if self.orders:
-            highest = f" to {self.orders[-1]}" if len(self.orders) > 1 else ""
-            ways = [*ways, f"deformations of the angular order {self.orders[0]}{highest}"]
-        if ways:
-            return Spectrum(self.index, self.rate, False, (f"It is unstable to {', and to '.join(ways)}.",))
-        if not self.decided:
-            note = (
-                "Stability is undecided: the state is too near a fold, where the mass does not change with λ."
-            )
-            return Spectrum(self.index, notes=(note,))
-        return Spectrum(self.index, 0.0, True)
-
-    def _grows(self, modes: Modes, order: int | None) -> bool:
-        """Note the sector's instabilities; whether one is exponential. Keeping the mass may remove one."""
-        deformations, axes = modes.deformations, modes.falling_axes
-        if not order:
-            state = self._state(modes) if deformations else "minimizer"
-            self.decided = state is not None
-            if state == "critical":
-                self.instabilities.append("a collapse or spreading that is slower than exponential")
-            elif state == "mountain-pass":
-                self.instabilities.append("collapse or spreading")
-            if deformations > 1:
-                self.instabilities.append("changes of its shape")
-            deformations -= state != "mountain-pass"
-        elif order > 1 and deformations:
-            self.orders.append(order)
-        elif deformations:
-            self.instabilities.append("gathering on one side")
-        if len(axes):
-            anywhere = order == 1 or len(axes) == self.solution.problem.dim
-            listed = " or ".join(f"({', '.join(f'{x:.2g}' for x in axis.round(2) + 0.0)})" for axis in axes)
-            self.instabilities.append("moving in any direction" if anywhere else f"moving along {listed}")
-        return deformations + len(axes) > 0
-
-    def _state(self, modes: Modes) -> str | None:
-        """By the slope of m(λ). Where the mesh cannot tell its sign, the solver's own figure stands."""
-        problem = self.solution.problem
-        if survey(problem.potential).constant:
-            return {"subcritical": "minimizer", "supercritical": "mountain-pass"}.get(
-                problem.regime, "critical"
-            )
-        slope = modes.mass_slope()
-        if abs(slope) < self.plan.flat_slope:
-            return self.solution.state
-        return "mountain-pass" if slope > 0 else "minimizer"
-
-    def _rotations(self) -> int:
-        """How many directions of translation are rotations about the centre of a radial V."""
-        solution, landscape = self.solution, survey(self.solution.problem.potential)
-        if landscape.constant:
-            return solution.problem.dim
-        if landscape.radial_center is None:
-            return 0
-        offset = np.linalg.norm(solution.center - landscape.radial_center)
-        return (solution.problem.dim - 1) * bool(offset > 1e-2 * Guess.of(solution).width)
-
-    def _background(self, space: Space) -> Background:
-        solution, domain, shape = self.solution, space.domain, self.nodes.weights.shape
-        equation = Equation(solution.problem, space, solution.peak, self.plan.tail)
-        with domain.ranks.jointly():
-            values, gradients = solution.profile.sample(domain.physical(self.nodes.points))
-        values = np.nan_to_num(values).reshape(shape) / solution.peak
-        sign = math.copysign(1, self.nodes.integral(values**3))  # −w solves the equation too
-        gradients = np.nan_to_num(gradients[:, : domain.mesh_dim]).reshape(self.nodes.points.shape)
-        values, gradients = sign * values, sign * domain.length / solution.peak * gradients
-        multiplier = solution.multiplier / equation.multiplier_unit
-        if solution.settings is None:  # a candidate's own λ may be wrong
-            multiplier = Iterate(equation, np.zeros(0), multiplier, values, gradients).sums.multiplier
-        focusing = equation.coupling * np.abs(values) ** (equation.q - 2)
-        return Background(values, gradients, equation.potential, multiplier, focusing, equation.q)
-
-
-def _harmonics(dim: int, order: int) -> int:
-    """The number of spherical harmonics of this order."""
-    return math.comb(dim + order - 1, order) - (math.comb(dim + order - 3, order - 2) if order > 1 else 0)

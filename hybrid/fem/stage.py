@@ -38,6 +38,11 @@ class Task:
     radial: bool
     minimizing: bool  # whether the state is a minimum of J at its mass
 
+    @property
+    def on_interval(self) -> bool:
+        """Such a mesh is too small to share among ranks."""
+        return self.radial or self.problem.dim == 1
+
 
 @dataclass(frozen=True, eq=False)
 class Stage:
@@ -110,7 +115,7 @@ def solved(
             degree,
             domain.cell_count,
             dof_count(equation.space.functions),
-            stage.state.energy * equation.mass_unit**equation.p * equation.multiplier_unit,
+            stage.state.energy * equation.energy_unit,
         )
         yield stage
 

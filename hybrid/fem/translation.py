@@ -11,14 +11,15 @@ import numpy as np
 
 from hybrid.arrays import Array
 from hybrid.fem.equation import Iterate
+from hybrid.fem.nodes import Nodes
 from hybrid.fem.space import Space
 
 FLAT = 3e-4  # of the largest stiffness: a direction in which the state may move freely
 
 
-def varying_part(space: Space, potential: Array, density: Array) -> tuple[Array, float]:
+def varying_part(nodes: Nodes, potential: Array, density: Array) -> tuple[Array, float]:
     """V less its mean, which keeps quadrature errors in proportion, and the size of its rounding errors."""
-    mean = space.nodes.integral(potential * density) / space.nodes.integral(density)
+    mean = nodes.integral(potential * density) / nodes.integral(density)
     return potential - mean, 1e-14 * abs(mean)
 
 
@@ -45,7 +46,7 @@ class Hold:
     @classmethod
     def of(cls, state: Iterate) -> Self:
         equation, space = state.equation, state.equation.space
-        varying, rounding = varying_part(space, equation.potential, state.momentum * state.values)
+        varying, rounding = varying_part(space.nodes, equation.potential, state.momentum * state.values)
         rate = (equation.p - 1) * equation.weight(state.values**2, equation.p)
         loads = pulls(space, varying, state.momentum, rate[..., None] * state.gradients)
         modes = np.array([space.smoothed(slope) for slope in np.moveaxis(state.gradients, -1, 0)])

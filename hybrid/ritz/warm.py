@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 
 from hybrid.errors import NotConverged
-from hybrid.problem import Problem
 from hybrid.quadrature import Rule
 from hybrid.ritz.energy import Iterate, ReducedEnergy
 from hybrid.ritz.fibre import AMPLITUDE, NoStationaryPoint
@@ -25,7 +24,8 @@ from hybrid.ritz.profile import NetworkProfile
 from hybrid.ritz.training import Fit, Training
 from hybrid.solution import Solution
 from hybrid.solution.integrals import Integrals
-from hybrid.solution.mass_curve import headroom, nonlinearity
+from hybrid.solution.mass_curve import nonlinearity
+from hybrid.solution.prediction import predicted
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ def carried_on(training: Training, start: Solution) -> tuple[Fit, Judgement] | N
 
 def _trained(training: Training, start: Solution, profile: NetworkProfile) -> tuple[Fit, Judgement]:
     problem, ranks, device = training.group.problem, training.ranks, training.device
-    multiplier, narrowing = _predicted(start, problem)
+    multiplier, _, narrowing = predicted(start, problem)
     layers = {name: getattr(profile.network, name).to(device) for name in ("hidden", "output", "linear")}
     network = replace(profile.network, frozen=True, **layers)
     guess = replace(profile, network=network, length=profile.length / narrowing)
@@ -81,7 +81,7 @@ def _trained(training: Training, start: Solution, profile: NetworkProfile) -> tu
         "%d units, %d nodes: energy %.10g, residual %.1e",
         *(network.width, len(rule), verdict.integrals.energy, verdict.residual),
     )
-    if not 0.75 < verdict.integrals.width * narrowing * start.kinetic ** (1 / problem.p) / start.mass < 1.33:
+    if not 0.75 < verdict.integrals.width * narrowing / start.width < 1.33:
         raise NotConverged("its width is not the one that its frame was made for")
     _require_goal(verdict, plan, stage, start)
     verdict = training.finish(fit, verdict, coarser, stage.fineness)
@@ -89,18 +89,6 @@ def _trained(training: Training, start: Solution, profile: NetworkProfile) -> tu
         _FACTORS.clear()
         _FACTORS[verdict.profile] = fit.energy.latest[1].factor(0.0)
     return fit, verdict
-
-
-def _predicted(start: Solution, problem: Problem) -> tuple[float, float]:
-    """The multiplier, and by what factor the state narrows: a free one as λ demands, a linear one not at all."""
-    room, multiplier, freedom = headroom(start), problem.multiplier, min(1.0, nonlinearity(start))
-    if multiplier is None:
-        assert problem.mass is not None
-        trusted = 40.0 if abs(nonlinearity(start) - 1) < 1e-3 else 1.0
-        step = math.log(problem.mass / start.mass) / ((start.mass_slope or math.inf) * room)
-        multiplier = start.multiplier - room * math.expm1(np.clip(-step, -trusted, trusted))
-    growth = 1 + (start.multiplier - multiplier) / room
-    return multiplier, (growth if growth > 0 else 0.1) ** (freedom / problem.p)
 
 
 def _recharted(guess: NetworkProfile, frame: Frame, rule: Rule, training: Training) -> Network:

@@ -1,0 +1,58 @@
+"""The figures of a discrete solution, in the user's units."""
+
+import numpy as np
+from scipy import optimize
+
+from hybrid.fem.assembly import dof_count
+from hybrid.fem.refinement import Result
+from hybrid.fem.saddle import is_saddle
+from hybrid.fem.stage import Stage
+from hybrid.problem import Settings
+from hybrid.problem.landscape import survey
+from hybrid.solution import Solution
+
+
+def solution_of(result: Result, settings: Settings) -> Solution:
+    stage = result.stage
+    equation, sums, problem = stage.equation, stage.state.sums, stage.equation.problem
+    unit = equation.energy_unit
+    excess = 0.0 if equation.norm is None else sums.norm - equation.norm
+    landscape, slope = survey(problem.potential), result.mass_slope
+    if landscape.constant:  # the scaling law, because the mesh's error would decide a critical state's sign
+        free_rate = problem.dim / problem.p**2 - 1 / (problem.q - problem.p)
+        slope = free_rate / (landscape.limit - stage.multiplier)
+    size = {
+        "cells": equation.space.domain.cell_count,
+        "degree": equation.space.degree,
+        "dofs": dof_count(equation.space.functions),
+    }
+    return Solution(
+        problem=problem,
+        settings=settings,
+        profile=stage.profile,
+        energy=unit * (stage.state.energy if problem.mass is None else stage.state.level),
+        multiplier=stage.multiplier if problem.multiplier is None else problem.multiplier,
+        mass=problem.mass or equation.mass_unit * sums.norm ** (1 / problem.p),
+        kinetic=unit * sums.kinetic,
+        interaction=unit * sums.interaction,
+        peak=_peak(stage),
+        center=tuple(stage.profile.center.tolist()),
+        mass_slope=slope,
+        translation_saddle=not landscape.constant and is_saddle(stage),
+        diagnostics={**result.judgement.figures, "mass_defect": abs(excess) / sums.norm / problem.p, **size},
+    )
+
+
+def _peak(stage: Stage) -> float:
+    """Climbs from the highest node."""
+    domain, values, profile = stage.equation.space.domain, stage.state.values, stage.profile
+    nodes = domain.physical(stage.equation.nodes.points)
+    local = [(values.max(), nodes[values.argmax()])] if values.size else []
+    start = max((top for tops in domain.ranks.gather(local) for top in tops), key=lambda top: top[0])[1]
+
+    def depth(offset: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = profile.sample((start + domain.length * offset)[None])
+        return -value[0] / stage.equation.height, -gradient[0] * domain.length / stage.equation.height
+
+    top = optimize.minimize(depth, 0 * start, jac=True, method="BFGS", options={"maxiter": 15})
+    return max(-float(top.fun) * stage.equation.height, float(profile.coefficients.max()))
