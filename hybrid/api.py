@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hybrid.errors import InputError, NoSolution
+from hybrid.files import Location
 from hybrid.parallel import Ranks, world
 from hybrid.problem import Problem, Settings
 from hybrid.problem.settings import Accuracy, Method, Symmetry, WantedState
@@ -21,8 +22,6 @@ if TYPE_CHECKING:
     from hybrid.bridge import Verification
 
 log = logging.getLogger(__name__)
-
-type Location = str | os.PathLike[str]
 
 
 class Solver(NamedTuple):
@@ -80,13 +79,13 @@ def solve(
         **unknown,
     )
     with ranks.jointly():
-        _require_consistent(problem, settings)
+        _require_used(settings)
         first_guess = _first_guess(problem, start)
+    _require_one_question(problem, settings, ranks)
+    require_possible(problem, settings)
     if first_guess and not _lies_where_asked(first_guess, settings):
         log.info("The start lies elsewhere than the symmetry or the center asks. Solving without it.")
         first_guess = None
-    _require_one_question(problem, settings, ranks)
-    require_possible(problem, settings)
     solver = pkgutil.resolve_name(SOLVERS[settings.method].function)
     with ranks.sharing_cores():
         began = time.perf_counter()
@@ -128,7 +127,8 @@ def require_finite_elements(mesh: str | None = None) -> None:
             "Finite elements and verification need DOLFINx, SLEPc and gmsh. Use the environment of environment.yml, "
             f"or install what is missing: conda install -c conda-forge {' '.join(missing)}"
         )
-    _require_mesh_file(mesh)
+    if mesh is not None and not Path(mesh).is_file():
+        raise InputError(f"The mesh {mesh} is not a file. Give the path of a gmsh .msh file.")
 
 
 def ranks_of(comm: Any) -> Ranks:
@@ -137,18 +137,19 @@ def ranks_of(comm: Any) -> Ranks:
     return world() if comm is None else Ranks(comm)
 
 
-def _require_mesh_file(mesh: str | None) -> None:
-    if mesh is not None and not Path(mesh).is_file():
-        raise InputError(f"The mesh {mesh} is not a file. Give the path of a gmsh .msh file.")
+def loaded_start(start: Solution | Location | None) -> Solution | None:
+    if isinstance(start, str | os.PathLike):
+        from hybrid.storage import load
+
+        return load(start)
+    if start is not None and not isinstance(start, Solution):
+        raise InputError(f"start must be a solution or the folder of one, not {start!r}.")
+    return start
 
 
-def _require_consistent(problem: Problem, settings: Settings) -> None:
+def _require_used(settings: Settings) -> None:
+    """A setting that the method would ignore is a mistake."""
     solver = SOLVERS[settings.method]
-    if settings.center is not None and len(settings.center) != problem.dim:
-        raise InputError(
-            f"center has {len(settings.center)} coordinate(s), but the problem has dim = {problem.dim}. "
-            "Give one for each dimension."
-        )
     if settings.mesh is not None and not solver.uses_mesh:
         raise InputError(f"The method {settings.method} uses no mesh. Leave the mesh out.")
     if settings.recipe and not solver.uses_recipe:
@@ -181,13 +182,8 @@ def _lies_where_asked(start: Solution, settings: Settings) -> bool:
     return settings.center is None or inherited or math.dist(start.center, settings.center) < width
 
 
-def _first_guess(problem: Problem, start: Solution | Location | None) -> Solution | None:
-    if isinstance(start, str | os.PathLike):
-        from hybrid.storage import load
-
-        start = load(start)
-    if start is not None and not isinstance(start, Solution):
-        raise InputError(f"start must be a solution or the folder of one, not {start!r}.")
+def _first_guess(problem: Problem, given: Solution | Location | None) -> Solution | None:
+    start = loaded_start(given)
     if start is not None and start.problem.dim != problem.dim:
         raise InputError(
             f"The start has dim = {start.problem.dim}, but the problem has dim = {problem.dim}. "

@@ -16,11 +16,13 @@ DEMO = Path(__file__).parents[1] / "demos/two_wells.toml"
 
 # A command that fails on the second rank, while the first waits for it.
 FAILING_SCRIPT = """
-import os, signal, hybrid
+import os, signal, sys, hybrid
 from hybrid.parallel import world
-from hybrid.cli.app import app, run
+from hybrid.cli import main
+from hybrid.cli.app import app
 
-ranks = world()
+ranks, sys.argv[1:] = world(), ["fail"]
+signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 @app.command
 def fail():
@@ -59,15 +61,15 @@ def test_bad_input_is_reported_by_one_rank():
     ("fault", "call", "status", "message"),
     [
         ("1 / 0", "fail()", 1, "ZeroDivisionError"),
-        ("1 / 0", "run(['fail'])", 1, "ZeroDivisionError"),
-        ("raise hybrid.NotConverged('alone')", "run(['fail'])", 3, "rank 1: alone"),
-        ("os.kill(os.getpid(), signal.SIGINT)", "run(['fail'])", 130, "Interrupted"),
-        ("os.kill(os.getpid(), signal.SIGTERM)", "run(['fail'])", None, ""),
+        ("1 / 0", "main()", 1, "ZeroDivisionError"),
+        ("raise hybrid.NotConverged('alone')", "main()", 3, "rank 1: alone"),
+        ("os.kill(os.getpid(), signal.SIGINT)", "main()", 130, "Interrupted"),
+        ("os.kill(os.getpid(), signal.SIGTERM)", "main()", 143, "Interrupted"),
     ],
 )
 def test_a_fault_on_one_rank_ends_all(fault, call, status, message):
     result = mpirun(2, sys.executable, "-c", FAILING_SCRIPT.format(fault=fault, call=call), timeout=60)
-    assert result.returncode == status if status else result.returncode != 0
+    assert result.returncode == status
     assert message in result.stderr
 
 

@@ -1,103 +1,100 @@
 """A branch on disk: a manifest, two tables, and one saved solution for each point and each fold.
 
 A point counts once the manifest lists it, and the manifest changes in one step, so a kill loses at most the
-point in hand. Tables and the picture are listed with their checksums: a file that does not match is the user's.
+point in hand. The tables and the picture are the manifest's attachments.
 """
 
-import json
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 from hybrid import storage
-from hybrid.api import Location
 from hybrid.branches.result import Branch, Point
 from hybrid.branches.span import Span
 from hybrid.errors import InputError
+from hybrid.files import Location, located, require_writable, writing
 from hybrid.problem import Problem, Settings
 from hybrid.problem.potential import TorchPotential
 from hybrid.solution import Solution
-from hybrid.storage.folder import Folder
-from hybrid.storage.record import Record, checksum, digest, question
+from hybrid.storage.folder import Folder, users_file
+from hybrid.storage.record import FORMAT_VERSION, Record, checksum, digest, question
 
-MANIFEST, TABLES, PICTURE = "branch.json", ("branch.csv", "folds.csv"), "branch.png"
+TABLES, PICTURE = ("branch.csv", "folds.csv"), "branch.png"
 
-_FORMAT = "hybrid-branch-1"
+_FORMAT = "hybrid-branch"
 _KINDS = ("points", "folds")
-_REMEDY = "Choose another folder, or start afresh with --overwrite (overwrite=True in Python)."
+
+
+class _Files(Folder):
+    manifest = "branch.json"
+    usual = (*TABLES, PICTURE)
+    subject = "branch"
+    redo = "start afresh with --overwrite"
+
+    def parts(self) -> list[Path]:
+        places = (place for kind in _KINDS for place in (self.path / kind).glob("[0-9]" * 4))
+        return [place for place in places if Folder(place).holds_result()]
 
 
 class BranchFolder:
     def __init__(
         self, path: Location, problem: Problem, settings: Settings, span: Span, start: Solution | None
     ) -> None:
-        self.path, self.problem = Path(os.path.expanduser(path)), problem  # noqa: PTH111 (as in storage)
+        self.path, self.problem = located(path), problem
         self.question = question(span.posed(problem, span.ends[0]), settings) | {
             "range": {"of": span.parameter, "ends": list(span.ends), "points": span.points}
         }
         if start:  # it chooses the family
             self.question["start"] = [start.mass, start.multiplier, start.energy, *map(float, start.center)]
-        self._locked = False
+        self._files, self._locked = _Files(self.path), False
 
     def holds_branch(self) -> bool:
-        return self._manifest().get("format") == _FORMAT
+        return self._files.holds_result()
 
     def require_room(self, overwrite: bool) -> None:
         """Refuse now what would be refused later. Writes nothing."""
-        with self._access():
-            Folder(self.path).require_writable()
-            manifest = self._manifest() if self.holds_branch() else {}
-            ours = [MANIFEST, *self._unchanged_files()] if manifest else []
-            for name in (MANIFEST, *TABLES, PICTURE):
-                if name not in ours and os.path.lexists(self.path / name):
-                    raise _users_file(self.path / name)
-            for kind in _KINDS:
-                if os.path.lexists(self.path / kind) and not (self.path / kind).is_dir():
-                    raise _users_file(self.path / kind)
+        with writing(self.path):
+            self._files.require_room(self._files.usual)
+            for place in map(self.path.joinpath, _KINDS):
+                if os.path.lexists(place) and not place.is_dir():
+                    raise users_file(place)
+                require_writable(place)
             if overwrite:
                 return
-            if manifest and manifest.get("checksum") != checksum(manifest):
-                raise InputError(f"{self.path / MANIFEST} was edited or is damaged. {_REMEDY}")
-            if manifest and manifest["question"] != self.question:
-                raise InputError(
-                    f"{self.path} holds the branch of another problem, range, start or settings. {_REMEDY}"
-                )
-            if not manifest and (Folder(self.path).holds_result() or self._results()):
-                raise InputError(f"{self.path} holds other results. {_REMEDY}")
+            if self.holds_branch():
+                if self._files.record()["question"] != self.question:
+                    raise self._files.occupied("the branch of another problem, range, start or settings")
+            elif Folder(self.path).holds_result() or self._files.parts():
+                raise self._files.occupied("another result")
 
     def begin(self, overwrite: bool) -> None:
         """List an empty branch, in place of any earlier result."""
-        with self._access():
+        with writing(self.path):
             self.require_room(overwrite)
+            # First, so that a full disk costs nothing and no manifest lists a point that is gone.
+            self._commit({"points": [], "folds": [], "stride": None, "stopped": None}, {}, {})
             if Folder(self.path).holds_result():
-                _remove_solution(Folder(self.path))
-            for result in self._results():
-                _remove_solution(result)
-                (result.path / ".hybrid.lock").unlink(missing_ok=True)
-                with suppress(OSError):  # the user's files keep their folder
-                    result.path.rmdir()
-            self._commit({"points": [], "folds": [], "stride": None, "stopped": None}, {})
+                Folder(self.path).remove_result()
+            for result in map(Folder, self._files.parts()):
+                result.remove_result()
+                result.remove_if_empty()
 
     def lock(self, held: ExitStack) -> None:
         """Keep other runs out for as long as `held` lasts."""
-        with self._access():
+        with writing(self.path):
             if not self._locked:
-                held.enter_context(Folder(self.path).locked())
+                held.enter_context(self._files.locked())
                 self._locked = True
 
     def read(self) -> tuple[Branch, float | None]:
         """The saved branch, and the length of its next step."""
-        manifest = self._manifest()
+        record = self._files.record()
         points, folds = (
-            [
-                (self._loaded(kind, index, entry["energy"]), entry)
-                for index, entry in enumerate(manifest[kind])
-            ]
+            [(self._loaded(kind, index, entry["energy"]), entry) for index, entry in enumerate(record[kind])]
             for kind in _KINDS
         )
         judged = (Point(solution, **entry["stability"]) for solution, entry in points)
-        return Branch(tuple(judged), tuple(solution for solution, _ in folds)), manifest["stride"]
+        return Branch(tuple(judged), tuple(solution for solution, _ in folds)), record["stride"]
 
     def write(self, branch: Branch, stride: float) -> None:
         """Add what the manifest does not yet list."""
@@ -108,65 +105,27 @@ class BranchFolder:
             "stride": stride,
             "stopped": branch.stopped and str(branch.stopped),
         }
-        with self._access():
-            manifest = self._manifest()
+        with writing(self.path):
+            record = self._files.record()
             for kind in _KINDS:
-                for index in range(len(manifest[kind]), len(solutions[kind])):
+                for index in range(len(record[kind]), len(solutions[kind])):
                     solutions[kind][index].save(self._place(kind, index), overwrite=True)
-            tables = {name: text.encode() for name, text in zip(TABLES, branch.tables(), strict=True)}
-            same = all(manifest[kind] == state[kind] for kind in _KINDS)
-            self._commit(state, (self._unchanged_files() if same else {}) | tables)
+            kept = self._files.attachments() if all(record[kind] == state[kind] for kind in _KINDS) else {}
+            tables = zip(TABLES, branch.tables(), strict=True)
+            self._commit(state, kept, {name: text.encode() for name, text in tables if name not in kept})
 
     def attach_picture(self, picture: bytes) -> None:
-        with self._access(), Folder(self.path).locked():
-            self.require_room(overwrite=False)
-            self._commit(self._manifest(), self._unchanged_files() | {PICTURE: picture})
+        with writing(self.path):
+            self._files.attach({PICTURE: picture}, lambda record: record["question"] == self.question)
 
-    def _commit(self, state: Record, files: Mapping[str, bytes]) -> None:
-        """Both the old and the new checksums are listed, so that a kill in between disowns no file."""
-        old = self._unchanged_files()
-        for name in files.keys() - old.keys():
-            if os.path.lexists(self.path / name):
-                raise _users_file(self.path / name)
-        record = {"format": _FORMAT, "question": self.question} | state
-        record["checksum"] = checksum(record)
-        record["attachments"] = {
-            name: [digest(version[name]) for version in (old, files) if name in version]
-            for name in sorted({*old, *files})
-        }
-        self._replace(MANIFEST, (json.dumps(record, indent=1) + "\n").encode())
-        for name in old.keys() - files.keys():
-            (self.path / name).unlink()
-        for name, data in files.items():
-            if data != old.get(name):
-                self._replace(name, data)
-
-    def _replace(self, name: str, data: bytes) -> None:
-        staged = self.path / ".hybrid-partial"
-        with staged.open("wb") as stream:
-            stream.write(data)
-            stream.flush()
-            os.fsync(stream.fileno())
-        staged.replace(self.path / name)
-
-    def _manifest(self) -> Record:
-        with suppress(OSError, ValueError, RecursionError):
-            if isinstance(manifest := json.loads((self.path / MANIFEST).read_bytes()), dict):
-                return manifest
-        return {}
-
-    def _unchanged_files(self) -> dict[str, bytes]:
-        listed = self._manifest().get("attachments")
-        names = [name for name in (*TABLES, PICTURE) if isinstance(listed, dict) and name in listed]
-        present = {name: (self.path / name).read_bytes() for name in names if (self.path / name).is_file()}
-        return {name: data for name, data in present.items() if listed and digest(data) in listed[name]}
+    def _commit(self, state: Record, kept: dict[str, str], files: dict[str, bytes]) -> None:
+        self._files.require_room(files)
+        record = {"format": _FORMAT, "format_version": FORMAT_VERSION, "question": self.question} | state
+        listed = kept | {name: digest(data) for name, data in files.items()}
+        self._files.commit(record | {"checksum": checksum(record), "attachments": listed}, files)
 
     def _place(self, kind: str, index: int) -> Path:
         return self.path / kind / f"{index:04}"
-
-    def _results(self) -> list[Folder]:
-        places = (place for kind in _KINDS for place in (self.path / kind).glob("[0-9]" * 4))
-        return [Folder(place) for place in places if Folder(place).holds_result()]
 
     def _loaded(self, kind: str, index: int, energy: float) -> Solution:
         potential, place = self.problem.potential, self._place(kind, index)
@@ -174,29 +133,9 @@ class BranchFolder:
             given = potential.function if isinstance(potential, TorchPotential) else None
             solution = storage.load(place, potential=given)
         except InputError as error:
-            raise InputError(f"The branch in {self.path} cannot be resumed. {error} {_REMEDY}") from None
-        if solution.energy != energy:
-            raise InputError(f"{place} no longer holds the branch's own solution. {_REMEDY}")
-        return solution
-
-    @contextmanager
-    def _access(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
             raise InputError(
-                f"Cannot write the folder {self.path}: {error.strerror}. Check its permissions and the free space."
-            ) from error
-
-
-def _remove_solution(folder: Folder) -> None:
-    arrays = folder.path.glob(f"profile-{'[0-9a-f]' * 16}.safetensors")
-    for name in [*folder.attachments(), *(file.name for file in arrays), "solution.json"]:
-        (folder.path / name).unlink()
-
-
-def _users_file(file: Path) -> InputError:
-    return InputError(
-        f"{file} is your own file, or was changed after hybrid wrote it, and is never replaced. "
-        "Move it away, or choose another folder."
-    )
+                f"The branch in {self.path} cannot be resumed, and --overwrite starts it afresh. {error}"
+            ) from None
+        if solution.energy != energy:
+            raise self._files.damaged(f"{place} holds another solution")
+        return solution

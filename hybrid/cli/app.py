@@ -1,17 +1,15 @@
 """Parse the arguments, run one command on every rank, and turn what comes of it into output and a status."""
 
-import gc
-import os
 import sys
 import traceback
 from collections.abc import Callable, Sequence
-from typing import NoReturn
+from contextlib import suppress
 
 from cyclopts import App, CycloptsError, Parameter
 
 from hybrid import __version__
 from hybrid.cli import branch, export, mesh, plot, soliton, solve, surrogate, verify
-from hybrid.cli.output import Outcome, progress_shown, stdout_reserved
+from hybrid.cli.output import Outcome, printing, progress_shown, stdout_reserved
 from hybrid.errors import HybridError, InputError
 from hybrid.parallel import ALONE, Ranks, world
 
@@ -26,8 +24,6 @@ COMMANDS: tuple[Callable[..., Outcome], ...] = (
     export.export,
 )
 
-_INTERRUPTED = 130
-
 app = App(
     name="hybrid",
     help="Standing waves of nonlinear Schrödinger equations at a prescribed mass.",
@@ -41,15 +37,6 @@ for position, function in enumerate(COMMANDS):
 app.command(surrogate.commands)
 
 
-def main() -> NoReturn:
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    status = run(sys.argv[1:])
-    sys.stdout.flush()
-    os.dup2(2, 1)  # C libraries also print as they shut down
-    gc.freeze()  # or the interpreter searches all of torch for garbage before it exits
-    sys.exit(status)
-
-
 def run(arguments: Sequence[str]) -> int:
     """The exit status of `hybrid ARGUMENTS`."""
     ranks = ALONE
@@ -58,17 +45,15 @@ def run(arguments: Sequence[str]) -> int:
         with ranks.failing_together():
             outcome = _dispatch(arguments, ranks)
         if outcome and ranks.rank == 0:
-            outcome.show()
+            with printing():
+                outcome.show()
         if outcome and outcome.failure:
             raise outcome.failure
     except HybridError as error:
         if ranks.rank == 0:
-            print(f"Error: {error}", file=sys.stderr, flush=True)
+            with suppress(OSError):  # standard error may be on the same full disk
+                print(f"Error: {error}", file=sys.stderr, flush=True)
         return error.exit_status
-    except KeyboardInterrupt:
-        print("Interrupted.", file=sys.stderr)
-        ranks.abort(_INTERRUPTED)
-        return _INTERRUPTED
     except Exception:
         traceback.print_exc()
         ranks.abort(1)
@@ -86,7 +71,8 @@ def _dispatch(arguments: Sequence[str], ranks: Ranks) -> Outcome | None:
         raise InputError(f"{str(error).strip()} See `{subcommand} --help`.") from None
     if command in (app.help_print, app.version_print):
         if ranks.rank == 0:
-            command(*bound.args, **bound.kwargs)
+            with printing():
+                command(*bound.args, **bound.kwargs)
         return None
     with stdout_reserved(), progress_shown(ranks), ranks.sharing_cores():
         return command(*bound.args, **bound.kwargs)

@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
+from hybrid import api
 from hybrid.cli import summary
+from hybrid.cli.delivery import picture_saved
 from hybrid.cli.options import (
     NO_PROBLEM_OPTIONS,
     NO_SOLVER_OPTIONS,
@@ -22,7 +24,6 @@ from hybrid.cli.options import (
     posed,
 )
 from hybrid.cli.output import Outcome, Section
-from hybrid.errors import HybridError
 from hybrid.parallel import Ranks, world
 
 if TYPE_CHECKING:
@@ -61,7 +62,7 @@ def branch(
         out: The folder for the tables, the picture and every solution. The same command resumes there.
         overwrite: Start afresh in that folder, whatever result it holds. Your own files always stay.
     """
-    from hybrid import branches, storage
+    from hybrid import branches
     from hybrid.branches.folder import BranchFolder
     from hybrid.branches.span import DEFAULT_POINTS, Span
 
@@ -72,7 +73,7 @@ def branch(
         )
         given = {"mass": None, "multiplier": None, span.parameter: span.ends[0]}
         asked, settings = posed(file, dataclasses.replace(problem, **given), solver)  # type: ignore[arg-type]
-        guess = storage.load(start) if start else None  # once, as it may lie in the folder to be overwritten
+        guess = api.loaded_start(start)  # once, as it may lie in the folder to be overwritten
 
     _log.info("Tracing by %s on %d rank(s)", settings.method, ranks.size)
     with _progress_bar(ranks, span.points) as progress:
@@ -89,8 +90,8 @@ def branch(
             **vars(settings),
         )
     sections = _summary(found, f"{span.parameter} from {span.ends[0]:.12g} to {span.ends[1]:.12g}")
-    if out and ranks.rank == 0:
-        drawn = _attach_picture(found, BranchFolder(out, asked, settings, span, guess))
+    if out:
+        drawn = picture_saved(lambda: _attach_picture(found, BranchFolder(out, asked, settings, span, guess)))
         sections.append(
             Section(f"Saved in {out}: branch.csv, folds.csv, {'branch.png, ' * drawn}each solution")
         )
@@ -119,6 +120,7 @@ def _progress_bar(ranks: Ranks, total: int) -> Iterator[Callable[["Branch", int]
     tracer.setLevel(logging.WARNING if console.is_terminal else logging.INFO)
     try:
         with Progress(*columns, console=console, redirect_stdout=False, redirect_stderr=False) as bar:
+            console.show_cursor()  # a signal would leave it hidden
             task = bar.add_task("the first point", total=total)
 
             def show(found: "Branch", to_come: int) -> None:
@@ -154,12 +156,7 @@ def _summary(found: "Branch", given: str) -> list[Section]:
     return [Section("Problem", posed_rows), Section(title, sentences=table), Section("Along it", rows)]
 
 
-def _attach_picture(found: "Branch", folder: "BranchFolder") -> bool:
+def _attach_picture(found: "Branch", folder: "BranchFolder") -> None:
     from hybrid.view.branch import branch_picture
 
-    try:
-        folder.attach_picture(branch_picture(found))
-    except HybridError as error:
-        _log.warning("The branch is saved, but its picture is not: %s", error)
-        return False
-    return True
+    folder.attach_picture(branch_picture(found))

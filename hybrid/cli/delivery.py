@@ -1,13 +1,22 @@
-"""Commands that make files from a saved solution: one rank does the work, and replaces nothing unasked."""
+"""The files that commands make: one rank does the work, and replaces nothing unasked."""
 
+import logging
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from hybrid.cli.output import Outcome, Section
 from hybrid.errors import InputError
+from hybrid.files import located, require_writable, temporary, write_through, writing
 from hybrid.parallel import world
 from hybrid.solution import Solution
+
+_log = logging.getLogger(__name__)
+
+
+def require_destination(folder: Path) -> None:
+    """Refuse before the work a folder that cannot be written."""
+    world().on_first(lambda: require_writable(located(folder)))
 
 
 def loaded(folder: Path) -> Solution:
@@ -20,7 +29,7 @@ def loaded(folder: Path) -> Solution:
 
 def elsewhere(out: Path | None, folder: Path) -> Path | None:
     """The folder `out`, unless it is the solution's own, where files become attachments."""
-    return out if out and out.resolve() != folder.resolve() else None
+    return out if out and os.path.realpath(located(out)) != os.path.realpath(located(folder)) else None
 
 
 def deliver(
@@ -48,18 +57,29 @@ def deliver(
 
 
 def write_files(folder: Path, files: Mapping[str, bytes], overwrite: bool) -> None:
-    try:
+    """None of them is replaced until all are on disk."""
+    folder = located(folder)
+    with writing(folder):
         for name, data in files.items():
             file = folder / name
-            if not overwrite and os.path.lexists(file) and file.read_bytes() != data:
-                raise InputError(f"{file} exists. Choose another --out, or replace it with --overwrite.")
+            if not overwrite and os.path.lexists(file) and not (file.is_file() and file.read_bytes() == data):
+                raise InputError(f"{file} exists. Choose another name, or replace it with --overwrite.")
         folder.mkdir(parents=True, exist_ok=True)
-        for name, data in files.items():
-            partial = folder / f".{name}.{os.getpid()}.partial"
-            try:
-                partial.write_bytes(data)
-                partial.replace(folder / name)
-            finally:
-                partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror}. Choose another --out.") from error
+        with temporary(folder / f".hybrid-partial-{os.getpid()}") as staging:
+            for name, data in files.items():
+                write_through(staging / name, data)
+            for name in files:
+                (staging / name).replace(folder / name)
+
+
+def picture_saved(draw_and_save: Callable[[], None]) -> bool:
+    """On the first rank. A graphics driver's fault says nothing against the result, and only earns a warning."""
+    if world().rank > 0:
+        return False
+    _log.info("Drawing the picture")
+    try:
+        draw_and_save()
+    except Exception as error:
+        _log.warning("The result is saved, but its picture is not: %s", error)
+        return False
+    return True

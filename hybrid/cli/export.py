@@ -5,7 +5,7 @@ from typing import Annotated, cast, get_args
 
 from cyclopts import Parameter
 
-from hybrid.cli.delivery import deliver, elsewhere, loaded
+from hybrid.cli.delivery import deliver, elsewhere, loaded, require_destination
 from hybrid.cli.options import JsonFlag, Number
 from hybrid.cli.output import Outcome
 from hybrid.errors import InputError
@@ -41,6 +41,7 @@ def export(
         formats, stem, into = (cast(Format, ending),), out.stem, out.parent
 
     solution = loaded(folder)
+    require_destination(into or folder)
 
     def files() -> dict[str, bytes]:
         return exported(solution, formats or ("vtu",), stem=stem, points=points, radius=radius)

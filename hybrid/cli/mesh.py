@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from hybrid import api
-from hybrid.cli.delivery import write_files
+from hybrid.cli.delivery import require_destination, write_files
 from hybrid.cli.options import JsonFlag, Number, Text, coordinates
 from hybrid.cli.output import Outcome, Section
 from hybrid.errors import InputError
@@ -35,6 +35,7 @@ def mesh(
     if out.suffix.lower() != ".msh":
         raise InputError(f"{out} must end in .msh, by which gmsh knows a mesh.")
     api.require_finite_elements()
+    require_destination(out.parent)
 
     def work() -> dict[str, int | list[str]]:
         from hybrid.fem.meshfile import ball_in_user_units, mesh_bytes

@@ -3,7 +3,6 @@
 import ctypes
 import json
 import logging
-import math
 import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,9 +10,8 @@ from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from hybrid.errors import HybridError
+from hybrid.files import writing
 from hybrid.parallel import Ranks
 
 
@@ -35,34 +33,41 @@ class Outcome:
 
     def show(self) -> None:
         if self.as_json:
-            print(json_text(self.figures), end="", flush=True)
+            print(json_text(self.figures), end="")
             return
         from rich.console import Console
 
         console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
         width = max((len(label) for section in self.sections for label, _ in section.rows), default=0)
         for position, section in enumerate(self.sections):
-            console.print(("\n" if position else "") + section.title, style="bold")
+            console.print(("\n" if position else "") + printable(section.title), style="bold")
             for line in [*(f"{label:{width}}  {text}" for label, text in section.rows), *section.sentences]:
-                console.print(f"  {line}")
+                console.print(f"  {printable(line)}")
+
+
+def printable(text: str) -> str:
+    """Without the codes that a terminal would obey."""
+    return "".join(each if each.isprintable() else "?" for each in text)
 
 
 def json_text(figures: Mapping[str, Any]) -> str:
     """Standard JSON: a figure that is not finite becomes null."""
-    return json.dumps(_standard(figures), indent=2, allow_nan=False) + "\n"
+    from hybrid.storage.record import plain
+
+    return json.dumps(plain(figures, lambda _: None), indent=2, allow_nan=False) + "\n"
 
 
-def _standard(value: Any) -> Any:
-    match value:
-        case Mapping():
-            return {key: _standard(item) for key, item in value.items()}
-        case np.ndarray() | np.generic():
-            return _standard(value.tolist())
-        case tuple() | list():
-            return [_standard(item) for item in value]
-        case float() if not math.isfinite(value):
-            return None
-    return value
+@contextmanager
+def printing() -> Iterator[None]:
+    """Standard output that finds no room is an error, and is dropped rather than tried again at the exit."""
+    with writing("standard output"):
+        try:
+            yield
+            sys.stdout.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+            sys.stdout.flush()
+            raise
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 
 from hybrid import api, view
-from hybrid.cli.delivery import deliver, elsewhere, loaded
+from hybrid.cli.delivery import deliver, elsewhere, loaded, require_destination
 from hybrid.cli.options import JsonFlag
 from hybrid.cli.output import Outcome
 from hybrid.errors import HybridError, InputError
@@ -43,6 +43,9 @@ def plot(
         raise InputError(f"{file} can hold one picture. Give one --kind, or a folder as --out.")
 
     solution = loaded(folder)
+    into = file.parent if file else elsewhere(out, folder)
+    if not window:
+        require_destination(into or folder)
     wanted = kind or (("state",) if file or window else ())
     verification = None
     if "residual" in wanted or not wanted:
@@ -64,5 +67,4 @@ def plot(
             files[file.name if file else name] = view.picture(solution, each, verification)
         return files
 
-    into = file.parent if file else elsewhere(out, folder)
     return deliver(solution, folder, pictures, into=into, overwrite=overwrite, as_json=as_json)

@@ -4,8 +4,9 @@ import dataclasses
 import logging
 from pathlib import Path
 
-from hybrid import api
+from hybrid import api, view
 from hybrid.cli import summary
+from hybrid.cli.delivery import picture_saved
 from hybrid.cli.options import (
     NO_PROBLEM_OPTIONS,
     NO_SOLVER_OPTIONS,
@@ -17,7 +18,6 @@ from hybrid.cli.options import (
 from hybrid.cli.output import Outcome, Section, json_text
 from hybrid.errors import HybridError
 from hybrid.parallel import world
-from hybrid.solution import Solution
 
 _log = logging.getLogger(__name__)
 
@@ -81,18 +81,8 @@ def solve(
             storage.attach(solution, out, {storage.REPORT: json_text(figures).encode()})
         except HybridError as error:
             return Outcome(figures, sections, as_json, error)
-        drawn = f" and {storage.PICTURE}" if _attach_picture(solution, out) else ""
-        sections.append(Section(f"Saved in {out}, with {storage.REPORT}{drawn}"))
+        drawn = picture_saved(
+            lambda: storage.attach(solution, out, {storage.PICTURE: view.picture(solution)})
+        )
+        sections.append(Section(f"Saved in {out}, with {storage.REPORT}" + f" and {storage.PICTURE}" * drawn))
     return Outcome(figures, sections, as_json, failure)
-
-
-def _attach_picture(solution: Solution, out: Path) -> bool:
-    from hybrid import storage, view
-
-    _log.info("Drawing the picture")
-    try:
-        storage.attach(solution, out, {storage.PICTURE: view.picture(solution, "state")})
-    except Exception as error:  # a graphics driver's fault says nothing against the solution
-        _log.warning("The solution is saved, but its picture is not: %s", error)
-        return False
-    return True

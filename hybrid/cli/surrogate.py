@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import os
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -12,11 +11,12 @@ from cyclopts import App, Parameter
 
 from hybrid import api
 from hybrid.cli import summary
-from hybrid.cli.delivery import write_files
+from hybrid.cli.delivery import picture_saved, require_destination, write_files
 from hybrid.cli.options import JsonFlag, Number, ProblemOptions, SolverOptions
 from hybrid.cli.output import Outcome, Section, json_text
 from hybrid.cli.solve import solve
 from hybrid.errors import HybridError, InputError, NotConverged
+from hybrid.files import located
 from hybrid.parallel import world
 from hybrid.problem.expression import names_in
 
@@ -64,15 +64,14 @@ def train(
 
     counts: dict[str, Any] = {"pairs": pairs, "unseen": unseen}
     trained = train_surrogate(file, out, **counts, physics=not data_only, overwrite=overwrite)
-    world().on_first(
-        lambda: attach(trained, out, {REPORT: json_text(trained.report).encode(), FIGURE: report(trained)})
-    )
+    world().on_first(lambda: attach(trained, out, {REPORT: json_text(trained.report).encode()}))
+    drawn = picture_saved(lambda: attach(trained, out, {FIGURE: report(trained)}))
     ranges = [(each.name, f"{each.low:.12g} to {each.high:.12g}") for each in trained.family.ranges]
     title = f"Surrogate ({trained.report['pairs']} pairs, {trained.report['seconds']:.0f} s)"
     sections = [
         Section(title, ranges),
         _accuracy(trained),
-        Section(f"Saved in {out}, with {REPORT} and {FIGURE}"),
+        Section(f"Saved in {out}, with {REPORT}" + f" and {FIGURE}" * drawn),
     ]
     return Outcome(trained.report, sections, as_json)
 
@@ -114,7 +113,8 @@ def predict(
             "--verify and --polish take one set of values, not a CSV file. Give that row as options."
         )
     if out:
-        _require_destination(out, folder, table, polish)
+        _require_fitting_out(out, folder, table, polish)
+        require_destination(out if polish else out.parent)
     values = ProblemOptions(mass=mass, multiplier=multiplier, q=q, param=param).changes()
     for name in values["parameters"].keys() & {"mass", "multiplier", "q"} & values.keys():
         raise InputError(f"{name} is given twice, by --{name} and by --param. Give it once.")
@@ -158,7 +158,7 @@ def predict(
     return Outcome(figures, sections, as_json, _doubt(predictions))
 
 
-def _require_destination(out: Path, folder: Path, table: Path | None, polish: bool) -> None:
+def _require_fitting_out(out: Path, folder: Path, table: Path | None, polish: bool) -> None:
     """Not even --overwrite replaces what the command reads."""
     from hybrid.storage.folder import MANIFEST
 
@@ -169,7 +169,7 @@ def _require_destination(out: Path, folder: Path, table: Path | None, polish: bo
         raise InputError("A prediction is not saved as a solution. Give --out a .csv file, or add --polish.")
     for source in (table, folder.parent if folder.name == MANIFEST else folder):
         with suppress(OSError):
-            if source and os.path.samefile(os.path.expanduser(out), os.path.expanduser(source)):  # noqa: PTH111, PTH121
+            if source and located(out).samefile(located(source)):
                 raise InputError(
                     f"--out would replace {source}, which this command reads. Choose another --out."
                 )
@@ -217,17 +217,12 @@ def _lines(columns: Mapping[str, list[Any]]) -> list[str]:
     """An aligned table, with one of the diagnostics."""
     hidden = ("mass_defect", "multiplier_gap", "pohozaev_defect", "residual_strong")
     cells = [
-        [_printable(x) if isinstance(x, str) else f"{x:.7g}" for x in (name, *column)]
+        [" ".join(x.split()) if isinstance(x, str) else f"{x:.7g}" for x in (name, *column)]
         for name, column in columns.items()
         if name not in hidden
     ]
     widths = [max(map(len, column)) for column in cells]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in zip(*cells, strict=True)]
-
-
-def _printable(text: str) -> str:
-    """On one line, and without the codes that a terminal would obey."""
-    return "".join(each if each.isprintable() else "?" for each in " ".join(text.split()))
 
 
 def _doubt(predictions: "Predictions") -> HybridError | None:

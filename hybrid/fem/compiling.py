@@ -2,17 +2,21 @@
 
 import atexit
 import os
-import shutil
-import tempfile
 from contextlib import ExitStack
 from functools import cache
+from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
 import ufl
+from cffi import VerificationError
 from dolfinx import fem
 from filelock import FileLock
 
+from hybrid.errors import InputError
+from hybrid.files import require_writable, scratch_folder, writing
 from hybrid.parallel import Ranks
+
+_PARTS = (".c", ".c.cached", EXTENSION_SUFFIXES[0])  # of a compiled form
 
 
 def compiled(form: ufl.Form) -> fem.Form:
@@ -20,17 +24,32 @@ def compiled(form: ufl.Form) -> fem.Form:
     ranks = Ranks(form.ufl_domain().ufl_cargo().comm)
     with ExitStack() as held:
         folder = ranks.on_first(lambda: _claim_cache(held))
-        return fem.form(form, jit_options={"cache_dir": folder, "cffi_extra_compile_args": ["-O3", "-g0"]})
+        try:
+            return fem.form(
+                form, jit_options={"cache_dir": folder, "cffi_extra_compile_args": ["-O3", "-g0"]}
+            )
+        except (OSError, ImportError, VerificationError, RuntimeError) as error:
+            if isinstance(error, RuntimeError) and "JIT" not in str(
+                error
+            ):  # under MPI, it stands for the others
+                raise
+            raise InputError(
+                f"The finite-element forms cannot be compiled: {str(error).rstrip('.')}. Check that gcc runs, and "
+                f"the free space in the temporary folder and in the cache {folder}, which may be deleted."
+            ) from error
 
 
 def _claim_cache(held: ExitStack) -> Path:
     # FFCx takes a source file without its ".cached" mark for a running compiler. The operating system frees
-    # our own lock when its holder dies, so whoever holds it knows that such a file is a leftover.
+    # our own lock when its holder dies, so whoever holds it knows that an incomplete form is a leftover.
     folder = _cache_folder()
-    held.enter_context(FileLock(folder / "lock"))
-    for source in folder.glob("*.c"):
-        if not source.with_suffix(".c.cached").exists():
-            source.unlink()
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        held.enter_context(FileLock(folder / "lock"))
+        names = {file.name for file in folder.glob("libffcx_*")}
+        for name in names:
+            if not names.issuperset(name.partition(".")[0] + part for part in _PARTS):
+                (folder / name).unlink(missing_ok=True)
     return folder
 
 
@@ -38,9 +57,9 @@ def _claim_cache(held: ExitStack) -> Path:
 def _cache_folder() -> Path:
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hybrid" / "forms"
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError:  # a container's home is read-only
-        folder = Path(tempfile.mkdtemp(prefix="hybrid-forms-"))
-        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        require_writable(folder)
+    except InputError:  # a container's home is read-only
+        until_exit = ExitStack()
+        atexit.register(until_exit.close)
+        return until_exit.enter_context(scratch_folder())
     return folder

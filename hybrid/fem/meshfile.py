@@ -3,7 +3,6 @@
 import codecs
 import math
 import re
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from hybrid.fem.frame import graded_ball
 from hybrid.fem.guess import Guess
 from hybrid.fem.locator import Locator
 from hybrid.fem.plan import Unresolved
+from hybrid.files import scratch_folder
 from hybrid.parallel import Ranks
 from hybrid.problem.problem import finite_number
 
@@ -35,13 +35,12 @@ def read_mesh(path: str, dim: int) -> Simplices:
         raise InputError(
             f"A mesh has at most three dimensions, and the problem has {dim}. Leave the mesh out."
         )
-    with tempfile.TemporaryDirectory() as folder, gmsh_model():
+    with scratch_folder() as folder, gmsh_model():
+        copy = _inert_copy(Path(path), folder)
         try:
-            gmsh.merge(str(_inert_copy(Path(path), Path(folder))))
-        except InputError:
-            raise
+            gmsh.merge(str(copy))
         except Exception as error:  # gmsh raises nothing more specific
-            reason = str(error).replace(f"{folder}/mesh.msh", path)
+            reason = str(error).replace(str(copy), path)
             raise InputError(f"The mesh {path} cannot be read: {reason}. Save it from gmsh again.") from None
         corners = _corners(path, dim)
     if len(corners) > MAX_CELLS:
@@ -68,13 +67,16 @@ def read_mesh(path: str, dim: int) -> Simplices:
 def mesh_bytes(mesh: Simplices) -> bytes:
     """Format 4.1, as text, with the cells as the physical group "domain"."""
     dim = mesh.vertices.shape[1]
-    with tempfile.TemporaryDirectory() as folder, gmsh_model():
+    with scratch_folder() as folder, gmsh_model():
         entity, points = gmsh.model.addDiscreteEntity(dim), np.pad(mesh.vertices, ((0, 0), (0, 3 - dim)))
         gmsh.model.mesh.addNodes(dim, entity, 1 + np.arange(len(points)), points.ravel())
         gmsh.model.mesh.addElementsByType(entity, _TYPES[dim], [], 1 + mesh.cells.ravel())
         gmsh.model.addPhysicalGroup(dim, [entity], name="domain")
         gmsh.write(f"{folder}/mesh.msh")
-        return Path(folder, "mesh.msh").read_bytes()
+        data = (folder / "mesh.msh").read_bytes()
+        if not data.endswith(b"$EndElements\n"):  # gmsh ignores a write that fails
+            raise OSError("the mesh is cut short")
+        return data
 
 
 def ball_in_user_units(

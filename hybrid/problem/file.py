@@ -1,6 +1,5 @@
 """The problem file: TOML with the keys of `Problem`, a [parameters] table and a [solver] table."""
 
-import os
 import re
 import tomllib
 from collections.abc import Mapping
@@ -10,6 +9,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from hybrid.errors import InputError
+from hybrid.files import Location, located
 from hybrid.problem.expression import names_in
 from hybrid.problem.problem import Problem
 from hybrid.problem.settings import Settings
@@ -47,9 +47,9 @@ class _Contents(BaseModel):
     solver: dict[str, Any] = {}
 
 
-def read_problem(path: str | os.PathLike[str], **changes: Any) -> tuple[Problem, dict[str, Any]]:
+def read_problem(path: Location, **changes: Any) -> tuple[Problem, dict[str, Any]]:
     """The file's problem, with `changes` to its keys, and its [solver] table as keywords for `solve`."""
-    file = Path(path)
+    file = located(path)
     keys = validated_keys(read_table(file), file)
     if keys.get("parameters") and "potential" not in keys | changes:
         raise InputError(
@@ -57,7 +57,7 @@ def read_problem(path: str | os.PathLike[str], **changes: Any) -> tuple[Problem,
         )
     solver = keys.pop("solver", {})
     if isinstance(solver.get("mesh"), str):
-        solver["mesh"] = str(file.parent / Path(solver["mesh"]).expanduser())
+        solver["mesh"] = str(file.parent / located(solver["mesh"]))
     return pose(keys, changes), solver
 
 

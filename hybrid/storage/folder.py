@@ -6,17 +6,18 @@ manifest with their checksums: a file that does not match that list is the user'
 """
 
 import json
+import logging
 import os
 import re
-import shutil
-import tempfile
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar, Self
 
 from hybrid.errors import InputError
-from hybrid.storage.record import FORMAT, FORMAT_VERSION, Record, checksum, digest
+from hybrid.files import Location, located, require_writable, temporary, write_through, writing
+from hybrid.storage.record import FORMAT_VERSION, Record, checksum, digest
 
 MANIFEST = "solution.json"
 REPORT = "report.json"
@@ -26,17 +27,41 @@ _LOCK = ".hybrid.lock"
 _STAGING = ".hybrid-staging"
 _ARRAYS = re.compile(r"profile-[0-9a-f]{16}\.safetensors")
 
+_log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Folder:
+    """A solution's folder. A branch's and a surrogate's differ in the class variables."""
+
     path: Path
+
+    manifest: ClassVar[str] = MANIFEST
+    usual: ClassVar[tuple[str, ...]] = (REPORT, PICTURE)  # the attachments of every run
+    subject: ClassVar[str] = "result"
+    redo: ClassVar[str] = "solve again with --overwrite"
+
+    @classmethod
+    @contextmanager
+    def for_reading(cls, path: Location) -> Iterator[Self]:
+        place = located(path)
+        try:
+            yield cls(place.parent if place.name == cls.manifest else place)
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from error
+
+    @classmethod
+    @contextmanager
+    def for_writing(cls, path: Location) -> Iterator[Self]:
+        with writing(path):
+            yield cls(located(path))
 
     def record(self) -> Record:
         """The manifest, if it is whole and of a format that this version reads."""
         if not self.holds_result():
             cause = "holds no saved solution" if self.path.is_dir() else "is not a folder"
             raise InputError(f"{self.path} {cause}. Give a folder that `hybrid solve --out` has written.")
-        record = self._manifest() or {}
+        record = self._unchecked() or {}
         version = record.get("format_version")
         if isinstance(version, int) and version > FORMAT_VERSION:
             raise InputError(
@@ -44,7 +69,7 @@ class Folder:
                 f"{FORMAT_VERSION}. Upgrade hybrid."
             )
         if record.get("checksum") != checksum(record):
-            raise self._damaged(f"{MANIFEST} is truncated or was edited")
+            raise self.damaged(f"{self.manifest} is truncated or was edited")
         return record
 
     def read(self) -> tuple[Record, bytes]:
@@ -56,102 +81,123 @@ class Folder:
         except FileNotFoundError:
             if self.record() != record:  # another process has just replaced the result
                 return self.read()
-            raise self._damaged(f"{name} is missing") from None
+            raise self.damaged(f"{name} is missing") from None
         if digest(block) != record["profile"]["sha256"]:
-            raise self._damaged(f"{name} is truncated or was edited")
+            raise self.damaged(f"{name} is truncated or was edited")
         return record, block
 
     def holds_result(self) -> bool:
         """Whether the manifest is one of ours, whole or not."""
-        if not (self.path / MANIFEST).is_file():
+        if not (self.path / self.manifest).is_file():
             return False
-        return (self._manifest() or {}).get("format") == FORMAT or bool(self._array_files())
+        return str((self._unchecked() or {}).get("format")).startswith("hybrid-") or bool(self.parts())
+
+    def parts(self) -> list[Path]:
+        """What a manifest refers to, found without it."""
+        return [file for file in self.path.iterdir() if _ARRAYS.fullmatch(file.name)]
 
     def attachments(self) -> dict[str, str]:
         """The checksums of the attachments that are still as they were written."""
         if not self.holds_result():
             return {}
-        manifest = self._manifest()
+        manifest = self._unchecked()
         listed = (manifest or {}).get("attachments")
         listed = listed if isinstance(listed, dict) else {}
-        # An unreadable manifest has lost its list: the two files of every solve then count as ours.
-        names = listed if manifest else (REPORT, PICTURE)
+        # An unreadable manifest has lost its list: the usual files then count as ours.
+        names = listed if manifest else self.usual
         present = [file for file in self.path.iterdir() if file.name in names and file.is_file()]
         found = {file.name: digest(file.read_bytes()) for file in present}
         return {name: sha256 for name, sha256 in found.items() if listed.get(name, sha256) == sha256}
 
-    def require_free(self, names: Iterable[str]) -> None:
-        """Refuse to write where a user's file, or a user's edit of one of ours, would be lost."""
-        ours = [*self.attachments(), MANIFEST] if self.holds_result() else []
-        for name in (MANIFEST, *names):
+    def require_room(self, names: Iterable[str] = ()) -> None:
+        """Refuse to write where that fails, or where a user's file or edit of one of ours would be lost."""
+        require_writable(self.path)
+        ours = [*self.attachments(), self.manifest] if self.holds_result() else []
+        for name in (self.manifest, *names):
             if name not in ours and os.path.lexists(self.path / name):
-                raise InputError(
-                    f"{self.path / name} is your own file, or was changed after hybrid wrote it, and is "
-                    "never replaced. Move it away, or choose another folder."
-                )
-
-    def require_writable(self) -> None:
-        """Try the nearest folder that exists, and leave nothing behind."""
-        path = Path(os.path.realpath(self.path))
-        nearest = next(place for place in (path, *path.parents) if os.path.lexists(place))
-        if not nearest.is_dir():
-            raise InputError(f"{nearest} is a file, not a folder. Choose another place for the result.")
-        if any(len(os.fsencode(part)) > os.pathconf(nearest, "PC_NAME_MAX") for part in path.parts):
-            raise InputError(f"The name of {self.path} is too long for its file system. Shorten it.")
-        with tempfile.TemporaryFile(dir=nearest, buffering=0) as probe:
-            probe.write(bytes(4096))
+                raise users_file(self.path / name)
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self, wait: bool = True) -> Iterator[None]:
         """Create the folder, and keep other writers out. The system frees the lock of a killed process."""
-        from filelock import FileLock  # slow to import
+        from filelock import FileLock, Timeout  # slow to import
 
         Path(os.path.realpath(self.path)).mkdir(parents=True, exist_ok=True)
-        with FileLock(self.path / _LOCK):
+        lock = FileLock(self.path / _LOCK)
+        try:
+            held = lock.acquire(timeout=1)
+        except Timeout:
+            if not wait:
+                raise InputError(
+                    f"Another run is writing to {self.path}. Wait for it, or choose another folder."
+                ) from None
+            _log.warning("Waiting for another run that is writing to %s", self.path)
+            held = lock.acquire()
+        with held:
             yield
 
     def commit(self, record: Record, files: Mapping[str, bytes]) -> None:
         """Make `record` the manifest and add `files`, under the lock, once all of it is on disk."""
-        staging, arrays = self.path / _STAGING, record["profile"]["file"]
+        arrays = record.get("profile", {}).get("file")
         kept = record["attachments"].keys() - files.keys()
         stale = self.attachments().keys() - kept
         text = json.dumps(record, indent=2, allow_nan=False) + "\n"
-        shutil.rmtree(staging, ignore_errors=True)
-        staging.mkdir()
-        try:
-            for name, data in {**files, MANIFEST: text.encode()}.items():
-                _write_through(staging / name, data)
+        with temporary(self.path / _STAGING) as staging:
+            for name, data in {**files, self.manifest: text.encode()}.items():
+                write_through(staging / name, data)
             if arrays in files:
                 (staging / arrays).replace(self.path / arrays)
             for name in stale:
                 (self.path / name).unlink()
-            (staging / MANIFEST).replace(self.path / MANIFEST)
+            (staging / self.manifest).replace(self.path / self.manifest)
             for name in files.keys() - {arrays}:
                 (staging / name).replace(self.path / name)
-        finally:
-            shutil.rmtree(staging, ignore_errors=True)
-        for file in self._array_files():
+        for file in self.parts() if arrays else ():
             if file.name != arrays:
                 file.unlink()
 
-    def _manifest(self) -> Record | None:
+    def attach(self, files: Mapping[str, bytes], is_source: Callable[[Record], bool]) -> None:
+        """Add files that were made from the saved result, which `is_source` recognises. They go when it does."""
+        with self.locked():
+            record = self.record()
+            if not is_source(record):
+                raise InputError(
+                    f"Another run has replaced the {self.subject} in {self.path}. Give each run its own folder."
+                )
+            self.require_room(files)
+            listed = self.attachments() | {name: digest(data) for name, data in files.items()}
+            self.commit(record | {"attachments": listed}, files)
+
+    def remove_result(self) -> None:
+        for file in [*map(self.path.joinpath, self.attachments()), *self.parts(), self.path / self.manifest]:
+            file.unlink()
+
+    def remove_if_empty(self) -> None:
+        (self.path / _LOCK).unlink(missing_ok=True)
+        with suppress(OSError):
+            self.path.rmdir()
+
+    def damaged(self, cause: str) -> InputError:
+        return InputError(
+            f"The {self.subject} in {self.path} is damaged: {cause}. Restore it, or {self.redo}."
+        )
+
+    def occupied(self, by: str) -> InputError:
+        return InputError(
+            f"{self.path} holds {by}. "
+            "Choose another folder, or replace it with --overwrite (overwrite=True in Python)."
+        )
+
+    def _unchecked(self) -> Record | None:
         try:
-            manifest = json.loads((self.path / MANIFEST).read_bytes())
+            manifest = json.loads((self.path / self.manifest).read_bytes())
         except (ValueError, RecursionError):
             return None
         return manifest if isinstance(manifest, dict) else None
 
-    def _array_files(self) -> list[Path]:
-        return [file for file in self.path.iterdir() if _ARRAYS.fullmatch(file.name)]
 
-    def _damaged(self, cause: str) -> InputError:
-        return InputError(
-            f"The result in {self.path} is damaged: {cause}. Restore it, or solve again with --overwrite."
-        )
-
-
-def _write_through(file: Path, data: bytes) -> None:
-    with file.open("wb") as stream:
-        stream.write(data)
-        stream.flush()
-        os.fsync(stream.fileno())
+def users_file(file: Path) -> InputError:
+    return InputError(
+        f"{file} is your own file, or was changed after hybrid wrote it, and is never replaced. "
+        "Move it away, or choose another folder."
+    )

@@ -7,7 +7,7 @@ import json
 import math
 import pkgutil
 import platform
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -45,19 +45,25 @@ def encode(solution: Solution) -> tuple[Record, bytes]:
         )
     arrays = {f"profile.{name}": array for name, array in solution.profile.to_arrays().items()}
     arrays["history"] = np.array(solution.history, dtype=float).reshape(-1, 2)
-    block = safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in arrays.items()})
-    sha256 = digest(block)
+    profile, block = packed(kind, arrays)
     record = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
         **question(solution.problem, solution.settings),
         "figures": figures(solution),
-        "profile": {"kind": kind, "file": f"profile-{sha256[:16]}.safetensors", "sha256": sha256},
+        "profile": profile,
         "versions": package_versions(),
     }
     if not isinstance(solution.problem.potential, Formula):
-        record["potential_samples"] = _plain(_samples(solution))
+        record["potential_samples"] = plain(_samples(solution))
     return record | {"checksum": checksum(record)}, block
+
+
+def packed(kind: str, arrays: Mapping[str, np.ndarray]) -> tuple[Record, bytes]:
+    """The manifest's entry for a block of arrays, and that block."""
+    block = safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in arrays.items()})
+    sha256 = digest(block)
+    return {"kind": kind, "file": f"profile-{sha256[:16]}.safetensors", "sha256": sha256}, block
 
 
 def decode(record: Record, block: bytes, potential: TorchFunction | str | None) -> Solution:
@@ -89,7 +95,7 @@ def decode(record: Record, block: bytes, potential: TorchFunction | str | None) 
 
 
 def question(problem: Problem, settings: Settings) -> Record:
-    return _plain({"problem": problem.description(), "settings": dataclasses.asdict(settings)})
+    return plain({"problem": problem.description(), "settings": dataclasses.asdict(settings)})
 
 
 def answers(record: Record, problem: Problem, settings: Settings) -> bool:
@@ -101,7 +107,7 @@ def answers(record: Record, problem: Problem, settings: Settings) -> bool:
 
 
 def figures(solution: Solution) -> Record:
-    return _plain({name: value for name, value in vars(solution).items() if name not in _NOT_FIGURES})
+    return plain({name: value for name, value in vars(solution).items() if name not in _NOT_FIGURES})
 
 
 def digest(data: bytes) -> str:
@@ -140,17 +146,17 @@ def _matches(potential: Potential, samples: np.ndarray) -> bool:
     return np.allclose(values, expected, rtol=1e-9, atol=1e-12 * np.median(np.abs(expected)), equal_nan=True)
 
 
-def _plain(value: Any) -> Any:
-    """Standard JSON, which spells an infinity or a NaN as text."""
+def plain(value: Any, spelt: Callable[[float], Any] = repr) -> Any:
+    """Standard JSON, in which an infinity or a NaN must be `spelt` as something else."""
     match value:
         case Mapping():
-            return {key: _plain(item) for key, item in value.items()}
+            return {key: plain(item, spelt) for key, item in value.items()}
         case np.ndarray() | np.generic():
-            return _plain(value.tolist())
+            return plain(value.tolist(), spelt)
         case tuple() | list():
-            return [_plain(item) for item in value]
+            return [plain(item, spelt) for item in value]
         case float() if not math.isfinite(value):
-            return repr(value)
+            return spelt(value)
     return value
 
 

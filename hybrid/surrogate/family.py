@@ -2,11 +2,9 @@
 
 import dataclasses
 import itertools
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from hybrid.arrays import Array
 from hybrid.errors import InputError
+from hybrid.files import Location, located
 from hybrid.problem import Problem, Settings
 from hybrid.problem.expression import evaluate, names_in, parse
 from hybrid.problem.landscape import survey
@@ -189,10 +188,10 @@ class Family:
         return keys
 
 
-def read_family(path: str | os.PathLike[str]) -> Family:
+def read_family(path: Location) -> Family:
     from hybrid.problem.file import read_table, validated_keys  # pydantic is slow to import
 
-    file = Path(path)
+    file = located(path)
     table = read_table(file)
     validated_keys(_split(table)[0], file)
     return Family(**table)

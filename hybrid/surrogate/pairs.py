@@ -15,9 +15,12 @@ from hybrid.errors import HybridError, InputError, NoSolution, NotConverged
 from hybrid.parallel import Ranks
 from hybrid.problem import Settings
 from hybrid.solution import Solution
+from hybrid.storage.folder import Folder
 from hybrid.surrogate.family import Family
 
 _log = logging.getLogger(__name__)
+
+ANOTHER_FAMILY = "the work of another family or other settings"
 
 _ROUND = 4  # solves of each rank between two meetings
 _NARROWER = "Narrow the ranges, or give the multiplier in place of the mass."
@@ -127,19 +130,12 @@ def _kept(family: Family, instance: Array, folder: Path, overwrite: bool) -> Sol
     if solution.problem == family.member(instance) and solution.settings in accepted:
         return solution
     if not overwrite:
-        raise another_family(folder.parents[1])
+        raise Folder(folder.parents[1]).occupied(ANOTHER_FAMILY)
     return None
 
 
 def _by_shooting(settings: Settings) -> Settings:
     return dataclasses.replace(settings, method="shooting", device="cpu", recipe=None)
-
-
-def another_family(folder: Path) -> InputError:
-    return InputError(
-        f"{folder} holds the work of another family or other settings. "
-        "Choose another folder, or replace it with --overwrite (overwrite=True in Python)."
-    )
 
 
 @contextmanager

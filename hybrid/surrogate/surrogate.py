@@ -1,8 +1,7 @@
-"""A trained surrogate, and its folder. That follows the rules of a solution's, in a format of its own."""
+"""A trained surrogate, and its folder."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,13 +9,13 @@ import safetensors.numpy
 from numpy.typing import ArrayLike
 
 from hybrid.errors import InputError
+from hybrid.files import Location
 from hybrid.storage import REPORT
 from hybrid.storage.folder import Folder
-from hybrid.storage.record import FORMAT_VERSION, Record, checksum, digest, package_versions
-from hybrid.storage.results import Location, opened_folder
+from hybrid.storage.record import FORMAT_VERSION, Record, checksum, package_versions, packed
 from hybrid.surrogate.family import Family
 from hybrid.surrogate.operator import Operator
-from hybrid.surrogate.pairs import another_family
+from hybrid.surrogate.pairs import ANOTHER_FAMILY
 from hybrid.surrogate.prediction import Predictions
 
 FORMAT = "hybrid-surrogate"
@@ -40,10 +39,38 @@ class Surrogate:
         )
 
 
+class SurrogateFolder(Folder):
+    usual = (REPORT, FIGURE)
+    subject = "surrogate"
+    redo = "train again with --overwrite, which keeps the pairs"
+
+    def require_room_for(self, family: Family, overwrite: bool) -> None:
+        self.require_room(self.usual)
+        if self.holds_result() and not overwrite:
+            record = self.record()
+            if record["format"] != FORMAT or _family(record).description() != family.description():
+                raise self.occupied(ANOTHER_FAMILY)
+
+    def save(self, surrogate: Surrogate) -> None:
+        """Under the lock."""
+        unseen = {f"unseen.{name}": x for name, x in surrogate.unseen.items()}
+        profile, block = packed("surrogate", surrogate.operator.to_arrays() | unseen)
+        keys = surrogate.family.description()
+        record = {
+            "format": FORMAT,
+            "format_version": FORMAT_VERSION,
+            "settings": keys.pop("solver"),
+            "problem": keys,
+            "report": surrogate.report,
+            "profile": profile,
+            "versions": package_versions(),
+        }
+        self.commit(record | {"checksum": checksum(record), "attachments": {}}, {profile["file"]: block})
+
+
 def load_surrogate(path: Location) -> Surrogate:
     """The surrogate that training has left in a folder."""
-    with opened_folder(path, "read") as opened:
-        folder = _Folder(opened.path)
+    with SurrogateFolder.for_reading(path) as folder:
         if not folder.holds_result() or folder.record()["format"] != FORMAT:
             unfinished = (folder.path / "pairs").is_dir()
             remedy = (
@@ -56,58 +83,10 @@ def load_surrogate(path: Location) -> Surrogate:
     return Surrogate(Operator.from_arrays(_family(record), arrays), record["report"], unseen)
 
 
-def require_room(path: Location, family: Family, overwrite: bool) -> Path:
-    """Refuse now what `save` would refuse after the training."""
-    with opened_folder(path, "write") as opened:
-        folder = _Folder(opened.path)
-        folder.require_writable()
-        folder.require_free((REPORT, FIGURE))
-        if folder.holds_result() and not overwrite:
-            record = folder.record()
-            if record["format"] != FORMAT or _family(record).description() != family.description():
-                raise another_family(folder.path)
-    return folder.path
-
-
-def save(surrogate: Surrogate, path: Path, overwrite: bool) -> None:
-    arrays = surrogate.operator.to_arrays() | {f"unseen.{name}": x for name, x in surrogate.unseen.items()}
-    block = safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in arrays.items()})
-    name = f"profile-{digest(block)[:16]}.safetensors"
-    keys = surrogate.family.description()
-    record = {
-        "format": FORMAT,
-        "format_version": FORMAT_VERSION,
-        "settings": keys.pop("solver"),
-        "problem": keys,
-        "report": surrogate.report,
-        "profile": {"kind": "surrogate", "file": name, "sha256": digest(block)},
-        "versions": package_versions(),
-    }
-    with opened_folder(path, "write") as folder, folder.locked():
-        require_room(path, surrogate.family, overwrite)
-        folder.commit(record | {"checksum": checksum(record), "attachments": {}}, {name: block})
-
-
 def attach(surrogate: Surrogate, path: Location, files: Mapping[str, bytes]) -> None:
-    """Add files that describe the saved surrogate. They are removed when it is replaced."""
-    with opened_folder(path, "write") as folder, folder.locked():
-        record = folder.record()
-        if record.get("report") != surrogate.report:
-            raise InputError(
-                f"Another run has replaced the surrogate in {path}. Give each run its own folder."
-            )
-        folder.require_free(files)
-        listed = folder.attachments() | {name: digest(data) for name, data in files.items()}
-        folder.commit(record | {"attachments": listed}, files)
+    with SurrogateFolder.for_writing(path) as folder:
+        folder.attach(files, lambda record: record.get("report") == surrogate.report)
 
 
 def _family(record: Record) -> Family:
     return Family(**record["problem"], solver=record["settings"])
-
-
-class _Folder(Folder):
-    def _damaged(self, cause: str) -> InputError:
-        return InputError(
-            f"The surrogate in {self.path} is damaged: {cause}. Restore it, or train again with --overwrite, "
-            "which keeps the pairs."
-        )

@@ -17,6 +17,7 @@ from hybrid.errors import InputError
 from hybrid.surrogate.family import KEYS, Family, Range
 
 MAX_BYTES = 100_000_000
+MAX_LINES = 2**20  # of a spreadsheet
 
 _NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
 _MAYBE_GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
@@ -80,8 +81,10 @@ def _text(file: Path) -> str:
     try:
         with file.open("rb") as stream:
             data = stream.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise InputError(f"{file} is larger than the limit of {MAX_BYTES:,} bytes. Split it.")
+        if len(data) > MAX_BYTES or max(data.count(b"\n"), data.count(b"\r")) > MAX_LINES:
+            raise InputError(
+                f"{file} is past the limit of {MAX_BYTES:,} bytes or {MAX_LINES:,} lines. Split it."
+            )
         return data.decode("utf-8-sig")
     except OSError as error:
         raise InputError(f"The table {file} cannot be read: {error.strerror}.") from None

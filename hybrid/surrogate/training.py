@@ -4,6 +4,7 @@ import logging
 import os
 import time
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from scipy.spatial.distance import cdist
 from hybrid import api
 from hybrid.arrays import Array
 from hybrid.errors import InputError, NoSolution, NotConverged
+from hybrid.files import Location, located, require_writable, writing
 from hybrid.parallel import Ranks
 from hybrid.problem.counts import whole_number
 from hybrid.solution import Solution
@@ -21,7 +23,7 @@ from hybrid.surrogate.fitting import fitted
 from hybrid.surrogate.operator import Operator
 from hybrid.surrogate.pairs import drawn, solve_member, solved, spread
 from hybrid.surrogate.prediction import COLUMNS, Predictions
-from hybrid.surrogate.surrogate import Surrogate, require_room, save
+from hybrid.surrogate.surrogate import Surrogate, SurrogateFolder
 
 _log = logging.getLogger(__name__)
 
@@ -31,8 +33,8 @@ _TRAINING, _UNSEEN = 0, 1  # streams of instances
 
 
 def train_surrogate(
-    family: Family | api.Location,
-    out: api.Location,
+    family: Family | Location,
+    out: Location,
     *,
     pairs: int | None = None,
     unseen: int | None = None,
@@ -57,35 +59,54 @@ def train_surrogate(
         raise InputError(
             "The MPI ranks were given different families. For one each, pass comm=MPI.COMM_SELF."
         )
-    folder = ranks.on_first(lambda: require_room(out, learnt, overwrite))
+    folder = SurrogateFolder(located(out))
     seen, others = spread(learnt, pairs, _TRAINING), drawn(learnt, unseen, _UNSEEN)
-    places = {"pairs": seen, "unseen": others}
-    wanted = {folder / name / f"{i:04d}": row for name, rows in places.items() for i, row in enumerate(rows)}
-    with ranks.sharing_cores():
-        solutions = solved(learnt, wanted, overwrite, ranks)
+    places = {folder.path / "pairs": seen, folder.path / "unseen": others}
+    wanted = {place / f"{i:04d}": row for place, rows in places.items() for i, row in enumerate(rows)}
+
+    def claim() -> None:
+        with writing(out):
+            folder.require_room_for(learnt, overwrite)
+            for place in places:
+                require_writable(place)
+            held.enter_context(folder.locked(wait=False))  # two runs would mix their pairs
 
     def learn() -> Surrogate:
         _require_one_branch(learnt, np.vstack([seen, others]), solutions, ranks)
-        operator, strength = fitted(learnt, seen, solutions[:pairs], physics)
-        errors = errors_of(operator, others, solutions[pairs:])
-        # Random instances seldom come near a corner, where the error is often largest.
-        corners = errors_of(operator, seen[: 2**count], solutions[: 2**count])["error_sobolev"]
-        judged = np.vstack([others, seen[: 2**count]])
-        _require_faithful(learnt, judged, np.append(errors["error_sobolev"], corners), pairs)
-        report = {
-            "ranges": {each.name: [each.low, each.high] for each in learnt.ranges},
-            "pairs": pairs,
-            "unseen": unseen,
-            "physics": strength,
-            **{name: {"median": float(np.median(x)), "worst": float(x.max())} for name, x in errors.items()},
-            "error_sobolev_corners": float(corners.max()),
-            "seconds": time.perf_counter() - began,
-        }
-        surrogate = Surrogate(operator, report, errors | {"instances": others})
-        save(surrogate, folder, overwrite)
+        surrogate = _judged(learnt, seen, others, solutions, physics, began)
+        with writing(out):
+            folder.require_room_for(learnt, overwrite)
+            folder.save(surrogate)
         return surrogate
 
-    return ranks.on_first(learn)
+    with ExitStack() as held:
+        ranks.on_first(claim)
+        with ranks.sharing_cores():
+            solutions = solved(learnt, wanted, overwrite, ranks)
+        return ranks.on_first(learn)
+
+
+def _judged(
+    family: Family, seen: Array, others: Array, solutions: Sequence[Solution], physics: bool, began: float
+) -> Surrogate:
+    """Fitted to the instances `seen`, and refused unless it holds at the `others`."""
+    pairs, corners = len(seen), 2 ** len(family.ranges)
+    operator, strength = fitted(family, seen, solutions[:pairs], physics)
+    errors = errors_of(operator, others, solutions[pairs:])
+    # Random instances seldom come near a corner, where the error is often largest.
+    at_corners = errors_of(operator, seen[:corners], solutions[:corners])["error_sobolev"]
+    judged = np.vstack([others, seen[:corners]])
+    _require_faithful(family, judged, np.append(errors["error_sobolev"], at_corners), pairs)
+    report = {
+        "ranges": {each.name: [each.low, each.high] for each in family.ranges},
+        "pairs": pairs,
+        "unseen": len(others),
+        "physics": strength,
+        **{name: {"median": float(np.median(x)), "worst": float(x.max())} for name, x in errors.items()},
+        "error_sobolev_corners": float(at_corners.max()),
+        "seconds": time.perf_counter() - began,
+    }
+    return Surrogate(operator, report, errors | {"instances": others})
 
 
 def errors_of(operator: Operator, instances: Array, solutions: Sequence[Solution]) -> dict[str, Array]:

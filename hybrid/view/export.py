@@ -1,6 +1,5 @@
 """A solution sampled on a grid around the state, in the formats of other programs."""
 
-import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -11,13 +10,15 @@ import numpy as np
 
 from hybrid.arrays import Array
 from hybrid.errors import InputError
+from hybrid.files import scratch_folder
+from hybrid.problem.counts import whole_number
 from hybrid.problem.problem import finite_number
 from hybrid.solution import Solution
 from hybrid.view.frame import Frame, axis_names, grid, potential_at
 
 Format = Literal["vtu", "xdmf", "csv", "npz"]
 
-MAX_POINTS = 10_000_000
+MAX_POINTS = 10_000_000  # up to three dimensions; above, each point takes more memory
 
 _DEFAULT_POINTS = {1: 1025, 2: 257, 3: 65}
 _CELLS = {1: "line", 2: "quad", 3: "hexahedron"}
@@ -36,10 +37,10 @@ def exported(
     """The files' contents by name. Above three dimensions, the grid spans the first three axes."""
     samples = _Samples.of(solution, points, radius)
     writers = {"vtu": samples.as_mesh, "xdmf": samples.as_mesh, "csv": samples.as_csv, "npz": samples.as_npz}
-    with tempfile.TemporaryDirectory() as scratch:
+    with scratch_folder() as scratch:
         for name in formats:
-            writers[name](Path(scratch, f"{stem}.{name}"))
-        return {file.name: file.read_bytes() for file in sorted(Path(scratch).iterdir())}
+            writers[name](scratch / f"{stem}.{name}")
+        return {file.name: file.read_bytes() for file in sorted(scratch.iterdir())}
 
 
 @dataclass(frozen=True)
@@ -52,20 +53,20 @@ class _Samples:
     @classmethod
     def of(cls, solution: Solution, count: float | None, radius: float | None) -> Self:
         axes = min(solution.problem.dim, 3)
-        count = _DEFAULT_POINTS[axes] if count is None else finite_number("points", count)
-        most = int(MAX_POINTS ** (1 / axes))
-        if not 2 <= count <= most or count != int(count):
-            raise InputError(f"points counts along one axis, and must be a whole number from 2 to {most}.")
+        most = int((MAX_POINTS * axes / solution.problem.dim) ** (1 / axes))
+        along = whole_number(
+            "points along one axis", _DEFAULT_POINTS[axes] if count is None else count, 2, most
+        )
         frame = Frame.around(solution, 1e-3)
         if radius is not None:
             if finite_number("radius", radius) <= 0:
                 raise InputError(f"radius must be positive, not {radius:g}.")
             frame = Frame(frame.center, radius)
-        points = frame.points(grid(int(count), axes))
+        points = frame.points(grid(along, axes))
         values, gradient = solution.profile.sample(points)
         potential = potential_at(solution, points)
         scalars = {"u": values} if potential is None else {"u": values, "potential": potential}
-        return cls(int(count), points, gradient, scalars)
+        return cls(along, points, gradient, scalars)
 
     @property
     def axes(self) -> int:
@@ -74,6 +75,8 @@ class _Samples:
     def as_mesh(self, file: Path) -> None:
         if not (find_spec("meshio") and find_spec("h5py")):
             raise InputError("VTU and XDMF files need meshio and h5py. Install them, or export CSV or NPZ.")
+        if file.suffix == ".xdmf" and ":" in file.name:
+            raise InputError(f"XDMF takes the colon in {file.name} for the end of the name. Leave it out.")
         import meshio
 
         numbers = np.arange(len(self.points)).reshape((self.count,) * self.axes)
