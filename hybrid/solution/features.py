@@ -59,7 +59,9 @@ def _unseen_at(potential: Potential, mark: Array, rule: Rule, length: float) -> 
     rough = (excess[1:] > excess[:-1] / 6) & (excess[1:] > 1e-11 * np.abs(even[3:]).max(axis=1))
     if not rough.any():
         return 0.0
-    scales, excess = scales[3:][rough], excess[1:][rough]
+    # A box has no flank by which a node nearby could notice it, so it must hold nodes itself.
+    boxed = np.append(excess[2:] < 1e-3 * excess[1:-1], False)
+    scales, excess, narrow = scales[3:][rough], excess[1:][rough], np.where(boxed, 1 / 2, _NARROW)[rough]
 
     widths, axes = _shape(potential, mark + scales[:, None, None] * directions, scales)
     widths = np.minimum(widths, length)
@@ -68,7 +70,7 @@ def _unseen_at(potential: Potential, mark: Array, rule: Rule, length: float) -> 
     places = mark + widths[:, -1:] * axes[:, -1]
     for index in np.argsort(-contents):
         distances = cdist(places[index, None], rule.points)[0]
-        if scales[index] < _NARROW * np.partition(distances, dim)[dim]:
+        if scales[index] < narrow[index] * np.partition(distances, dim)[dim]:
             return float(contents[index])
     return 0.0
 
