@@ -108,6 +108,7 @@ def test_forms_compile_after_a_killed_compiler_and_without_a_writable_cache(tmp_
 
     assert length(tmp_path) == 2
     (mark,) = tmp_path.rglob("*.c.cached")
-    mark.unlink()
-    assert length(tmp_path) == 2
+    for lost in (mark, *tmp_path.rglob("*.so")):  # to a kill, and to a cache cleaner
+        lost.unlink()
+        assert length(tmp_path) == 2
     assert length(mark / "below a file") == 2

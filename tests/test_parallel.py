@@ -52,6 +52,16 @@ def test_the_main_command_on_two_ranks_agrees_with_one(cli, tmp_path):
     assert result.stderr.count("Solving by ritz") == 1
 
 
+def test_finite_elements_solve_and_verify_with_a_rank_that_has_no_cells():
+    line = ("--dim", 1, "--q", 4, "--multiplier", -1)
+    result = mpirun(2, "hybrid", "solve", *line, "--method", "fem", "--verify", "--json", timeout=120)
+    assert result.returncode == 0, result.stderr
+    figures = json.loads(result.stdout)
+    assert figures["diagnostics"]["cells"] < 100  # so few stay on the first rank
+    assert figures["energy"] == pytest.approx(-2 / 3, rel=1e-8)
+    assert [figures["verification"][name] for name in ("ranks", "morse_index", "stable")] == [2, 1, True]
+
+
 def test_bad_input_is_reported_by_one_rank():
     result = mpirun(2, "hybrid", "solve", "--q", 7, "--mass", 1, timeout=60)
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)

@@ -86,6 +86,9 @@ class _Samples:
             np.pad(vectors[:, :3], ((0, 0), (0, 3 - self.axes))) for vectors in (self.points, self.gradient)
         )
         fields = self.scalars | {"gradient": gradient}
+        if file.suffix == ".xdmf":  # HDF5 crashes on a full disk, so the room is tried first
+            file.write_bytes(bytes(2**16 + sum(array.nbytes for array in (points, cells, *fields.values()))))
+            file.unlink()
         meshio.Mesh(points, [(_CELLS[self.axes], cells)], point_data=fields).write(file)
 
     def as_csv(self, file: Path) -> None:
