@@ -81,6 +81,14 @@ class Formula(Potential):
 
         return evaluate(self.tree, points, torch).expand(len(points))
 
+    def tensor_with_gradient(self, points: "Tensor") -> tuple["Tensor", "Tensor"]:
+        """In blocks, since autograd keeps each operation's values: gigabytes, for hundreds of wells."""
+        import torch
+
+        blocks = map(super().tensor_with_gradient, points.split(2**28 // len(self.text)))
+        values, gradients = map(torch.cat, zip(*blocks, strict=True))
+        return values, gradients
+
 
 @dataclass(frozen=True)
 class TorchPotential(Potential):
