@@ -8,7 +8,6 @@ import os
 import pkgutil
 import time
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hybrid.errors import InputError, NoSolution
@@ -127,8 +126,10 @@ def require_finite_elements(mesh: str | None = None) -> None:
             "Finite elements and verification need DOLFINx, SLEPc and gmsh. Use the environment of environment.yml, "
             f"or install what is missing: conda install -c conda-forge {' '.join(missing)}"
         )
-    if mesh is not None and not Path(mesh).is_file():
-        raise InputError(f"The mesh {mesh} is not a file. Give the path of a gmsh .msh file.")
+    if mesh is not None and not os.path.isfile(mesh):  # noqa: PTH113 (Path's own raises in a closed folder)
+        raise InputError(
+            f"The mesh {mesh} is not a file that can be read. Give the path of a gmsh .msh file."
+        )
 
 
 def ranks_of(comm: Any) -> Ranks:
