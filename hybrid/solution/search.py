@@ -323,9 +323,9 @@ def _top_and_gap(problem: Problem) -> tuple[float, float]:
         means = np.array(
             [sampled(problem.potential, site + offsets).mean(axis=2) for site in landscape.sites[:3]]
         )
-        quotients = np.nan_to_num(means @ weights / weights.sum() + widths**-problem.p, nan=np.inf).min(
-            axis=0
-        )
+        quotients = means @ weights / weights.sum() + widths**-problem.p
+        # Far from the origin, the smallest offsets round onto a singularity of V.
+        quotients = np.where(np.isfinite(quotients), quotients, np.inf).min(axis=0)
     best = int(np.argmin(quotients))
     kinetic = float(widths[best] ** -problem.p)
     if quotients[best] < landscape.limit - 0.1 * kinetic:
