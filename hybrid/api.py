@@ -176,11 +176,10 @@ def _require_one_question(problem: Problem, settings: Settings, ranks: Ranks) ->
 
 
 def _lies_where_asked(start: Solution, settings: Settings) -> bool:
-    width = start.mass / start.kinetic ** (1 / start.problem.p)
     if settings.symmetry == "radial" and not start.profile.radial:
         return False
     inherited = start.settings is not None and start.settings.center == settings.center
-    return settings.center is None or inherited or math.dist(start.center, settings.center) < width
+    return settings.center is None or inherited or math.dist(start.center, settings.center) < start.width
 
 
 def _first_guess(problem: Problem, given: Solution | Location | None) -> Solution | None:

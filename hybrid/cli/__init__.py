@@ -1,4 +1,4 @@
-"""The `hybrid` command. Each subcommand is one module here, and one entry in `app.COMMANDS`."""
+"""The `hybrid` command. Each subcommand is one module here, which `app` registers."""
 
 from collections.abc import Sequence
 

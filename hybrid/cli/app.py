@@ -8,7 +8,7 @@ from contextlib import suppress
 from cyclopts import App, CycloptsError, Parameter
 
 from hybrid import __version__
-from hybrid.cli import branch, export, mesh, plot, soliton, solve, surrogate, verify
+from hybrid.cli import branch, export, mesh, plot, predict, soliton, solve, train, verify
 from hybrid.cli.output import Outcome, printing, progress_shown, stdout_reserved
 from hybrid.errors import HybridError, InputError
 from hybrid.parallel import ALONE, Ranks, world
@@ -34,7 +34,16 @@ app = App(
 )
 for position, function in enumerate(COMMANDS):
     app.command(function, sort_key=position)
-app.command(surrogate.commands)
+
+surrogate = App(
+    name="surrogate",
+    version_flags=(),
+    sort_key=3,
+    help="Learn the solution map of a radial family, and predict from it.",
+)
+surrogate.command(train.train, sort_key=0)
+surrogate.command(predict.predict, sort_key=1)
+app.command(surrogate)
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -18,6 +18,8 @@ from hybrid.cli.options import (
 from hybrid.cli.output import Outcome, Section, json_text
 from hybrid.errors import HybridError
 from hybrid.parallel import world
+from hybrid.problem import Problem, Settings
+from hybrid.solution import Solution
 
 _log = logging.getLogger(__name__)
 
@@ -43,12 +45,26 @@ def solve(
         out: The folder for the solution, its report and its picture.
         overwrite: Replace the result of another problem in that folder. Your own files always stay.
     """
+    with world().jointly():
+        asked, settings = posed(file, problem, solver)
+    return solved(asked, settings, start, verify=verify, out=out, overwrite=overwrite, as_json=as_json)
+
+
+def solved(
+    asked: Problem,
+    settings: Settings,
+    start: Solution | Path | None,
+    *,
+    verify: bool,
+    out: Path | None,
+    overwrite: bool,
+    as_json: bool,
+) -> Outcome:
+    """Solve, save, verify and draw, in that order: a later failure does not lose the solution."""
     from hybrid import storage
 
-    ranks = world()
+    ranks, mesh = world(), None
     with ranks.jointly():
-        asked, settings = posed(file, problem, solver)
-        mesh = None
         if verify:
             if not api.SOLVERS[settings.method].uses_mesh:
                 mesh, settings = settings.mesh, dataclasses.replace(settings, mesh=None)

@@ -1,4 +1,4 @@
-"""A solution and its verification in words."""
+"""A solution, its verification and a surrogate's errors in words."""
 
 import math
 from typing import TYPE_CHECKING, Any
@@ -11,7 +11,9 @@ from hybrid.solution import Solution
 
 if TYPE_CHECKING:
     from hybrid.bridge import Verification
+    from hybrid.surrogate import Surrogate
 
+_ERRORS = {"sobolev": "u in W^{1,p}", "multiplier": "multiplier", "mass": "mass", "energy": "energy"}
 _STATES = {
     "minimizer": "minimizer (the mass falls as λ rises)",
     "mountain-pass": "mountain pass (the mass rises with λ)",
@@ -76,14 +78,19 @@ def of_verification(verification: "Verification") -> Section:
     return Section(f"Verification by finite elements ({effort})", rows, verification.notes)
 
 
+def of_surrogate(trained: "Surrogate") -> Section:
+    errors = {label: trained.report.get(f"error_{name}") for name, label in _ERRORS.items()}
+    rows = [(label, f"median {x['median']:.1e}, worst {x['worst']:.1e}") for label, x in errors.items() if x]
+    return Section(f"Relative errors on {trained.report['unseen']} instances that training never saw", rows)
+
+
 def _figure(value: Any) -> str:
     return f"{value:.0f}" if float(value).is_integer() and abs(value) < 1e9 else f"{value:.3g}"
 
 
 def _center(solution: Solution) -> str:
     """To a millionth of the state's width, so that rounding noise reads as zero."""
-    width = solution.mass / solution.kinetic ** (1 / solution.problem.p)
-    decimals = 6 - round(math.log10(width))
+    decimals = 6 - round(math.log10(solution.width))
     return "(" + ", ".join(f"{round(x, decimals) + 0.0:.12g}" for x in solution.center) + ")"
 
 
@@ -120,9 +127,8 @@ def _binding_strength(solution: Solution) -> float:
     p, landscape = solution.problem.p, survey(solution.problem.potential)
     if landscape.constant or landscape.limit == math.inf:
         return 0.0 if landscape.constant else math.inf
-    width = solution.mass / solution.kinetic ** (1 / p)
     # A state of small mass is much narrower than its well, so the dilations reach far.
-    dilations = np.geomspace(1e-3 * min(1.0, width), 1.0, 40)
+    dilations = np.geomspace(1e-3 * min(1.0, solution.width), 1.0, 40)
     gain = landscape.limit * solution.mass**p - potential_energies(solution, dilations)
     noise = 1e-9 * max(abs(landscape.limit) * solution.mass**p, np.nanmax(np.abs(gain)))
     return float(np.nanmax((gain - noise) / (dilations**p * solution.kinetic)))

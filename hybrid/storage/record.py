@@ -70,7 +70,10 @@ def decode(record: Record, block: bytes, potential: TorchFunction | str | None) 
     kind = record["profile"]["kind"]
     if kind == "surrogate":
         raise InputError("This folder holds a surrogate, not a solution. Use `hybrid surrogate predict`.")
-    if kind not in PROFILES or record["settings"].keys() - Settings.__dataclass_fields__.keys():
+    known: dict[str, Any] = {"problem": Problem, "settings": Settings, "figures": Solution}
+    if kind not in PROFILES or any(
+        record[part].keys() - known[part].__dataclass_fields__.keys() for part in known
+    ):
         raise InputError(f"This result needs hybrid {record['versions']['hybrid']} or newer. Upgrade hybrid.")
     arrays = {name: array.copy() for name, array in safetensors.numpy.load(block).items()}
     history = tuple(map(tuple, arrays.pop("history").tolist()))
@@ -133,8 +136,7 @@ def _samples(solution: Solution) -> np.ndarray:
     potential = solution.problem.potential
     if isinstance(potential, MissingPotential):
         return np.array(potential.samples)
-    width = solution.mass / solution.kinetic ** (1 / solution.problem.p)
-    spread = width * np.geomspace(0.1, 5, 32)[:, None]
+    spread = solution.width * np.geomspace(0.1, 5, 32)[:, None]
     points = solution.center + spread * np.random.default_rng(0).normal(size=(32, potential.dim))
     return np.column_stack([points, potential.unchecked(points)])
 

@@ -94,7 +94,7 @@ def _regressed(family: Family, instances: Array, solutions: Sequence[Solution]) 
 def _trunk_and_scales(family: Family, solutions: Sequence[Solution]) -> tuple[Trunk, Scales]:
     """The coarsest trunk that fits the solutions, and their scales, which are smooth functions of the instance."""
     p, masses, extents = family.p, _each(solutions, "mass"), [Extent.of(each.profile) for each in solutions]
-    widths = masses / _each(solutions, "kinetic") ** (1 / p)
+    widths = _each(solutions, "width")
     lengths = widths * np.median([extent.core for extent in extents] / widths)
     reach = max(3.0, *[extent.reach(p, _TRUSTED_TAIL) for extent in extents] / lengths)
     for grain in GRAINS:

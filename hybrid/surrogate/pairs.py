@@ -110,8 +110,7 @@ def solve_member(family: Family, instance: Array, ranks: Ranks) -> Solution:
             f'The state at {where} is not radial, and a surrogate learns radial states. Put symmetry = "radial" '
             "under [solver] to learn the radial branch, or narrow the ranges."
         )
-    width = solution.mass / solution.kinetic ** (1 / family.p)
-    if np.linalg.norm(solution.profile.center - family.center) > 1e-6 * width:
+    if np.linalg.norm(solution.profile.center - family.center) > 1e-6 * solution.width:
         raise InputError(
             f"The state at {where} has another centre than the rest of the family. Put the potential's centre at the "
             "origin: moving it only moves the state."

@@ -1,82 +1,29 @@
-"""`hybrid surrogate train` and `hybrid surrogate predict`."""
+"""`hybrid surrogate predict`."""
 
-import dataclasses
 import logging
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from cyclopts import App, Parameter
+from cyclopts import Parameter
 
 from hybrid import api
 from hybrid.cli import summary
-from hybrid.cli.delivery import picture_saved, require_destination, write_files
-from hybrid.cli.options import JsonFlag, Number, ProblemOptions, SolverOptions
-from hybrid.cli.output import Outcome, Section, json_text
-from hybrid.cli.solve import solve
+from hybrid.cli.delivery import require_destination, write_files
+from hybrid.cli.options import JsonFlag, Number, ProblemOptions
+from hybrid.cli.output import Outcome, Section
+from hybrid.cli.solve import solved
 from hybrid.errors import HybridError, InputError, NotConverged
 from hybrid.files import located
 from hybrid.parallel import world
-from hybrid.problem.expression import names_in
 
 if TYPE_CHECKING:
-    from hybrid.surrogate import Prediction, Predictions, Surrogate
+    from hybrid.surrogate import Prediction, Predictions
 
 _log = logging.getLogger(__name__)
 
-_ERRORS = {"sobolev": "u in W^{1,p}", "multiplier": "multiplier", "mass": "mass", "energy": "energy"}
 
-commands = App(
-    name="surrogate",
-    version_flags=(),
-    sort_key=3,
-    help="Learn the solution map of a radial family, and predict from it.",
-)
-
-
-@commands.command(sort_key=0)
-def train(
-    file: Path,
-    /,
-    *,
-    out: Path,
-    pairs: Number = None,
-    unseen: Number = None,
-    data_only: bool = False,
-    overwrite: bool = False,
-    as_json: JsonFlag = False,
-) -> Outcome:
-    """Solve members of a family, learn the map between them, and judge it on others.
-
-    Args:
-        file: A problem file in which the mass or the multiplier, q and any parameter may be a range.
-        out: The folder for the solved pairs, the surrogate, its report and its figure. A second run resumes.
-        pairs: How many instances to learn from; 24(d² + 1) for d ranges unless given.
-        unseen: How many more to judge on; a quarter as many, and at least 32, unless given.
-        data_only: Leave out the mass, Pohozaev and residual terms.
-        overwrite: Replace the work of another family in that folder. Your own files always stay.
-    """
-    from hybrid.storage import REPORT
-    from hybrid.surrogate import train_surrogate
-    from hybrid.surrogate.surrogate import FIGURE, attach
-    from hybrid.view.surrogate import report
-
-    counts: dict[str, Any] = {"pairs": pairs, "unseen": unseen}
-    trained = train_surrogate(file, out, **counts, physics=not data_only, overwrite=overwrite)
-    world().on_first(lambda: attach(trained, out, {REPORT: json_text(trained.report).encode()}))
-    drawn = picture_saved(lambda: attach(trained, out, {FIGURE: report(trained)}))
-    ranges = [(each.name, f"{each.low:.12g} to {each.high:.12g}") for each in trained.family.ranges]
-    title = f"Surrogate ({trained.report['pairs']} pairs, {trained.report['seconds']:.0f} s)"
-    sections = [
-        Section(title, ranges),
-        _accuracy(trained),
-        Section(f"Saved in {out}, with {REPORT}" + f" and {FIGURE}" * drawn),
-    ]
-    return Outcome(trained.report, sections, as_json)
-
-
-@commands.command(sort_key=1)
 def predict(
     folder: Path,
     table: Annotated[Path | None, Parameter(name="--csv")] = None,
@@ -114,7 +61,8 @@ def predict(
         )
     if out:
         _require_fitting_out(out, folder, table, polish)
-        require_destination(out if polish else out.parent)
+    if out and not polish:
+        require_destination(out.parent)
     values = ProblemOptions(mass=mass, multiplier=multiplier, q=q, param=param).changes()
     for name in values["parameters"].keys() & {"mass", "multiplier", "q"} & values.keys():
         raise InputError(f"{name} is given twice, by --{name} and by --param. Give it once.")
@@ -126,12 +74,9 @@ def predict(
         if verify:
             api.require_finite_elements()
     if polish:
-        return solve(
-            **_as_options(predictions[0], trained),
-            verify=verify,
-            out=out,
-            overwrite=overwrite,
-            as_json=as_json,
+        start, settings = predictions[0], trained.family.settings
+        return solved(
+            start.problem, settings, start, verify=verify, out=out, overwrite=overwrite, as_json=as_json
         )
 
     if rows.notes:
@@ -147,7 +92,7 @@ def predict(
         ]
     else:
         figures, sections = predictions[0].figures(), _described(predictions[0])
-    sections.append(_accuracy(trained))
+    sections.append(summary.of_surrogate(trained))
     if out:
         world().on_first(lambda: write_files(out.parent, {out.name: csv_bytes(columns)}, overwrite))
         sections.append(Section("Written", sentences=[str(out)]))
@@ -186,31 +131,11 @@ def _beside(notes: Mapping[str, list[str]], predicted: Mapping[str, list[Any]]) 
     return {**columns, **predicted}
 
 
-def _as_options(prediction: "Prediction", trained: "Surrogate") -> dict[str, Any]:
-    """What `hybrid solve` needs to start from the prediction."""
-    keys = prediction.problem.description()
-    param = tuple(
-        f"{name}={value!r}"
-        for name, value in keys.pop("parameters").items()
-        if name in names_in(keys["potential"])
-    )
-    settings = trained.family.settings
-    recipe = tuple(f"{name}={value}" for name, value in (settings.recipe or {}).items())
-    solver = dataclasses.replace(SolverOptions(**vars(settings)), recipe=recipe)
-    return {"problem": ProblemOptions(**keys, param=param), "solver": solver, "start": prediction}
-
-
 def _described(prediction: "Prediction") -> list[Section]:
     rows = [(name, f"{getattr(prediction, name):.7g}") for name in ("energy", "multiplier", "mass", "peak")]
     checks = [(name.replace("_", " "), f"{value:.3g}") for name, value in prediction.diagnostics.items()]
     title = "Prediction (not a solved state: --polish solves from it)"
     return [summary.of_problem(prediction), Section(title, rows), Section("Diagnostics", checks)]
-
-
-def _accuracy(trained: "Surrogate") -> Section:
-    errors = {label: trained.report.get(f"error_{name}") for name, label in _ERRORS.items()}
-    rows = [(label, f"median {x['median']:.1e}, worst {x['worst']:.1e}") for label, x in errors.items() if x]
-    return Section(f"Relative errors on {trained.report['unseen']} instances that training never saw", rows)
 
 
 def _lines(columns: Mapping[str, list[Any]]) -> list[str]:
