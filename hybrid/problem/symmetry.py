@@ -42,6 +42,7 @@ def _is_radial(potential: Potential, center: Array, witnesses: Array) -> bool:
         values = sampled(potential, points)
         slack = 1e-12 * (np.abs(band[1]) + size) + 1e-300
         outside = (values < band.min(axis=0) - slack) | (values > band.max(axis=0) + slack)
+        outside |= np.isnan(band).all(axis=0) & np.isfinite(values)  # sin(x)/x · sin(y)/y is 0/0 on the axes
         if np.any(outside & (radii > 4 * blur)):
             return False
     return True
