@@ -29,6 +29,7 @@ def radial_center(potential: Potential, guesses: Array, witnesses: Array) -> Arr
 def _is_radial(potential: Potential, center: Array, witnesses: Array) -> bool:
     spheres = center + np.geomspace(1e-9, 1e9, 121)[:, None, None] * star(potential.dim, 4)
     size = np.nanmax(np.abs(along_radius(potential, center, np.array([0.53, 1.07, 2.11]))), initial=0.0)
+    size = min(size, 1e6)  # a hard wall must not hide what lies inside it
     # A witness on the reference ray agrees with itself, so its mirror image is asked too.
     for points in (
         witnesses[:64],
