@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from hybrid.ritz.fibre import AMPLITUDE, AboveSpectrum, FibrePoint, Group, NoStationaryPoint, Placement, Shape
+from hybrid.ritz.gauge import held_moments
 from hybrid.ritz.network import Evaluation, Network
 from hybrid.ritz.nodes import Nodes
 from hybrid.ritz.optimiser import Curvature, add_gram, mirrored
@@ -66,13 +67,7 @@ class ReducedEnergy:
         self._features = network.chart.features(nodes.points)
         evaluation = Evaluation.at(network, self._features)
         shape, _, _ = self._shape(evaluation)
-        log_radius = torch.log1p(nodes.points.square().sum(1, keepdim=True))
-        log_radius = log_radius - nodes.total(shape.density @ log_radius)
-        spread = nodes.total(shape.density @ nodes.points.square().sum(1)).sqrt()
-        wanted = [group.dilation is not None] + [group.slides] * network.chart.axes
-        # Off its centre a Monte-Carlo rule is noisy, and training would move there to exploit that.
-        firmness = 1.0 if network.chart.axes <= 3 else 5.0 * network.chart.dim
-        self._moments = firmness * torch.cat([log_radius, nodes.points / spread], 1)[:, wanted]
+        self._moments = held_moments(group, shape)
         fibre = group.stationary(shape, placement)
         self._origin, self._reference = fibre.placement, shape
         self._tail = TailGuide.of(network.chart, nodes, fibre.potential - fibre.multiplier, tolerance)
