@@ -1,6 +1,6 @@
 """The resident memory and the open files of one process over a hundred solves or verifications.
 
-python benchmarks/memory.py [--count 100] [--jobs ritz shooting fem verify]
+python benchmarks/memory.py [--count 100] [--jobs ritz shooting fem verify plane] [--same]
 """
 
 import argparse
@@ -23,11 +23,18 @@ def problem(index: int) -> hybrid.Problem:
     )
 
 
+def in_the_plane(posed: hybrid.Problem) -> object:
+    """Without symmetry, which brings in gmsh, multigrid and SLEPc."""
+    oblong = posed.replace(dim=2, potential=posed.description()["potential"] + " * exp(-y^2)")
+    return hybrid.verify(hybrid.solve(oblong, method="fem", accuracy="low"), accuracy="low")
+
+
 JOBS: dict[str, Callable[[hybrid.Problem], object]] = {
     "ritz": hybrid.solve,
     "shooting": lambda posed: hybrid.solve(posed, method="shooting"),
     "fem": lambda posed: hybrid.solve(posed, method="fem"),
     "verify": lambda posed: hybrid.verify(hybrid.solve(posed, method="shooting")),
+    "plane": in_the_plane,
 }
 
 
