@@ -51,15 +51,17 @@ def enclose(state: State, plan: Plan, domain: Domain) -> Bounds:
             reason = "the integrals of its p-Laplacian do not settle"
         log.info("Starting again with the weak form: %s", reason)
     found = _with_tail(_refine(state, plan, domain, strong=False))
+    if found.lower == np.inf:
+        return found
     note = f"The profile has no strong bound, because {reason}. The other bounds use the weak form."
     return replace(found, notes=(note, *found.notes))
 
 
 def _with_tail(inside: Bounds) -> Bounds:
     enclosure, notes = inside.enclosure, inside.notes
-    outside = (
-        tail(enclosure.state, enclosure.domain, enclosure.strong) if enclosure.plan.tail_outside else 0.0
-    )
+    if not enclosure.plan.tail_outside:
+        return inside
+    outside = tail(enclosure.state, enclosure.domain, enclosure.strong)
     upper, strong = (
         float(np.linalg.norm([part, outside], enclosure.state.conjugate))
         for part in (inside.upper, inside.strong)
@@ -133,14 +135,21 @@ def _checked(enclosure: Enclosure, last: bool) -> tuple[Bounds, list[Array]]:
         )
     elif upper > (1 + enclosure.plan.slack) * lower:
         notes.append("The residual is near the rounding error, which the bounds include.")
+    problem, cells = state.solution.problem, enclosure.domain.cell_count
     if last and (misses_mass or not doubt <= _UNUSABLE * check.upper + rounding or not lower <= upper):
-        raise NotConverged(
-            f"The residual's integrals do not settle on {enclosure.domain.cell_count} cells: the function or "
-            "the potential has features finer than the mesh. Try the accuracy high, or a finer mesh."
-        )
-    problem = state.solution.problem
+        if misses_mass or enclosure.strong or state.solution.settings is None:
+            raise NotConverged(
+                f"The residual's integrals do not settle on {cells} cells: the function or the potential has "
+                "features finer than the mesh. Try the accuracy high, or a finer mesh."
+            )
+        return _no_bounds(enclosure, "their integrals do not settle, as at a strong singularity of V"), needs
     if unseen_by(check.nodes, problem, state.solution.profile) / state.energy_unit > _SETTLED * upper:
         needs.append(at_landmarks(enclosure.domain, problem).astype(float))
-        note = "Nothing can be verified: the potential has a feature that is too narrow for the mesh."
-        return Bounds(enclosure, np.inf, np.inf, np.inf, (note,)), needs
+        return _no_bounds(enclosure, "the potential has a feature that is too narrow for the mesh"), needs
     return Bounds(enclosure, max(lower - missed, 0.0), upper + missed, strong + missed, tuple(notes)), needs
+
+
+def _no_bounds(enclosure: Enclosure, reason: str) -> Bounds:
+    return Bounds(
+        enclosure, np.inf, np.inf, np.inf, (f"There are no bounds and no error estimate: {reason}.",)
+    )

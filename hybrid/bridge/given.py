@@ -35,7 +35,8 @@ def on_own_cells(state: State, profile: MeshProfile, plan: Plan, ranks: Ranks) -
     vertices = profile.vertices * (profile.length / state.length)
     plan = replace(plan, tail_outside=False)
     if state.radial:
-        edges = first_edges(state, plan)
+        with ranks.jointly():
+            edges = first_edges(state, plan)
         edges = np.append(vertices[:, 0], edges[edges > 1.05 * vertices.max()])
         return plan, Domain.ray(edges, state.center, state.length, ranks)
     if vertices.shape[1] == 3:  # a refined mesh of this degree would take many minutes

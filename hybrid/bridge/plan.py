@@ -6,10 +6,10 @@ import numpy as np
 
 from hybrid.arrays import Array
 from hybrid.bridge.state import State
-from hybrid.fem.ball import CellSize, marched_edges
+from hybrid.fem.ball import CellSize, interval, marched_edges
 from hybrid.fem.domain import Domain
+from hybrid.fem.features import resolving_interval
 from hybrid.parallel import Ranks
-from hybrid.problem.resolution import resolving_edges
 from hybrid.problem.settings import Accuracy
 
 
@@ -46,21 +46,24 @@ def plan_for(state: State, accuracy: Accuracy) -> Plan:
 
 
 def first_domain(state: State, plan: Plan, ranks: Ranks) -> Domain:
-    if state.radial:
-        return Domain.ray(first_edges(state, plan), state.center, state.length, ranks)
+    if state.radial or len(state.center) == 1:
+        with ranks.jointly():
+            edges = first_edges(state, plan)
+        return Domain.of(interval(edges), state.center, state.length, ranks, state.radial)
     _, radius, size = _grading(state, plan)
     return Domain.ball(min(radius, _MAX_RADIUS), size, state.center, state.length, ranks)
 
 
 def first_edges(state: State, plan: Plan) -> Array:
-    """Of a radial mesh."""
-    (reach, radius, size), length = _grading(state, plan), state.length
+    """Of a radial mesh, or of the line."""
+    reach, radius, size = _grading(state, plan)
     edges = marched_edges(radius, size)
-    if state.p != 2:  # the peak is then a power of r
+    if state.p != 2 and state.radial:  # the peak is then a power of r
         edges = np.union1d(edges, edges[1] * 0.5 ** np.arange(1, 8))
-    near = edges[: np.searchsorted(edges, reach) + 1]
-    resolved = resolving_edges(state.solution.problem.potential, state.center, near * length) / length
-    return np.append(resolved, edges[len(near) :])
+    near, far = np.split(edges, [np.searchsorted(edges, reach) + 1])
+    if not state.radial:
+        near, far = np.union1d(-near, near), np.union1d(-far, far)
+    return np.union1d(resolving_interval(state.solution.problem, state.center, state.length, near), far)
 
 
 def _grading(state: State, plan: Plan) -> tuple[float, float, CellSize]:

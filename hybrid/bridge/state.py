@@ -12,7 +12,8 @@ import numpy as np
 
 from hybrid.arrays import Array
 from hybrid.errors import InputError
-from hybrid.fem.equation import WALL, squares
+from hybrid.fem.equation import squares
+from hybrid.fem.features import WALL, potential_near
 from hybrid.fem.nodes import Nodes
 from hybrid.problem.landscape import Landscape, survey
 from hybrid.problem.potential import require_finite
@@ -134,7 +135,7 @@ class State:
         physical = self.center + self.length * points @ np.eye(components, len(self.center))
         values, gradients = profile.sample(physical)
         alive = ~(np.abs(values) < _UNDERFLOW * self.height)
-        potential = self.solution.problem.potential.unchecked(physical) * self.length**p
+        potential = potential_near(self.solution.problem, physical) * self.length**p
         require_finite(potential[alive], physical[alive])
         table[0, alive] = values[alive] / self.height
         table[1] = np.where(alive, potential, np.nan_to_num(potential, nan=WALL).clip(-WALL, WALL))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hybrid.bridge.bounds import enclose
-from hybrid.bridge.estimate import estimate_error
+from hybrid.bridge.estimate import Estimate, estimate_error
 from hybrid.bridge.fields import Fields, gathered_fields
 from hybrid.bridge.given import on_own_cells, on_users_mesh, richer
 from hybrid.bridge.plan import Plan, first_domain, plan_for
@@ -70,10 +70,10 @@ def verify(
         )
         return Verification(ranks=ranks.size, seconds=seconds(), notes=(note,))
     bounds = enclose(state, *_discretised(state, accuracy, cells, ranks))
-    if not math.isfinite(bounds.lower):
-        return Verification(ranks=ranks.size, seconds=seconds(), notes=bounds.notes)
-    log.info("Estimating the error")
-    estimate = estimate_error(bounds.enclosure)
+    estimate = Estimate(None, None)
+    if math.isfinite(bounds.lower):
+        log.info("Estimating the error")
+        estimate = estimate_error(bounds.enclosure)
     lower, upper, strong = (
         float(bound * state.residual_unit) if math.isfinite(bound) else None
         for bound in (bounds.lower, bounds.upper, bounds.strong)

@@ -89,6 +89,11 @@ class RadialEquation:
         depth = 70 + 3 * problem.dim + 25 * math.sqrt(problem.dim / (problem.q - problem.p))
         past = np.interp(self.last_well, radii, self._phase)
         end = radii[min(int(np.searchsorted(self._phase, past + depth)), len(radii) - 1)]
+        if self.length < 1e3 * self.smallest_radius:
+            raise NotConverged(
+                f"At λ = {self.multiplier:.7g} the state is too narrow for floating point at the potential's "
+                "centre. Move that to the origin."
+            )
         start = max(1e-14 * self.length, self.smallest_radius)
         coarse = np.geomspace(start, end, int(2 * math.log(end / start)) + 2)
         edges = resolving_edges(problem.potential, self.center, coarse)

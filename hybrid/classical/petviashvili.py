@@ -23,6 +23,7 @@ from hybrid.problem import Problem, Settings
 from hybrid.problem.landscape import survey
 from hybrid.quadrature import gauss_panels, graded_edges
 from hybrid.solution import Solution
+from hybrid.solution.rounding import require_digits
 from hybrid.solution.search import at_mass
 
 _log = logging.getLogger(__name__)
@@ -56,9 +57,10 @@ def petviashvili(
             matched = Matched(profile, mass_slope, np.zeros(0))
             return checked_solution(RadialEquation(problem, center, multiplier), matched, settings)
 
-    if problem.multiplier is None:
-        return at_mass(problem, settings, at_multiplier)
-    return at_multiplier(problem.multiplier)
+    given = problem.multiplier
+    solution = at_mass(problem, settings, at_multiplier) if given is None else at_multiplier(given)
+    require_digits(solution, multiplier_error=0.0, mass_error=1e-10)
+    return solution
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from hybrid.problem.landscape import survey
 from hybrid.problem.sampling import along_radius
 from hybrid.solution import Profile, Solution
 from hybrid.solution.mass_curve import headroom, nonlinearity
+from hybrid.solution.rounding import require_digits
 from hybrid.solution.search import at_mass
 from hybrid.solution.sharing import solved_on_first
 
@@ -47,9 +48,14 @@ def _shoot(problem: Problem, settings: Settings, start: Solution | None) -> Solu
     solver = _Solver(problem, settings, center)
     if problem.multiplier is None:
         _log.info("Shooting, with a search over λ for the mass %.10g", problem.mass)
-        return at_mass(problem, settings, solver.at_multiplier, start, amplified=_amplified)
-    _log.info("Shooting at λ = %.10g", problem.multiplier)
-    return solver.at_multiplier(problem.multiplier, start)
+        solution = at_mass(problem, settings, solver.at_multiplier, start, amplified=_amplified)
+    else:
+        _log.info("Shooting at λ = %.10g", problem.multiplier)
+        solution = solver.at_multiplier(problem.multiplier, start)
+    # V − λ is formed first, so only V's own rounding counts, and most of that averages out.
+    blur = 0.0 if survey(problem.potential).constant else 2e-17
+    require_digits(solution, multiplier_error=blur, mass_error=1e-12)
+    return solution
 
 
 def _require_mild_singularity(problem: Problem, center: Array) -> None:

@@ -20,6 +20,7 @@ from hybrid.quadrature import sphere_area
 
 type Indices = NDArray[np.int32]
 
+RESOLUTION = 1e-12  # of a cell's distance from the user's origin: in a smaller one, rounding blurs the nodes
 _SMALL_SHARE = 50  # cells per rank
 _CELL_NAMES = {1: "interval", 2: "triangle", 3: "tetrahedron"}
 
@@ -91,6 +92,12 @@ class Domain:
     @cached_property
     def diameters(self) -> Array:
         return diameters(self.corners)
+
+    @property
+    def divisible(self) -> NDArray[np.bool_]:
+        """The cells whose halves would still have distinct nodes."""
+        distances = np.abs(self.corners).max(axis=(1, 2)) + np.abs(self.center).max() / self.length
+        return self.diameters > 2 * RESOLUTION * distances
 
     @cached_property
     def inner_radius(self) -> float:

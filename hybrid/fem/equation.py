@@ -10,12 +10,11 @@ from functools import cached_property
 import numpy as np
 
 from hybrid.arrays import Array
+from hybrid.fem.features import WALL, potential_near
 from hybrid.fem.nodes import Nodes
 from hybrid.fem.space import Space
 from hybrid.problem import Problem
 from hybrid.problem.potential import require_finite
-
-WALL = 1e12  # stands for a V that overflows
 
 
 def squares(vectors: Array) -> Array:
@@ -27,7 +26,7 @@ def potential_at(problem: Problem, nodes: Nodes) -> Array:
     domain = nodes.domain
     points = domain.physical(nodes.points)
     with domain.ranks.jointly():
-        values = np.minimum(problem.potential.unchecked(points) * domain.length**problem.p, WALL)
+        values = np.minimum(potential_near(problem, points) * domain.length**problem.p, WALL)
         require_finite(values, points)
     return values.reshape(nodes.weights.shape)
 

@@ -1,16 +1,105 @@
 """V's jumps, spikes and singularities on a mesh, for the solver and for the bridge."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
-from hybrid.fem.domain import Domain
+from hybrid.arrays import Array
+from hybrid.fem.domain import RESOLUTION, Domain
 from hybrid.fem.nodes import Nodes
+from hybrid.fem.plan import Unresolved
 from hybrid.problem import Problem
 from hybrid.problem.landscape import survey
+from hybrid.problem.resolution import resolving_edges
+from hybrid.problem.sampling import generic_directions, sampled
 from hybrid.quadrature import Rule
 from hybrid.solution import Profile
 from hybrid.solution.features import unseen_potential
+
+WALL = 1e12  # stands for a V that overflows, in mesh units
+_LOST = 5e-5  # the most by which rounding may change ∫V, in mesh units
+
+
+def potential_near(problem: Problem, points: Array) -> Array:
+    """V at points (…, N). Where that is 0/0, or a point has hit a singularity, V is taken just beside it."""
+    values = sampled(problem.potential, points)
+    undefined = ~(values > -np.inf)
+    if undefined.any():
+        places = points[undefined]
+        step = 1e-7 + RESOLUTION * np.abs(places).max(axis=1, keepdims=True)
+        values[undefined] = sampled(problem.potential, places + step * generic_directions(problem.dim, 1))
+    return values
+
+
+def singularities(problem: Problem) -> Array:
+    """The order s of each singularity c / r^s of V, with the sign of c."""
+    marks = survey(problem.potential).landmarks[:, None]
+    distances = (1 + 1e-2 * np.abs(marks).max(axis=2, keepdims=True)) * np.array([[1e-9], [1e-8], [1e-7]])
+    values = sampled(problem.potential, marks + distances * generic_directions(problem.dim, 1))
+    with np.errstate(all="ignore"):
+        inner, outer = np.log10(values[:, :-1] / values[:, 1:]).T
+        return (np.sign(values[:, 0]) * inner)[(inner > 0.1) & (np.abs(inner - outer) < 0.05)]
+
+
+def resolving_interval(problem: Problem, center: Array, length: float, edges: Array) -> Array:
+    """The `edges` of a ray from 0 or of a line, in mesh units, and more where V needs them."""
+    line = _Line(problem, center, length)
+    start = line.points(edges[:1])[0]
+    edges = edges[0] + resolving_edges(problem.potential, start, length * (edges - edges[0])) / length
+    line.require_sharp_spikes(edges)
+    edges = line.distinct(edges)
+    return line.distinct(np.union1d(edges, line.into_walls(edges)))
+
+
+@dataclass(frozen=True)
+class _Line:
+    """V along the first axis, in mesh units."""
+
+    problem: Problem
+    center: Array
+    length: float
+
+    def points(self, places: Array) -> Array:
+        return self.center + self.length * places[:, None] * np.eye(self.problem.dim)[0]
+
+    def potential(self, places: Array) -> Array:
+        return np.minimum(
+            potential_near(self.problem, self.points(places)) * self.length**self.problem.p, WALL
+        )
+
+    def rise(self, places: Array, distances: Array) -> Array:
+        return self.potential(places + distances) - self.potential(places - distances)
+
+    def blur(self, places: Array) -> Array:
+        return RESOLUTION * (np.abs(places) + abs(self.center[0]) / self.length + 1e-3)
+
+    def distinct(self, edges: Array) -> Array:
+        return edges[np.append(True, np.diff(edges) > self.blur(edges[1:]))]
+
+    def require_sharp_spikes(self, edges: Array) -> None:
+        """An edge is placed only to within its blur. That shifts a step harmlessly, but changes a spike's ∫V."""
+        inner, jumps = edges[1:-1], np.abs(np.diff(self.potential((edges[1:] + edges[:-1]) / 2)))
+        depths, sizes = (jumps + 1) ** (-1 / self.problem.p), np.diff(edges)
+        in_spike = (np.abs(self.rise(inner, depths)) < jumps / 2) & (
+            np.minimum(sizes[1:], sizes[:-1]) < depths
+        )
+        density = np.abs(inner).clip(max=1) ** (self.problem.dim - 1) / (1 + inner**2)  # roughly
+        if np.sum(jumps * self.blur(inner) * density, where=in_spike) > _LOST:
+            raise Unresolved(
+                "The potential has a spike or a singularity that is too narrow for floating point at its "
+                "place. Widen or soften it, or move it to the origin."
+            )
+
+    def into_walls(self, edges: Array) -> Array:
+        """Edges through the layer in which u dies behind a high step. A wide cell hides it from every degree."""
+        inner = edges[1:-1]
+        steps = self.rise(inner, 10 * self.blur(inner))
+        depths = np.sign(steps) * (np.abs(steps) + 1) ** (-1 / self.problem.p)
+        high = np.abs(steps) > 30**self.problem.p
+        added = (inner[high, None] + depths[high, None] * 3.0 ** np.arange(4)).ravel()
+        return added[(added > edges[0]) & (added < edges[-1])]
 
 
 def unseen_by(nodes: Nodes, problem: Problem, profile: Profile) -> float:

@@ -9,15 +9,14 @@ import numpy as np
 
 from hybrid.arrays import Array
 from hybrid.errors import NotConverged
-from hybrid.fem.ball import Simplices, ball, marched_edges
+from hybrid.fem.ball import Simplices, ball, interval, marched_edges
 from hybrid.fem.domain import Domain
+from hybrid.fem.features import potential_near, resolving_interval
 from hybrid.fem.guess import Guess
 from hybrid.fem.profile import MeshProfile
 from hybrid.parallel import Ranks
 from hybrid.problem import Problem
 from hybrid.problem.landscape import survey
-from hybrid.problem.resolution import resolving_edges
-from hybrid.problem.sampling import sampled
 from hybrid.quadrature import Rule, graded_gauss, one_direction, shells, sphere
 
 _BULK = 1e-3  # the share of the mass that lies outside the bulk
@@ -75,14 +74,16 @@ class Frame:
     def domain(self, growth: float, ranks: Ranks) -> Domain:
         """The central cells measure `growth` cores."""
         problem, radius, bulk = self.problem, _rounded(self.radius), _rounded(self.bulk / 1.1)
-        if self.radial:
-            edges = marched_edges(radius, lambda r: growth * (1 + r))
-            if problem.p != 2:  # the peak is then a power of r
-                edges = np.union1d(edges, edges[1] * 0.4 ** np.arange(1, 7))
+        if self.radial or problem.dim == 1:
+            if self.radial:
+                edges = marched_edges(radius, lambda r: growth * (1 + r))
+                if problem.p != 2:  # the peak is then a power of r
+                    edges = np.union1d(edges, edges[1] * 0.4 ** np.arange(1, 7))
+            else:
+                edges = graded_ball(1, radius, bulk, growth).vertices[:, 0]
             with ranks.jointly():
-                edges = resolving_edges(problem.potential, self.center, edges * self.core) / self.core
-            edges = edges[np.append(True, np.diff(edges) > 1e-9 * (1 + edges[1:]))]
-            return Domain.ray(edges, self.center, self.core, ranks)
+                edges = resolving_interval(problem, self.center, self.core, edges)
+            return Domain.of(interval(edges), self.center, self.core, ranks, self.radial)
         unit = ranks.on_first(lambda: graded_ball(problem.dim, radius, bulk, growth))
         return Domain.of(Simplices(unit.vertices @ self.stretch, unit.cells), self.center, self.core, ranks)
 
@@ -126,7 +127,7 @@ def _stretch(guess: Guess, directions: Rule) -> Array:
 def _reach(problem: Problem, guess: Guess, rays: Array, bulk: float, decay: float) -> float:
     """Where the density has fallen by exp(−decay) from the bulk's edge on every ray, by the WKB rate."""
     p, radii = problem.p, bulk * 1.03 ** np.arange(1000)
-    potential = sampled(problem.potential, guess.center + radii[:, None, None] * rays)
+    potential = potential_near(problem, guess.center + radii[:, None, None] * rays)
     barrier = np.nan_to_num(potential - guess.multiplier).clip(0, 1e200)
     rates = p * (barrier / (p - 1)) ** (1 / p) * np.linalg.norm(rays, axis=1)
     landscape = survey(problem.potential)

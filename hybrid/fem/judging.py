@@ -8,14 +8,15 @@ import numpy as np
 
 from hybrid.arrays import Array
 from hybrid.fem.equation import potential_at, squares
-from hybrid.fem.features import at_landmarks, unseen_by
+from hybrid.fem.features import at_landmarks, singularities, unseen_by
 from hybrid.fem.locator import boundary
 from hybrid.fem.nodes import Nodes
-from hybrid.fem.stage import Stage
+from hybrid.fem.stage import Stage, Task
+from hybrid.problem import Problem
 from hybrid.quadrature import sphere_area
 
 # Each figure's limit, with what it means to exceed it. Energies are relative to A = ‖∇u‖_p^p.
-LIMITS = {
+_CHECKS = {
     "truncation": (2e-5, "the mesh is too small: the state has not decayed at its boundary"),
     "refinement_change": (5e-5, "the mesh is too coarse: the energy still changes with the degree"),
     "quadrature_gap": (2e-5, "the mesh is too coarse for the potential: a finer rule changes the energy"),
@@ -25,15 +26,18 @@ LIMITS = {
     "negative_part": (1e-6, "the state changes sign"),
 }
 _CURED_BY_REFINING = ("refinement_change", "quadrature_gap", "unseen_potential")
+# At a strong singularity the energy converges so slowly that its change is a small part of its error.
+_STRONG, _STRICTER = 0.7, 1e-2  # of the order min(p, N); the factor of the limits
 
 
 @dataclass(frozen=True)
 class Judgement:
     figures: dict[str, float]
     blame: Array  # each of this rank's cells' share of the error
+    limits: dict[str, float]
 
     @classmethod
-    def of(cls, coarse: Stage, fine: Stage) -> Self:
+    def of(cls, task: Task, coarse: Stage, fine: Stage) -> Self:
         """Both stages are on one mesh, and `fine` has the higher degree."""
         state, equation = fine.state, fine.equation
         nodes, ranks, kinetic = equation.nodes, equation.space.ranks, state.sums.kinetic
@@ -42,11 +46,11 @@ class Judgement:
         unseen = unseen_by(nodes, equation.problem, fine.profile) / equation.energy_unit / kinetic
         figures = {
             # The detail cannot cancel by accident, as the difference of two energies can.
-            "refinement_change": max(_change(coarse, fine), detail_sum),
+            "refinement_change": max(_change(task, coarse, fine), detail_sum),
             "quadrature_gap": max(abs(gap_sum), math.sqrt(gap_squares)),
             "unseen_potential": unseen,
-            "truncation": _truncation(fine),
-            "newton_distance": fine.distance,
+            "truncation": _truncation(task, fine),
+            "newton_distance": fine.distance * task.leverage(state),
             "translation_gain": _translation_gain(fine),
             "negative_part": nodes.integral((-state.values).clip(0) ** equation.p) / state.sums.norm,
         }
@@ -54,7 +58,7 @@ class Judgement:
         if unseen:
             density = np.abs(state.values).max(axis=1) ** equation.p
             blame += unseen / 20 * density * at_landmarks(nodes.domain, equation.problem)
-        return cls({name: float(figure) for name, figure in figures.items()}, blame)
+        return cls({name: float(figure) for name, figure in figures.items()}, blame, _limits(task.problem))
 
     @property
     def error(self) -> float:
@@ -62,16 +66,24 @@ class Judgement:
         return max(self.figures[name] for name in _CURED_BY_REFINING)
 
     def wants_refining(self, goal: float) -> bool:
-        return any(self.figures[name] > min(goal, LIMITS[name][0]) for name in _CURED_BY_REFINING)
+        return any(self.figures[name] > min(goal, self.limits[name]) for name in _CURED_BY_REFINING)
 
     def complaint(self) -> str | None:
-        for name, (limit, meaning) in LIMITS.items():
+        for name, limit in self.limits.items():
             if not self.figures[name] <= limit:
-                return f"{meaning} ({name} = {self.figures[name]:.1e}, limit {limit:.0e})"
+                return f"{_CHECKS[name][1]} ({name} = {self.figures[name]:.1e}, limit {limit:.0e})"
         return None
 
 
-def _truncation(fine: Stage) -> float:
+def _limits(problem: Problem) -> dict[str, float]:
+    slow = np.any(np.abs(singularities(problem)) > _STRONG * min(problem.p, problem.dim))
+    return {
+        name: limit * (_STRICTER if slow and name in _CURED_BY_REFINING else 1)
+        for name, (limit, _) in _CHECKS.items()
+    }
+
+
+def _truncation(task: Task, fine: Stage) -> float:
     """What the energy would lose on all of R^N.
 
     By Hadamard's formula, a dilation of the mesh lowers the action at a rate below ∫|∇u|^p |x − center| over the
@@ -92,14 +104,15 @@ def _truncation(fine: Stage) -> float:
     arms = np.linalg.norm(places - profile.center, axis=1) / length
     rates = areas * arms * squares(slopes) ** (p / 2) / state.sums.kinetic
     if equation.norm is None:
-        return float(rates.sum()) / 2 * max(1, abs(state.multiplier) * state.sums.norm / state.sums.kinetic)
+        return float(rates.sum()) / 2 * task.leverage(state)
     barrier = np.nan_to_num(equation.problem.potential.unchecked(places) * length**p) - state.multiplier
     return float(np.sum(rates / (2 + arms * (barrier.clip(0, 1e100) / (p - 1)) ** (1 / p))))
 
 
-def _change(coarse: Stage, fine: Stage) -> float:
+def _change(task: Task, coarse: Stage, fine: Stage) -> float:
     before, after = coarse.state, fine.state
-    change = abs(after.energy - before.energy) / after.sums.kinetic
+    change = after.energy - before.energy if task.reports_mass else after.level - before.level
+    change = abs(change) / after.sums.kinetic
     if fine.equation.norm is None:  # the mass is then a result too, and J may happen not to feel it
         change = max(change, abs(before.sums.norm / after.sums.norm - 1) / fine.equation.p / 5)
     return change

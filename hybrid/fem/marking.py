@@ -17,6 +17,7 @@ def room_for_marks(domain: Domain, max_cells: int) -> int:
 
 def most_to_blame(domain: Domain, blame: Array, share: float, limit: int) -> NDArray[np.bool_]:
     """The fewest cells, and at most `limit`, that hold this share of the blame on all ranks."""
-    falling = np.sort(np.concatenate(domain.ranks.gather(blame.clip(min=0))))[::-1]
+    blame = blame.clip(min=0) * domain.divisible
+    falling = np.sort(np.concatenate(domain.ranks.gather(blame)))[::-1]
     count = min(int(np.searchsorted(np.cumsum(falling), share * falling.sum())), limit)
     return (blame >= falling[count]) & (blame > 0)

@@ -19,6 +19,7 @@ _MAX_STEPS = 40
 _PATIENCE = 5  # steps that do not halve the distance
 _STALE = 12  # linear iterations per digit
 _LONGEST_STEP = 0.5  # relative to the state
+_NEARLY_LINEAR = 0.05  # B/A
 
 
 def newton(start: Iterate, inverse: Multigrid, pinned: Array, tolerance: float) -> tuple[Iterate, float]:
@@ -42,16 +43,31 @@ def newton(start: Iterate, inverse: Multigrid, pinned: Array, tolerance: float) 
     return system.best
 
 
-def tangent(state: Iterate, inverse: Multigrid, pinned: Array, tolerance: float) -> Array:
-    """dw/dλ along the branch."""
-    with _linearised(inverse, state, state, stale=False) as matrix:
-        system = krylov.Bordered(matrix, inverse.inverse, pinned)
-        solved = system.solve(state.normal, np.zeros(len(pinned)), tolerance)[0]
-    if not solved.converged:
-        raise NotConverged(
-            "The linearised equation is singular at this state. Change the mass or λ slightly."
-        )
-    return solved.vector
+def mass_slope(state: Iterate, inverse: Multigrid, pinned: Array, tolerance: float) -> float:
+    """d(log m)/dλ, from L₊ dw/dλ = |w|^(p−2) w. Its error is the square of the linear solver's.
+
+    For a nearly linear state, L₊ is so nearly singular on w that the error of λ would decide the result. But
+    L₊w = −(q − p) γ|w|^(q−2) w exactly, so only the part of dw/dλ that keeps the mass is solved for.
+    """
+    equation, sums = state.equation, state.sums
+
+    def compliance(load: Array, rows: Array) -> float:
+        with _linearised(inverse, state, state, stale=False) as matrix:
+            solved = krylov.Bordered(matrix, inverse.inverse, rows).solve(
+                load, np.zeros(len(rows)), tolerance
+            )[0]
+        if not solved.converged:
+            raise NotConverged(
+                "The linearised equation is singular at this state. Change the mass or λ slightly."
+            )
+        return equation.space.dot(solved.vector, load)
+
+    if sums.interaction > _NEARLY_LINEAR * sums.kinetic:
+        return compliance(state.normal, pinned) / sums.norm
+    power = equation.q - equation.p
+    focusing = equation.space.load(None, np.abs(state.values) ** power * state.momentum)
+    reshaping = power * equation.coupling**2 * compliance(focusing, np.vstack([pinned, state.normal]))
+    return -sums.norm / (power * (sums.interaction + reshaping) or 1e-300)
 
 
 def _linearised(

@@ -10,11 +10,13 @@ from hybrid.errors import NotConverged
 from hybrid.fem.domain import Domain
 from hybrid.fem.frame import Frame
 from hybrid.fem.guess import Guess
-from hybrid.fem.judging import LIMITS, Judgement
+from hybrid.fem.judging import Judgement
 from hybrid.fem.marking import most_to_blame, room_for_marks
 from hybrid.fem.plan import MAX_UNKNOWNS, Unresolved, unknowns
 from hybrid.fem.stage import Stage, Task, solved
 from hybrid.parallel import Ranks
+from hybrid.problem.landscape import survey
+from hybrid.solution import rounding
 
 log = logging.getLogger(__name__)
 
@@ -53,21 +55,26 @@ def refine(task: Task, frame: Frame, start: Stage) -> Result:
     """Refine the mesh of `start` until the two highest degrees agree."""
     plan, domain = task.plan, start.equation.space.domain
     guess: Guess | Stage = start
-    ranks, last_error = domain.ranks, math.inf
+    ranks, last_error, leverage = domain.ranks, math.inf, task.leverage(start.state)
+    if leverage * plan.goal > 0.1:
+        raise Unresolved(f"No mesh is fine enough. {_magnified(leverage)}")
     growth = plan.growth if domain.mesh_dim == 3 else None  # while the mesh is a plain graded ball
     for meshes_left in reversed(range(plan.max_meshes)):
-        coarse = _coarse(task, domain, plan.degrees[-2], guess)
-        with solved(task, domain, plan.degrees[-1], coarse, plan.tolerance, coarse.soft) as fine:
+        coarse = _coarse(task, domain, plan.degrees[-2], guess, leverage)
+        with solved(task, domain, plan.degrees[-1], coarse, plan.tolerance / leverage, coarse.soft) as fine:
             _require_found(fine)
-            judgement = Judgement.of(coarse, fine)
+            judgement = Judgement.of(task, coarse, fine)
             log.info("Change with the degree: %.1e", judgement.figures["refinement_change"])
             room = room_for_marks(domain, plan.max_cells) if meshes_left else 0
             # Rounding, or a potential with jumps, may put the goal out of reach.
             stalled = judgement.error > 0.8 * last_error and not judgement.complaint()
             refining = judgement.wants_refining(plan.goal) and room > 0 and not stalled
-            drifting = judgement.figures["translation_gain"] > min(plan.goal, LIMITS["translation_gain"][0])
+            drifting = judgement.figures["translation_gain"] > min(
+                plan.goal, judgement.limits["translation_gain"]
+            )
             if not (refining or (drifting and meshes_left and fine.drift().any())):
-                return _vouched(fine, judgement, 'Try the accuracy "high", or another method.')
+                _require_held(frame, fine)
+                return _vouched(task, fine, judgement, 'Try the accuracy "high", or another method.')
         guess, last_error = fine.guess(), judgement.error
         if not refining:
             continue
@@ -90,21 +97,23 @@ def on_given_mesh(task: Task, domain: Domain, guess: Guess) -> Result:
     dim, plan = domain.mesh_dim, task.plan
     degrees = [k for k in (1, *plan.degrees) if unknowns(domain.cell_count, dim, k) <= MAX_UNKNOWNS]
     degrees = degrees[len(degrees) > 2 :]
-    coarse = _coarse(task, domain, degrees[0], guess, strict=False)
+    coarse = _coarse(task, domain, degrees[0], guess, leverage=1.0, strict=False)
     for degree in degrees[1:]:
         start = coarse if coarse.distance < _LOST else guess
-        with solved(task, domain, degree, start, plan.tolerance) as fine:
-            judgement = Judgement.of(coarse, fine)
+        with solved(task, domain, degree, start, plan.tolerance / task.leverage(coarse.state)) as fine:
+            judgement = Judgement.of(task, coarse, fine)
             if degree == degrees[-1] or not (judgement.wants_refining(plan.goal) or judgement.complaint()):
-                return _vouched(fine, judgement, remedy)
+                return _vouched(task, fine, judgement, remedy)
         coarse = fine
     raise AssertionError("the last degree returns")
 
 
-def _coarse(task: Task, domain: Domain, degree: int, start: Guess | Stage, strict: bool = True) -> Stage:
+def _coarse(
+    task: Task, domain: Domain, degree: int, start: Guess | Stage, leverage: float, strict: bool = True
+) -> Stage:
     # At a given mass the energy is stationary, so its error is the square of Newton's.
     tolerance = 0.03 * task.plan.goal ** (1 if task.problem.mass is None else 0.5)
-    with solved(task, domain, degree, start, tolerance) as stage:
+    with solved(task, domain, degree, start, tolerance / leverage) as stage:
         if strict:
             _require_found(stage)
         return stage
@@ -123,8 +132,26 @@ def _require_found(stage: Stage) -> None:
         )
 
 
-def _vouched(stage: Stage, judgement: Judgement, remedy: str) -> Result:
+def _require_held(frame: Frame, stage: Stage) -> None:
+    """Far enough from V's features, a state has too little to gain by moving on. But it never comes to rest."""
+    if len(stage.soft) == 0 or np.linalg.norm(drift := stage.drift()) < 0.02:
+        return
+    marks = survey(frame.problem.potential).landmarks - stage.profile.center
+    if np.all((marks @ drift < 0) & (np.linalg.norm(marks, axis=1) > frame.bulk * frame.core)):
+        raise NotConverged(
+            f"The potential does not hold the state near λ = {stage.multiplier:.7g}: it runs off to infinity. "
+            "Give a smaller multiplier, or another center."
+        )
+
+
+def _vouched(task: Task, stage: Stage, judgement: Judgement, remedy: str) -> Result:
     if complaint := judgement.complaint():
         cells = stage.equation.space.domain.cell_count
+        if (leverage := task.leverage(stage.state)) > 100:
+            remedy = _magnified(leverage)
         raise Unresolved(f"The finite-element solution on {cells} cells is refused, as {complaint}. {remedy}")
     return Result(stage, judgement, stage.mass_slope())
+
+
+def _magnified(leverage: float) -> str:
+    return f"At this λ, the energy magnifies the state's error {leverage:.0e} times. {rounding.REMEDY}"

@@ -1,12 +1,9 @@
 """The figures of a discrete solution, in the user's units."""
 
-import numpy as np
-from scipy import optimize
-
 from hybrid.fem.assembly import dof_count
+from hybrid.fem.peak import peak_of
 from hybrid.fem.refinement import Result
 from hybrid.fem.saddle import is_saddle
-from hybrid.fem.stage import Stage
 from hybrid.problem import Settings
 from hybrid.problem.landscape import survey
 from hybrid.solution import Solution
@@ -35,24 +32,9 @@ def solution_of(result: Result, settings: Settings) -> Solution:
         mass=problem.mass or equation.mass_unit * sums.norm ** (1 / problem.p),
         kinetic=unit * sums.kinetic,
         interaction=unit * sums.interaction,
-        peak=_peak(stage),
+        peak=peak_of(stage),
         center=tuple(stage.profile.center.tolist()),
         mass_slope=slope,
         translation_saddle=not landscape.constant and is_saddle(stage),
         diagnostics={**result.judgement.figures, "mass_defect": abs(excess) / sums.norm / problem.p, **size},
     )
-
-
-def _peak(stage: Stage) -> float:
-    """Climbs from the highest node."""
-    domain, values, profile = stage.equation.space.domain, stage.state.values, stage.profile
-    nodes = domain.physical(stage.equation.nodes.points)
-    local = [(values.max(), nodes[values.argmax()])] if values.size else []
-    start = max((top for tops in domain.ranks.gather(local) for top in tops), key=lambda top: top[0])[1]
-
-    def depth(offset: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = profile.sample((start + domain.length * offset)[None])
-        return -value[0] / stage.equation.height, -gradient[0] * domain.length / stage.equation.height
-
-    top = optimize.minimize(depth, 0 * start, jac=True, method="BFGS", options={"maxiter": 15})
-    return max(-float(top.fun) * stage.equation.height, float(profile.coefficients.max()))

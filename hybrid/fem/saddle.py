@@ -30,7 +30,7 @@ def _leaves_its_center(stage: Stage) -> bool:
     """On the mesh's cells, cut further towards the centre, where the trial functions are steep."""
     equation, profile = stage.equation, stage.profile
     dim, edges = equation.problem.dim, np.unique(profile.vertices)
-    radii, weights = gauss_panels(np.union1d(edges, edges[1] * 0.5 ** np.arange(1, 12)), 12)
+    radii, weights = gauss_panels(np.union1d(edges, 0.5 ** np.arange(1, 15)), 12)
     values, gradients = profile.sample(profile.origin + profile.length * radii[:, None] * np.eye(1, dim))
     kept = values > 100 * equation.negligible * equation.height
     radii, weights, values, slopes = radii[kept], weights[kept], values[kept], gradients[kept, 0]

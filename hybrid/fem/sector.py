@@ -19,6 +19,7 @@ from hybrid.fem.space import Space
 from hybrid.fem.translation import pulls, varying_part
 
 _MAX_MODES = 128
+_HOPELESS = 0.1  # a defect that no caller accepts. Rounding may then have spoilt P, on which SLEPc fails
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,8 @@ class Sector:
                 self._add_known(state.gradients[..., axis], pull)
         self.known = len(self.basis)
         self.translations = np.arange(self.has_state, self.known)
-        self.extend(self._soft_modes())
+        if self.defect < _HOPELESS:
+            self.extend(self._soft_modes())
 
     def reduced(self, loads: Array) -> Array:
         """The symmetric matrix of `plus`, `minus` or `mass`, in which the identities take precedence."""
@@ -132,7 +134,9 @@ class Sector:
             linear.setPC(lent)
             count = self.known + 1
             while True:
-                solver.setDimensions(count, 2 * count + 16)
+                solver.setDimensions(
+                    count, 2 * count + 16, 2 * count + 16
+                )  # the last would keep its old value
                 solver.solve()
                 found = solver.getConverged()
                 if found < count or count > _MAX_MODES:

@@ -9,11 +9,12 @@ from scipy import optimize
 
 from hybrid.arrays import Array
 from hybrid.errors import NotConverged
+from hybrid.fem.features import potential_near
 from hybrid.fem.guess import Guess, best_trial
 from hybrid.problem import Problem, Settings
 from hybrid.problem.existence import above_the_spectrum
 from hybrid.problem.landscape import survey
-from hybrid.problem.sampling import sampled, star
+from hybrid.problem.sampling import star
 from hybrid.quadrature import Rule, one_direction, sphere
 from hybrid.solution.search import wanted_state
 
@@ -37,7 +38,7 @@ def first_guesses(problem: Problem, settings: Settings) -> list[Guess]:
         sites = [site] if site else []
     else:
         starts = landscape.sites if asked is None else asked[None]
-        heights = np.nan_to_num(sampled(problem.potential, starts)).clip(-1e100, 1e100)
+        heights = np.nan_to_num(potential_near(problem, starts)).clip(-1e100, 1e100)
         order = np.argsort(heights, kind="stable")
         # A well that only reaches the level at infinity holds a state all the same.
         low = heights <= landscape.ceiling + 1e-9 * (np.ptp(heights.clip(-1e6, 1e6)) + np.abs(heights).min())
@@ -56,8 +57,8 @@ def well_beside(problem: Problem, guess: Guess) -> Array | None:
     """The deepest well within the state that is lower than V at its centre and at infinity."""
     landscape = survey(problem.potential)
     distances = np.linalg.norm(landscape.sites - guess.center, axis=1) / guess.width
-    heights = sampled(problem.potential, landscape.sites)
-    level = min(landscape.ceiling, float(sampled(problem.potential, guess.center[None])[0]))
+    heights = potential_near(problem, landscape.sites)
+    level = min(landscape.ceiling, float(potential_near(problem, guess.center[None])[0]))
     near = np.flatnonzero((distances > 0.05) & (distances < 4) & (heights < level))
     return landscape.sites[near[np.argmin(heights[near])]] if len(near) else None
 
@@ -95,7 +96,10 @@ class _Scan:
         dips = 1 + np.flatnonzero((rises[:-1] < -1e-13) & (rises[1:] >= 0))
         if len(dips) == 0:
             return None
-        best = dips[0] if self.sense < 0 else dips[np.argmin(levels[dips])]
+        if self.sense > 0:
+            dips = dips[np.argsort(levels[dips], kind="stable")]
+        resolved = (dip for dip in dips if self.sense < 0 or self._is_resolved(center, math.exp(grid[dip])))
+        best = next(resolved, dips[0])
         found = optimize.minimize_scalar(
             lambda step: self.sense * self._site(center, step).level,
             bounds=(grid[best - 1], grid[best + 1]),
@@ -129,6 +133,11 @@ class _Scan:
             self.landscape.radial_center if self._is_central(center, width / 10) else center
         )
 
+    def _is_resolved(self, center: Array, width: float) -> bool:
+        """Over a shape far wider than a lattice's cells, the mean of V is noise, which has dips of its own."""
+        means = [self._mean(center, factor * width, quick=True) for factor in (0.98, 0.99, 1, 1.01, 1.02)]
+        return bool(np.abs(np.diff(means, 2)).max() < width**-self.problem.p)
+
     def _is_central(self, point: Array, tolerance: float) -> bool:
         middle = self.landscape.radial_center
         return middle is not None and bool(np.linalg.norm(point - middle) <= tolerance)
@@ -137,7 +146,7 @@ class _Scan:
         central = self.landscape.constant or self._is_central(center, 1e-7 * width)
         dim = self.problem.dim
         rule = one_direction(dim) if central else _star_rule(dim) if quick else self.directions
-        values = sampled(self.problem.potential, center + (width * self.radii)[:, None, None] * rule.points)
+        values = potential_near(self.problem, center + (width * self.radii)[:, None, None] * rule.points)
         return float(
             self.shares @ np.nan_to_num(values).clip(-1e200, 1e200) @ rule.weights / rule.weights.sum()
         )
@@ -153,8 +162,11 @@ class _Scan:
             multiplier, level = linear - focusing, linear / p - focusing / q
             scale = width**-p
         else:
-            if linear < multiplier - 0.2 * width**-p and not quick:
-                raise above_the_spectrum(multiplier)
+            if linear < multiplier and not quick:
+                # The search is drawn to places where one node hits a spike of V. Other nodes do not.
+                linear = width**-p + max(self._mean(center, factor * width) for factor in (0.97, 1, 1.02))
+                if linear < multiplier - 0.2 * width**-p:
+                    raise above_the_spectrum(multiplier)
             log_coupling = math.log(max(linear - multiplier, 1e-6 * width**-p))
             log_mass, level = (log_coupling - log_focusing) / (q - p), log_coupling - p / q * log_focusing
             scale = max(2.0, width**-p / math.exp(log_coupling))
@@ -171,6 +183,9 @@ class _Scan:
         elif problem.regime != "critical":
             free = ((q - p) * math.log(problem.mass or 1) + math.log(k / q) + self.log_focusing) / (k - p)
         if abs(free) > 230 / max(p, problem.dim):
+            is_linear = problem.mass is not None and self.sense > 0 and (free > 0) == (k < p)
+            if is_linear and self._mean(center, 1.0) < self.landscape.limit:
+                return np.linspace(-20, 20, 160)  # V alone sets the width
             raise NotConverged(
                 f"The state's width, about 1e{free / math.log(10):+.0f}, is past the range of floating point. "
                 "Rescale the problem."

@@ -9,6 +9,7 @@ import numpy as np
 
 from hybrid.errors import InputError, SolveError
 from hybrid.fem.ball import Simplices
+from hybrid.fem.features import singularities
 from hybrid.fem.guess import Guess
 from hybrid.fem.meshfile import placed, read_mesh
 from hybrid.fem.plan import Unresolved, plan_for
@@ -20,6 +21,7 @@ from hybrid.parallel import ALONE, Ranks
 from hybrid.problem import Problem, Settings
 from hybrid.problem.landscape import survey
 from hybrid.solution import Solution
+from hybrid.solution.rounding import require_digits
 from hybrid.solution.search import at_mass, wanted_state
 from hybrid.solution.sharing import solved_on_first
 
@@ -28,6 +30,8 @@ log = logging.getLogger(__name__)
 
 def solve(problem: Problem, settings: Settings, start: Solution | None, ranks: Ranks) -> Solution:
     _require_reachable(problem, settings)
+    with ranks.jointly():
+        _require_mild_singularities(problem)
     mesh = ranks.on_first(lambda: read_mesh(str(settings.mesh), problem.dim)) if settings.mesh else None
     solver = _Solver(settings, mesh, ranks)
     solution = (
@@ -35,7 +39,8 @@ def solve(problem: Problem, settings: Settings, start: Solution | None, ranks: R
     )
     left_open = start is None and settings.center is None and settings.symmetry != "radial"
     if solution.translation_saddle and left_open and problem.dim <= 3:
-        return solver.off_the_saddle(solution)
+        solution = solver.off_the_saddle(solution)
+    require_digits(solution, multiplier_error=3e-16, mass_error=0.0)  # the judgement has counted the mass's
     return solution
 
 
@@ -44,6 +49,7 @@ class _Solver:
     settings: Settings
     mesh: Simplices | None  # the user's
     ranks: Ranks
+    searching: bool = False
 
     def at_mass(self, problem: Problem, start: Solution | None) -> Solution:
         """Directly or, where that fails or finds the other state, by a search over the multiplier."""
@@ -60,7 +66,7 @@ class _Solver:
                 log.info("No state was found at this mass directly. Searching over the multiplier instead.")
 
         def solve_at(multiplier: float, near: Solution | None) -> Solution:
-            return self.from_any_start(problem.replace(multiplier=multiplier), near)
+            return replace(self, searching=True).from_any_start(problem.replace(multiplier=multiplier), near)
 
         return at_mass(problem, self.settings, solve_at, start)
 
@@ -138,7 +144,7 @@ class _Solver:
             _require_few_dimensions(problem)
         plan = plan_for(1 if radial else problem.dim, settings.accuracy, problem.p)
         minimizing = problem.mass is not None and wanted_state(problem, settings) == "minimizer"
-        return Task(problem, plan, radial, minimizing), guess
+        return Task(problem, plan, radial, minimizing, self.searching), guess
 
 
 def _require_reachable(problem: Problem, settings: Settings) -> None:
@@ -146,6 +152,20 @@ def _require_reachable(problem: Problem, settings: Settings) -> None:
         raise InputError('A mesh file assumes no symmetry. Leave the mesh out, or use the symmetry "auto".')
     if settings.mesh or settings.symmetry == "none" or survey(problem.potential).radial_center is None:
         _require_few_dimensions(problem)
+
+
+def _require_mild_singularities(problem: Problem) -> None:
+    orders, order = singularities(problem), min(problem.p, problem.dim)
+    if np.any(orders < 0.01 - order):
+        raise InputError(
+            f"The potential falls like −1/r^{order:g} or faster at a point, where no state has a finite value. "
+            "Soften it, as in −1/(r^2 + 0.01)."
+        )
+    if problem.dim < problem.p and np.any(orders > order - 0.01):
+        raise InputError(
+            f"The potential grows like 1/r^{order:g} or faster at a point, where no state is then positive. "
+            "Soften it, as in 1/(r^2 + 0.01)."
+        )
 
 
 def _require_few_dimensions(problem: Problem) -> None:

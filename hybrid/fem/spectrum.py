@@ -1,6 +1,7 @@
 """The Morse index and the stability of any solution with p = 2, under iψ_t = −Δψ + Vψ − |ψ|^(q−2)ψ."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from hybrid.errors import SolveError
@@ -8,7 +9,7 @@ from hybrid.fem.domain import Domain
 from hybrid.fem.frame import Frame, own_domain
 from hybrid.fem.guess import Guess
 from hybrid.fem.nodes import Nodes
-from hybrid.fem.plan import rule_for
+from hybrid.fem.plan import Unresolved, rule_for
 from hybrid.fem.profile import MeshProfile
 from hybrid.fem.stability import Sectors, Spectrum
 from hybrid.parallel import ALONE, Ranks
@@ -63,11 +64,12 @@ def _examine(solution: Solution, ranks: Ranks, dynamics: bool) -> Spectrum:
         return _nothing("the function does not decay as a solution with its multiplier would")
 
     def on_meshes(team: Ranks) -> Spectrum:
-        for domain, tolerance in _meshes(solution, frame, plan, team):
-            nodes = Nodes(domain, rule_for(domain.mesh_dim, plan.degree))
-            sectors = Sectors(solution, nodes, plan.degree, plan.flat_slope, dynamics)
-            if sectors.run(tolerance):
-                return sectors.verdict()
+        with suppress(Unresolved):
+            for domain, tolerance in _meshes(solution, frame, plan, team):
+                nodes = Nodes(domain, rule_for(domain.mesh_dim, plan.degree))
+                sectors = Sectors(solution, nodes, plan.degree, plan.flat_slope, dynamics)
+                if sectors.run(tolerance):
+                    return sectors.verdict()
         return _nothing("the function is too far from a solution, or has features too fine for the mesh")
 
     return ranks.on_first(lambda: on_meshes(ALONE)) if radial or problem.dim == 1 else on_meshes(ranks)

@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hybrid.fem.equation import Equation, Iterate
+from hybrid.fem.features import unseen_by
 from hybrid.fem.modes import Modes
 from hybrid.fem.nodes import Nodes
 from hybrid.fem.sector import Background, Sector
 from hybrid.fem.space import Space
+from hybrid.fem.translation import varying_part
 from hybrid.problem.landscape import survey
 from hybrid.solution import Solution
 
@@ -46,7 +48,10 @@ class Sectors:
     def run(self, tolerance: float) -> bool:
         """Whether the state obeys its identities to this tolerance on this mesh."""
         domain, space = self.nodes.domain, Space(self.nodes, self.degree)
-        state = self._background(space)
+        equation = Equation(self.solution.problem, space, self.solution.peak, tolerance=0.0)
+        state = self._background(equation)
+        if self._misses_a_spike(equation, state):
+            return False
         negative = self.nodes.integral((-state.values).clip(0) ** 2)
         self.positive = negative < 1e-6 * self.nodes.integral(state.values**2)
         for order in range(2 if domain.dim == 1 else _MAX_ORDER) if domain.radial else [None]:
@@ -128,9 +133,16 @@ class Sectors:
         offset = np.linalg.norm(solution.center - landscape.radial_center)
         return (solution.problem.dim - 1) * bool(offset > 1e-2 * solution.width)
 
-    def _background(self, space: Space) -> Background:
-        solution, domain, shape = self.solution, space.domain, self.nodes.weights.shape
-        equation = Equation(solution.problem, space, solution.peak, tolerance=0.0)
+    def _misses_a_spike(self, equation: Equation, state: Background) -> bool:
+        """One that is too faint to show in the identities can still decide whether the state stays in place."""
+        density = state.values**2
+        seen = self.nodes.integral(np.abs(varying_part(self.nodes, state.potential, density)[0]) * density)
+        return (
+            unseen_by(self.nodes, equation.problem, self.solution.profile) > 0.1 * seen * equation.energy_unit
+        )
+
+    def _background(self, equation: Equation) -> Background:
+        solution, domain, shape = self.solution, self.nodes.domain, self.nodes.weights.shape
         with domain.ranks.jointly():
             values, gradients = solution.profile.sample(domain.physical(self.nodes.points))
         values = np.nan_to_num(values).reshape(shape) / solution.peak

@@ -16,7 +16,7 @@ from hybrid.fem.domain import Domain
 from hybrid.fem.equation import Equation, Iterate
 from hybrid.fem.guess import Guess
 from hybrid.fem.multigrid import Multigrid
-from hybrid.fem.newton import newton, tangent
+from hybrid.fem.newton import mass_slope, newton
 from hybrid.fem.nodes import Nodes
 from hybrid.fem.plan import Plan, rule_for
 from hybrid.fem.profile import MeshProfile
@@ -37,11 +37,22 @@ class Task:
     plan: Plan
     radial: bool
     minimizing: bool  # whether the state is a minimum of J at its mass
+    searching: bool = False  # whether this solve at a given λ is a step towards a given mass
 
     @property
     def on_interval(self) -> bool:
         """Such a mesh is too small to share among ranks."""
         return self.radial or self.problem.dim == 1
+
+    @property
+    def reports_mass(self) -> bool:
+        """Whether the mass is a result. J is then not stationary, for its part λm^p/p feels the mass's error."""
+        return self.problem.mass is None and not self.searching
+
+    def leverage(self, state: Iterate) -> float:
+        """By how much that part magnifies the state's error, as under a large constant in V."""
+        sums = state.sums
+        return max(1.0, abs(state.multiplier) * sums.norm / sums.kinetic) if self.reports_mass else 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,10 +97,11 @@ class Stage:
         return (0.5 * np.tanh(2 * self.hold.way) * held) @ self.hold.axes @ self.soft.T @ self.soft
 
     def mass_slope(self) -> float:
-        """d(log m)/dλ, whose error is the square of the linear solver's."""
         equation, tolerance = self.equation, 1e-9 if self.equation.space.domain.mesh_dim == 1 else 3e-4
-        change = tangent(self.state, self.inverse, pins(self.state, self.soft), tolerance)
-        return equation.space.dot(change, self.state.normal) / self.state.sums.norm / equation.multiplier_unit
+        return (
+            mass_slope(self.state, self.inverse, pins(self.state, self.soft), tolerance)
+            / equation.multiplier_unit
+        )
 
 
 @contextmanager
