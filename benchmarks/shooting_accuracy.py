@@ -4,7 +4,6 @@ python benchmarks/shooting_accuracy.py [--count 300] [--seed 0]
 """
 
 import argparse
-import math
 import sys
 import time
 from pathlib import Path
@@ -17,6 +16,7 @@ from hybrid.problem import Problem, Settings
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from references import ROWS, energy_error, problem_of
+from sweeping import random_radial_problem
 
 
 def reference_table() -> None:
@@ -30,28 +30,6 @@ def reference_table() -> None:
             errors = [abs(getattr(solution, key) / row[key] - 1) for key in ("multiplier", "mass")]
             figures = "".join(f"{error:9.0e}" for error in (energy_error(solution, row["energy"]), *errors))
             print(f"{name:30}{given:12}{figures}{time.process_time() - began:9.2f}")
-
-
-def random_problem(rng: np.random.Generator, max_dim: int, p_range: tuple[float, float]) -> Problem:
-    """q is anywhere in its window, or 5% from an end of it or from the critical value."""
-    dim = int(rng.integers(1, max_dim + 1))
-    p = 2.0 if rng.random() < 0.25 else round(rng.uniform(*p_range), 2)
-    top, critical = min(dim * p / (dim - p) if p < dim else math.inf, 4 * p), p + p * p / dim
-    margin = 0.05 * (top - p)
-    near = [p + margin, top - margin, critical - margin, critical + margin]
-    q = rng.uniform(p + margin, top - margin) if rng.random() < 0.6 else rng.choice(near)
-    height, width = 10 ** rng.uniform(-1, 1), 10 ** rng.uniform(-0.5, 0.5)
-    shape = rng.choice(["exp(-(r/W)^2)", "1/(1+(r/W)^2)", "(1+(r/W)^2)^(-0.5)", "sech(r/W)"])
-    potential = rng.choice(
-        ["0", f"H*{shape}", f"-H*{shape}", "H*r^2", "H*r^4"], p=[0.1, 0.35, 0.35, 0.15, 0.05]
-    )
-    return Problem(
-        dim=dim,
-        p=p,
-        q=round(float(np.clip(q, p + margin, top - margin)), 4),
-        multiplier=-float(f"{10 ** rng.uniform(-2, 3):.3g}"),
-        potential=potential.replace("H", f"{height:.3g}").replace("W", f"{width:.3g}"),
-    )
 
 
 def round_trip(problem: Problem) -> tuple[str, float]:
@@ -71,7 +49,7 @@ def round_trip(problem: Problem) -> tuple[str, float]:
 def sweep(count: int, seed: int, max_dim: int, p_range: tuple[float, float]) -> None:
     rng, outcomes, worst, seconds = np.random.default_rng(seed), {}, 0.0, []
     for _ in range(count):
-        problem, began = random_problem(rng, max_dim, p_range), time.process_time()
+        problem, began = random_radial_problem(rng, max_dim, p_range), time.process_time()
         try:
             outcome, error = round_trip(problem)
             remark = outcome if outcome.startswith("another") else ""

@@ -1,63 +1,42 @@
-"""Does the neural solver ever report a wrong answer as solved? A seeded sweep of random radial problems.
+"""Does the neural solver ever report a wrong answer as solved? A seeded sweep of random problems.
 
-Each is drawn by its multiplier and shot. What shooting finds is then posed by multiplier and by mass.
+Shooting judges the radial ones. Finite elements judge the others, which lie in space and in the plane by turns.
 
-python benchmarks/sweep.py [--count 300] [--seed 0]
+python benchmarks/sweep.py [--radial 300] [--asymmetric 20] [--seed 0]
 """
 
 import argparse
 import collections
+import sys
 import time
+from collections.abc import Iterable
+from pathlib import Path
 
 import numpy as np
-from shooting_accuracy import random_problem
 
-import hybrid
-
-PROMISE = 1e-4  # of ‖∇u‖_p^p, in the energy
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from sweeping import Verdict, asymmetric_verdicts, radial_verdicts
 
 
-def outcome(problem: hybrid.Problem, truth: hybrid.Solution) -> tuple[str, float]:
-    state = "auto" if problem.mass is None else truth.state
-    try:
-        found = hybrid.solve(problem, symmetry="radial", state=state)
-    except hybrid.SolveError:
-        return "refused", 0.0
-    error = abs(found.energy - truth.energy) / truth.kinetic
-    if error < PROMISE:
-        return "solved", error
-    # Solutions need not be unique. A second one counts only if finite elements, started from it, confirm it.
-    try:
-        check = hybrid.solve(problem, method="fem", symmetry="radial", state=state, start=found)
-    except hybrid.SolveError:
-        return "WRONG", error
-    error = abs(found.energy - check.energy) / check.kinetic
-    return "another solution" if error < PROMISE else "WRONG", error
-
-
-def sweep(count: int, seed: int) -> None:
-    rng, tally, errors, began = np.random.default_rng(seed), collections.Counter(), [], time.process_time()
-    while tally.total() < 2 * count:
-        problem = random_problem(rng, 10, (1.3, 4.0))
-        try:
-            truth = hybrid.solve(problem, method="shooting")
-        except hybrid.SolveError:
-            continue
-        if not 1e-30 < truth.peak < 1e30 or truth.state == "critical":
-            continue
-        for posed in (problem, problem.replace(mass=truth.mass)):
-            verdict, error = outcome(posed, truth)
-            tally[verdict] += 1
-            errors.append(error)
-            if verdict != "solved":
-                print(f"{verdict}: {posed.description()}", flush=True)
-    print(dict(tally), f"in {time.process_time() - began:.0f} s")
-    print(f"energy errors, relative to A: median {np.median(errors):.0e}, largest {max(errors):.0e}")
+def report(title: str, problems: Iterable[list[Verdict]]) -> None:
+    tally, errors, began = collections.Counter(), [], time.process_time()
+    for verdicts in problems:
+        for verdict in verdicts:
+            tally[verdict.name] += 1
+            errors += [verdict.error] * (verdict.name != "refused")
+            if verdict.name != "solved":
+                print(f"{verdict.name}: {verdict.problem.description()}: {verdict.remark}", flush=True)
+    if errors:
+        print(f"{title}: {dict(tally)} in {time.process_time() - began:.0f} s")
+        print(f"energy errors, relative to A: median {np.median(errors):.0e}, largest {max(errors):.0e}")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--count", type=int, default=300)
+    parser.add_argument("--radial", type=int, default=300)
+    parser.add_argument("--asymmetric", type=int, default=20)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    sweep(options.count, options.seed)
+    radial, asymmetric = (np.random.default_rng(options.seed) for _ in range(2))
+    report("radial", (radial_verdicts(radial) for _ in range(options.radial)))
+    report("asymmetric", (asymmetric_verdicts(asymmetric, 3 - i % 2) for i in range(options.asymmetric)))

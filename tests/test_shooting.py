@@ -7,6 +7,7 @@ import pytest
 from launching import mpirun
 from references import ROWS, energy_error, problem_of
 from scipy import integrate, special
+from sweeping import random_radial_problem
 
 import hybrid
 from hybrid.classical import shoot
@@ -17,7 +18,7 @@ from hybrid.quadrature import gauss_panels, graded_edges, one_direction, shells
 from hybrid.solution.integrals import strong_residual
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "benchmarks"))
-from shooting_accuracy import random_problem, round_trip
+from shooting_accuracy import round_trip
 
 RADIAL = [(name, given) for name, row in ROWS.items() if "peak" in row for given in ("multiplier", "mass")]
 RADIAL.remove(("Townes (mass-critical)", "mass"))
@@ -170,7 +171,7 @@ def test_refusals(problem, settings, error, cause):
 
 def test_random_problems_come_back_by_mass():
     rng = np.random.default_rng(1)
-    outcomes = [round_trip(random_problem(rng, 20, (1.2, 5.0))) for _ in range(8)]
+    outcomes = [round_trip(random_radial_problem(rng, 20, (1.2, 5.0))) for _ in range(8)]
     assert sum(outcome == "solved" for outcome, _ in outcomes) >= 6
     assert max(error for _, error in outcomes) < 1e-10
 

@@ -32,7 +32,9 @@ def resolving_edges(potential: Potential, center: Array, edges: Array) -> Array:
         heights = np.abs(along_radius(potential, center, (seeded[1:] + seeded[:-1]) / 2))
         mean = np.nan_to_num(heights, posinf=0.0) @ np.diff(seeded) / (edges[-1] - edges[0])
         judge = _Judge(potential, center, edges, 1e-2 * mean)
-        return judge.merged(judge.refined(seeded))
+        resolved = judge.merged(judge.refined(seeded))
+    # Nodes inside a smaller panel would round onto a distant centre, where V may be infinite.
+    return resolved[(resolved == edges[0]) | (resolved > 1e-13 * np.abs(center).max())]
 
 
 def _around(potential: Potential, center: Array, edges: Array, marks: Array) -> Array:

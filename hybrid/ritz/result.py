@@ -3,9 +3,11 @@
 import numpy as np
 
 from hybrid.errors import NotConverged
-from hybrid.problem import Settings
+from hybrid.problem import Problem, Settings
 from hybrid.problem.landscape import survey
+from hybrid.problem.roughness import rough_spot
 from hybrid.ritz.judging import Judgement
+from hybrid.ritz.start import Place
 from hybrid.ritz.training import Fit
 from hybrid.solution import Solution
 from hybrid.solution.integrals import Integrals, peak_value
@@ -50,6 +52,20 @@ def vouched_for(
         diagnostics=judgement.diagnostics,
         energy_stderr=judgement.stderr,
         history=tuple(history),
+    )
+
+
+def with_cause(error: NotConverged, problem: Problem, place: Place) -> NotConverged:
+    """A failure, traced to the potential if that is rough where the state was put."""
+    site = place.site or place.unheld
+    if site is None or site.radial:
+        return error
+    if (spot := rough_spot(problem.potential, place.center, site.placement.length)) is None:
+        return error
+    remedy = 'Use the method "fem", or smooth it.' if problem.dim <= 3 else "Smooth it."
+    return NotConverged(
+        f"The potential has a jump, a kink or a spike near ({', '.join(f'{x + 0.0:.4g}' for x in spot)}), "
+        f"which the network resolves only in a radial state. {remedy}"
     )
 
 

@@ -18,7 +18,7 @@ from hybrid.ritz.features import Chart
 from hybrid.ritz.fibre import AboveSpectrum, Group, NoStationaryPoint
 from hybrid.ritz.network import Network
 from hybrid.ritz.profile import NetworkProfile
-from hybrid.ritz.result import Unresolved, vouched_for
+from hybrid.ritz.result import Unresolved, vouched_for, with_cause
 from hybrid.ritz.start import Place, Site, no_place, rank_places, require_symmetry
 from hybrid.ritz.training import Fit, Training
 from hybrid.ritz.warm import carried_on
@@ -28,7 +28,7 @@ from hybrid.solution.search import at_mass, wanted_state
 log = logging.getLogger(__name__)
 
 _PLACES = 3  # wells or bumps that are tried before a problem is refused
-_SETBACKS = 6
+_SETBACKS = 6  # failed trainings without symmetry, which are costly, before a problem is refused
 
 
 def solve(problem: Problem, settings: Settings, start: Solution | None, ranks: Ranks) -> Solution:
@@ -47,12 +47,15 @@ def solve(problem: Problem, settings: Settings, start: Solution | None, ranks: R
         except NotConverged as error:
             log.info("%s Trying without the start.", error)
     failures: list[SolveError] = []
-    for place in solver.places(group)[:_PLACES]:
+    places = solver.places(group)[:_PLACES]
+    for index, place in enumerate(places):
         if failures:
             log.info("%s Trying the next best place.", failures[-1])
         try:
-            return solver.solved(group, place)
-        except SolveError as error:
+            return solver.lowest(group, place, places[index + 1 :])
+        except NotConverged as error:
+            failures.append(with_cause(error, problem, place))
+        except NoSolution as error:
             failures.append(error)
     # That no solution exists can be said only if every place says so.
     raise next(
@@ -65,9 +68,7 @@ class _Solver:
     settings: Settings
     device: torch.device
     ranks: Ranks
-    setbacks: list[NotConverged] = field(
-        default_factory=list
-    )  # of training without symmetry, which is costly
+    setbacks: list[NotConverged] = field(default_factory=list)
 
     def places(self, group: Group) -> list[Place]:
         """The best first. The scan's shape is crude, so a small network decides between wells that come close."""
@@ -86,6 +87,17 @@ class _Solver:
                 levels[-1] = self._settled(group, site, loose=False)[1].iterate.objective
         best = (sites[:1] + close)[int(np.argmin(levels))]
         return sorted(places, key=lambda place: place.site is not best)
+
+    def lowest(self, group: Group, place: Place, untried: list[Place]) -> Solution:
+        """The solution at `place`, or a lower one in a deeper well, which near its fold the scan cannot rank."""
+        solutions = [self.solved(group, place)]
+        for other in untried:
+            if other.in_well and not (other.site or other.unheld) and other.floor < place.floor:
+                log.info("Trying a deeper well too.")
+                with contextlib.suppress(SolveError):
+                    solutions.append(self.solved(group, other))
+        alike = [solution for solution in solutions if solution.state == solutions[0].state]
+        return min(alike, key=lambda solution: solution.energy if group.problem.mass else solution.action)
 
     def solved(self, group: Group, origin: Solution | Place) -> Solution:
         """On the group's own fibre or, where that fails at a given mass, by a search over the multiplier."""
@@ -163,7 +175,7 @@ class _Solver:
         if self.settings.symmetry == "none" or isinstance(source, Site):
             return self.settings.symmetry != "none" and isinstance(source, Site) and source.radial
         landscape = survey(problem.potential)
-        center, width = landscape.radial_center, source.mass / source.kinetic ** (1 / source.problem.p)
+        center, width = landscape.radial_center, source.width
         return landscape.constant or (center is not None and math.dist(source.center, center) < 1e-3 * width)
 
 

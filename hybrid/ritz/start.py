@@ -36,6 +36,7 @@ class Place(NamedTuple):
     site: Site | None  # None if the shape's fibre has no stationary point there
     in_well: bool
     unheld: Site | None = None  # where to start all the same, if the rigid shape slides out of the well
+    floor: float = math.nan  # V at the bottom of a well
 
 
 def choose_site(group: Group, settings: Settings, shape: Profile) -> Site:
@@ -73,7 +74,7 @@ def rank_places(group: Group, settings: Settings, shape: Profile) -> list[Place]
         low &= [not scan.is_summit(start) for start in starts]
     # Rounded, so that of equal wells the first stays the nearest to the origin.
     order = np.argsort(heights.astype(np.float32), kind="stable")
-    wells = [scan.at_rest(starts[index], +1) for index in order if low[index]]
+    wells = [scan.at_rest(starts[index], +1)._replace(floor=heights[index]) for index in order if low[index]]
     held = _distinct(sorted((place for place in wells if place.site), key=_level))
     others = [place for place in wells if not place.site]
     if held:
@@ -98,8 +99,6 @@ def _distinct(places: list[Place]) -> list[Place]:
 
 def require_symmetry(problem: Problem, settings: Settings) -> None:
     radial = survey(problem.potential).radial_center is not None
-    if settings.symmetry == "radial" and not radial:
-        raise InputError('The potential is not radial about any point. Use the symmetry "auto".')
     if problem.dim > MAX_DIM_WITHOUT_SYMMETRY and (settings.symmetry == "none" or not radial):
         raise InputError(
             f"Without radial symmetry the dimension is at most {MAX_DIM_WITHOUT_SYMMETRY}, not {problem.dim}."

@@ -8,17 +8,15 @@ from contextlib import suppress
 from typing import Literal
 
 import numpy as np
-from scipy import special
 
 from hybrid.errors import NoSolution, NotConverged, SolveError
 from hybrid.problem import Problem, Settings
 from hybrid.problem.landscape import survey
-from hybrid.problem.sampling import sampled, star
+from hybrid.solution.exact_mass import corrected, only_amplitude_differs, with_amplitude
+from hybrid.solution.first_multiplier import SolveAt, first_solution, site_values
 from hybrid.solution.mass_curve import LEFT, RIGHT, MassCurve, Sample, crossing, jumps, nonlinearity
 from hybrid.solution.profile import Profile
 from hybrid.solution.solution import Solution
-
-type SolveAt = Callable[[float, Solution | None], Solution]
 
 _MAX_SOLVES = 60
 _PROBES = 6  # cold starts on a bump, at most, before a mass is said to have no solution
@@ -36,7 +34,7 @@ def wanted_state(problem: Problem, settings: Settings) -> Literal["minimizer", "
     landscape = survey(problem.potential)
     if problem.regime == "subcritical" or landscape.limit == math.inf:
         return "minimizer"
-    if problem.regime == "critical" and np.any(_site_values(problem) < landscape.limit):
+    if problem.regime == "critical" and np.any(site_values(problem) < landscape.limit):
         return "minimizer"
     return "mountain-pass"
 
@@ -58,7 +56,7 @@ def at_mass(
     assert problem.mass is not None
     landscape = survey(problem.potential)
     curve = MassCurve(problem.mass, landscape.ceiling)
-    curve.add(_first_solution(problem, curve, solve_at, start))
+    curve.add(first_solution(problem, curve, solve_at, start))
     if landscape.constant and problem.regime == "critical":
         raise NoSolution(
             f"At the mass-critical q = {problem.q:g} with a constant potential, every solution has the mass "
@@ -73,9 +71,9 @@ def at_mass(
         found = search.find(-_SENSES[state])
     if found is None:
         raise search.refusal(state, either=settings.state == "auto")
-    if amplified and _only_amplitude_differs(found):
-        return _with_amplitude(problem, found, amplified)
-    return _corrected(problem, found)
+    if amplified and only_amplitude_differs(found):
+        return with_amplitude(problem, found, amplified)
+    return corrected(problem, found)
 
 
 @dataclasses.dataclass
@@ -102,7 +100,7 @@ class _Search:
             stalls, previous = stalls + 1 if mismatch > previous / 2 else 0, mismatch
             if best and (mismatch <= self.tolerance or self._at_noise_floor(best, sense, stalls)):
                 return best
-            if best and self.can_amplify and _only_amplitude_differs(best):
+            if best and self.can_amplify and only_amplitude_differs(best):
                 return best
 
             open_sides = [
@@ -243,96 +241,3 @@ class _Search:
 
 def _noise(solution: Solution) -> float:
     return max(_NOISE, (solution.energy_stderr or 0.0) / solution.kinetic)
-
-
-def _corrected(problem: Problem, sample: Sample) -> Solution:
-    """The last trace of mismatch, removed to first order with dJ/dm = λ m^(p−1)."""
-    solution = sample.solution
-    assert problem.mass is not None
-    linear = abs(sample.excess) < 1e-3 * abs(sample.rate)  # not so at a fold
-    return dataclasses.replace(
-        solution,
-        problem=problem,
-        mass=problem.mass,
-        energy=solution.energy
-        + solution.multiplier * (problem.mass**problem.p - solution.mass**problem.p) / problem.p,
-        multiplier=solution.multiplier - (sample.excess / sample.slope if linear else 0.0),
-        diagnostics={**solution.diagnostics, "mass_defect": abs(sample.excess)},
-    )
-
-
-def _only_amplitude_differs(sample: Sample) -> bool:
-    """Whether the state is so nearly linear that the wanted one has the same shape."""
-    share, problem = nonlinearity(sample.solution), sample.solution.problem
-    change = math.expm1(min(-sample.excess * (problem.q - problem.p), 50))
-    share *= problem.q / problem.k  # B/A
-    return share < 1e-4 and share * abs(change) < (1e-8 if share < 1e-8 else 1e-12)
-
-
-def _with_amplitude(
-    problem: Problem, sample: Sample, amplified: Callable[[Profile, float], Profile]
-) -> Solution:
-    """The state times a factor. Its energy and its Rayleigh quotient are right to second order."""
-    solution, p, q = sample.solution, problem.p, problem.q
-    factor = math.exp(-sample.excess)
-    assert problem.mass is not None
-    growth, attraction = factor ** (q - p), solution.interaction / solution.mass**p
-    return dataclasses.replace(
-        solution,
-        problem=problem,
-        profile=amplified(solution.profile, factor),
-        mass=problem.mass,
-        energy=factor**p * (solution.energy + (1 - growth) * solution.interaction / q),
-        multiplier=solution.multiplier + (1 - growth) * attraction,
-        kinetic=factor**p * solution.kinetic,
-        interaction=factor**q * solution.interaction,
-        peak=factor * solution.peak,
-        mass_slope=sample.slope / max(growth, 1e-200),
-    )
-
-
-def _first_solution(
-    problem: Problem, curve: MassCurve, solve_at: SolveAt, start: Solution | None
-) -> Solution:
-    top, gap = _top_and_gap(problem)
-    attempts = [(top - gap * factor, start) for factor in (1, 5, 50)]
-    if start is not None and start.multiplier < curve.limit:
-        multiplier = start.multiplier
-        if start.mass_slope and start.problem.replace(mass=problem.mass) == problem:
-            known = curve.sample_of(start)
-            multiplier -= known.gap * math.expm1(np.clip(known.excess / known.rate, -0.7, 0.7))
-        attempts.insert(0, (multiplier, start))
-    for multiplier, near in attempts[:-1]:
-        try:
-            return solve_at(multiplier, near)
-        except SolveError:
-            _log.info("λ = %.10g: not solved", multiplier)
-    return solve_at(attempts[-1][0], None)
-
-
-def _top_and_gap(problem: Problem) -> tuple[float, float]:
-    """Roughly the top of λ's range, and a distance below it at which V and the nonlinearity both matter."""
-    landscape = survey(problem.potential)
-    if landscape.constant:
-        return landscape.limit, max(1.0, 1e-3 * abs(landscape.limit))
-    # Rayleigh quotients of exp(−|x − site| / width), whose kinetic part is width^(−p).
-    radii, weights = special.roots_genlaguerre(12, problem.dim - 1)
-    widths = 2.0 ** np.arange(-40.0, 40.0, 0.5)
-    offsets = (widths[:, None] * radii / problem.p)[..., None, None] * star(problem.dim, 2)
-    with np.errstate(all="ignore"):
-        means = np.array(
-            [sampled(problem.potential, site + offsets).mean(axis=2) for site in landscape.sites[:3]]
-        )
-        quotients = means @ weights / weights.sum() + widths**-problem.p
-        # Far from the origin, the smallest offsets round onto a singularity of V.
-        quotients = np.where(np.isfinite(quotients), quotients, np.inf).min(axis=0)
-    best = int(np.argmin(quotients))
-    kinetic = float(widths[best] ** -problem.p)
-    if quotients[best] < landscape.limit - 0.1 * kinetic:
-        return float(quotients[best]), 1.5 * kinetic
-    depths = np.abs(_site_values(problem) - landscape.limit)
-    return landscape.limit, float(depths[depths < 1e6].max(initial=0.0)) or 1.0
-
-
-def _site_values(problem: Problem) -> np.ndarray:
-    return sampled(problem.potential, survey(problem.potential).sites)

@@ -1,0 +1,38 @@
+"""Where V is not smooth on the scale of a state, for a refusal to name."""
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from hybrid.arrays import Array
+from hybrid.problem.landmarks import landmarks
+from hybrid.problem.landscape import survey
+from hybrid.problem.potential import Potential
+from hybrid.problem.sampling import generic_directions, sampled, star
+
+_STEPS = np.linspace(-1, 1, 129)
+_BASIS = chebyshev.chebvander(_STEPS, 12)
+
+
+@np.errstate(all="ignore")
+def rough_spot(potential: Potential, center: Array, length: float) -> Array | None:
+    """The nearest point, within a few `length` of `center`, at which no polynomial follows V along a short line."""
+    dim = potential.dim
+    offsets = length * np.linspace(0, 3, 16)[:, None, None] * star(dim)
+    marks = np.vstack(
+        [
+            survey(potential).landmarks,
+            landmarks(potential, 0.1 * length * star(dim), origin=center),
+            center + offsets.reshape(-1, dim),
+        ]
+    )
+    marks = marks[np.linalg.norm(marks - center, axis=1) < 4 * length]
+    # The lines just miss their marks, where a formula may be 0/0.
+    lines = marks[:, None] + 0.15 * length * (_STEPS[:, None] + 1e-6) * generic_directions(dim, 1)
+    values = np.nan_to_num(sampled(potential, lines), posinf=1e100, neginf=-1e100)
+    misfit = np.abs(values - values @ np.linalg.pinv(_BASIS).T @ _BASIS.T)
+    noticeable = 3e-3 * np.ptp(values, axis=1) + 1e-12 * np.abs(values).max(axis=1) + 1e-6 * np.ptp(values)
+    spots = lines[np.arange(len(marks)), misfit.argmax(axis=1)][misfit.max(axis=1) > noticeable]
+    if len(spots) == 0:
+        return None
+    nearest = spots[np.argmin(np.linalg.norm(spots - center, axis=1))]
+    return np.round(nearest, 1 - int(np.floor(np.log10(length))))
