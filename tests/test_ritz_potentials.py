@@ -134,3 +134,13 @@ def test_a_nearly_critical_state_that_the_scan_misjudges(p, q, multiplier, poten
     reference = hybrid.solve(problem, method="fem")
     solution = hybrid.solve(problem.replace(mass=reference.mass), state=reference.state, accuracy="low")
     assert energy_error(solution, reference.energy) < 1e-5
+
+
+@pytest.mark.parametrize("potential", ["r^2", "-exp(-r^2)"])
+def test_a_large_constant_is_solved_by_mass_and_refused_by_multiplier(potential):
+    plain = hybrid.solve(Problem(dim=2, q=3, multiplier=-2, potential=potential), method="shooting")
+    lifted = plain.problem.replace(mass=plain.mass, potential=f"1e6 + {potential}")
+    energy = hybrid.solve(lifted).energy - 1e6 * plain.mass**2 / 2
+    assert energy == pytest.approx(plain.energy, abs=1e-8 * plain.kinetic)
+    with pytest.raises(NotConverged, match="Subtract the constant"):
+        hybrid.solve(lifted.replace(multiplier=1e6 - 2))

@@ -171,4 +171,6 @@ def _energy_shift(integrals: Integrals, multiplier: float) -> float:
     """At a given multiplier J is not stationary: its first-order error, by the potential-free scaling law."""
     p, q, dim = integrals.problem.p, integrals.problem.q, integrals.problem.dim
     nehari = (integrals.multiplier - multiplier) * integrals.norm
-    return ((p / (q - p) - dim / p) * nehari + integrals.pohozaev) / p
+    # That error is λ times the mass's, and a constant in V makes λ larger than the law has it.
+    excess = abs(multiplier) * integrals.norm / (integrals.kinetic + integrals.interaction)
+    return max(1.0, excess) * ((p / (q - p) - dim / p) * nehari + integrals.pohozaev) / p

@@ -23,6 +23,7 @@ from hybrid.ritz.start import Place, Site, no_place, rank_places, require_symmet
 from hybrid.ritz.training import Fit, Training
 from hybrid.ritz.warm import carried_on
 from hybrid.solution import Extent, Profile, Solution
+from hybrid.solution.rounding import require_digits
 from hybrid.solution.search import at_mass, wanted_state
 
 log = logging.getLogger(__name__)
@@ -32,6 +33,13 @@ _SETBACKS = 6  # failed trainings without symmetry, which are costly, before a p
 
 
 def solve(problem: Problem, settings: Settings, start: Solution | None, ranks: Ranks) -> Solution:
+    solution = _first_found(problem, settings, start, ranks)
+    # An energy's minimum fixes the mass only to about the root of the rounding error.
+    require_digits(solution, multiplier_error=1e-15, mass_error=5e-9)
+    return solution
+
+
+def _first_found(problem: Problem, settings: Settings, start: Solution | None, ranks: Ranks) -> Solution:
     require_symmetry(problem, settings)
     with ranks.jointly():
         device = _device(settings.device)
@@ -165,10 +173,7 @@ class _Solver:
 
     def _training(self, group: Group, source: Solution | Site, loose: bool) -> Training:
         group = replace(group, translates=not self._is_radial(group.problem, source), loose=loose)
-        if math.isfinite(limit := survey(group.problem.potential).limit) and abs(
-            source.multiplier - limit
-        ) < 0.5 * abs(limit):
-            group = replace(group, offset=limit)
+        group = replace(group, offset=_offset(source, group.problem.p))
         return Training(group, self.settings.accuracy, self.settings.seed, self.device, self.ranks)
 
     def _is_radial(self, problem: Problem, source: Solution | Site) -> bool:
@@ -177,6 +182,16 @@ class _Solver:
         landscape = survey(problem.potential)
         center, width = landscape.radial_center, source.width
         return landscape.constant or (center is not None and math.dist(source.center, center) < 1e-3 * width)
+
+
+def _offset(source: Solution | Site, p: float) -> float:
+    """The mean of V over the state, if that would drown the kinetic term in rounding."""
+    if isinstance(source, Site):
+        mean, length = source.mean_potential, source.placement.length
+    else:
+        mean = source.multiplier + (source.interaction - source.kinetic) / source.mass**source.problem.p
+        length = source.width
+    return mean if abs(mean) * length**p > 30 else 0.0
 
 
 @contextlib.contextmanager
