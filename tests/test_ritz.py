@@ -118,7 +118,7 @@ def test_the_critical_mass_is_named():
 
 
 def test_a_multiplier_above_the_linear_spectrum_has_no_solution():
-    with pytest.raises(NoSolution, match="spectrum"):
+    with pytest.raises(NoSolution, match="lowest eigenvalue"):
         hybrid.solve(Problem(q=4, multiplier=3.5, potential="r^2"))
 
 

@@ -3,20 +3,14 @@
 import numpy as np
 
 from hybrid.errors import NotConverged
-from hybrid.problem import Problem, Settings
+from hybrid.problem import Settings
 from hybrid.problem.landscape import survey
-from hybrid.problem.roughness import rough_spot
-from hybrid.problem.sampling import sampled
 from hybrid.ritz.judging import Judgement
-from hybrid.ritz.start import Place
 from hybrid.ritz.training import Fit
 from hybrid.solution import Solution
 from hybrid.solution.integrals import Integrals, peak_value
 from hybrid.solution.leaning import is_translation_saddle
-from hybrid.solution.rounding import REMEDY
 from hybrid.solution.summit import radial_peak
-
-_DROWNED = 1e5  # V over the kinetic term
 
 
 class Unresolved(NotConverged):
@@ -56,25 +50,6 @@ def vouched_for(
         diagnostics=judgement.diagnostics,
         energy_stderr=judgement.stderr,
         history=tuple(history),
-    )
-
-
-def with_cause(error: NotConverged, problem: Problem, place: Place) -> NotConverged:
-    """A failure, traced to the potential if that is huge or rough where the state was put."""
-    site = place.site or place.unheld
-    if site is None:
-        return error
-    constant = np.nanmin(np.abs([site.mean_potential, *sampled(problem.potential, place.center[None])]))
-    if constant * site.placement.length**problem.p > _DROWNED:
-        return NotConverged(f"The potential's constant part drowns the state in rounding. {REMEDY}")
-    if site.radial:
-        return error
-    if (spot := rough_spot(problem.potential, place.center, site.placement.length)) is None:
-        return error
-    remedy = 'Use the method "fem", or smooth it.' if problem.dim <= 3 else "Smooth it."
-    return NotConverged(
-        f"The potential has a jump, a kink or a spike near ({', '.join(f'{x + 0.0:.4g}' for x in spot)}), "
-        f"which the network resolves only in a radial state. {remedy}"
     )
 
 

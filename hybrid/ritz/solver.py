@@ -3,23 +3,22 @@
 import contextlib
 import logging
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 
 import numpy as np
 import torch
 
 from hybrid.errors import InputError, NoSolution, NotConverged, SolveError
-from hybrid.parallel import ALONE, Ranks
+from hybrid.parallel import Ranks
 from hybrid.problem import Problem, Settings
 from hybrid.problem.landscape import survey
-from hybrid.ritz.features import Chart
-from hybrid.ritz.fibre import AboveSpectrum, Group, NoStationaryPoint
-from hybrid.ritz.network import Network
+from hybrid.ritz.causes import explained, with_cause
+from hybrid.ritz.fibre import Group, NoStationaryPoint
+from hybrid.ritz.free_shape import free_shape
 from hybrid.ritz.profile import NetworkProfile
-from hybrid.ritz.result import Unresolved, vouched_for, with_cause
-from hybrid.ritz.start import Place, Site, no_place, rank_places, require_symmetry
+from hybrid.ritz.result import Unresolved, vouched_for
+from hybrid.ritz.scan import Place, Site
+from hybrid.ritz.start import no_place, rank_places, require_dimension
 from hybrid.ritz.training import Fit, Training
 from hybrid.ritz.warm import carried_on
 from hybrid.solution import Extent, Profile, Solution
@@ -40,14 +39,13 @@ def solve(problem: Problem, settings: Settings, start: Solution | None, ranks: R
 
 
 def _first_found(problem: Problem, settings: Settings, start: Solution | None, ranks: Ranks) -> Solution:
-    require_symmetry(problem, settings)
+    require_dimension(problem, settings)
     with ranks.jointly():
         device = _device(settings.device)
-    group = Group(problem, None, True)
+    group = Group(problem, dilation=None, translates=True)
     if problem.mass is not None:
-        group = Group(
-            problem, "maximum" if wanted_state(problem, settings) == "mountain-pass" else "minimum", True
-        )
+        is_pass = wanted_state(problem, settings) == "mountain-pass"
+        group = replace(group, dilation="maximum" if is_pass else "minimum")
     solver = _Solver(settings, device, ranks)
     if start is not None:
         try:
@@ -80,10 +78,8 @@ class _Solver:
 
     def places(self, group: Group) -> list[Place]:
         """The best first. The scan's shape is crude, so a small network decides between wells that come close."""
-        with _explained(group.problem):
-            places = self.ranks.on_first(
-                lambda: rank_places(group, self.settings, _free_shape(group.problem))
-            )
+        with explained(group.problem):
+            places = self.ranks.on_first(lambda: rank_places(group, self.settings, free_shape(group.problem)))
         sites = [place.site for place in places[:_PLACES] if place.site and place.in_well]
         close = [site for site in sites if 1e-9 < (site.level - sites[0].level) / site.scale < 0.05]
         if not close:
@@ -125,7 +121,7 @@ class _Solver:
         here = replace(self, settings=replace(self.settings, center=tuple(origin.center)))
 
         def solve_at(multiplier: float, near: Solution | None) -> Solution:
-            fixed = Group(problem.replace(multiplier=multiplier), None, True)
+            fixed = replace(group, problem=problem.replace(multiplier=multiplier), dilation=None)
             for source in [near] if near else here.places(fixed):
                 return self._trained(fixed, source, warm=start is not None)
             raise no_place(fixed)
@@ -145,7 +141,7 @@ class _Solver:
         for loose in (False, True)[: 1 + loosens]:
             try:
                 # Training can push a Rayleigh quotient too low on a coarse rule without symmetry.
-                with _explained(group.problem, self._is_radial(group.problem, source)):
+                with explained(group.problem, self._is_radial(group.problem, source)):
                     if warm and not loose and isinstance(source, Solution):
                         training = self._training(group, source, loose)
                         if carried := carried_on(training, source):
@@ -166,22 +162,25 @@ class _Solver:
         multiplier = source.multiplier if problem.multiplier is None else problem.multiplier
         if isinstance(source, Solution):
             return training, training.settle(source.profile, multiplier)
-        shape = self.ranks.on_first(lambda: _free_shape(problem))
+        shape = self.ranks.on_first(lambda: free_shape(problem))
         length = shape.length / Extent.of(shape).core * source.placement.length
         guess = replace(shape, length=length, center=source.placement.center, log_amplitude=0.0)
         return training, training.settle(guess, multiplier)
 
     def _training(self, group: Group, source: Solution | Site, loose: bool) -> Training:
-        group = replace(group, translates=not self._is_radial(group.problem, source), loose=loose)
-        group = replace(group, offset=_offset(source, group.problem.p))
+        translates = not self._is_radial(group.problem, source)
+        group = replace(group, translates=translates, loose=loose, offset=_offset(source, group.problem.p))
         return Training(group, self.settings.accuracy, self.settings.seed, self.device, self.ranks)
 
     def _is_radial(self, problem: Problem, source: Solution | Site) -> bool:
-        if self.settings.symmetry == "none" or isinstance(source, Site):
-            return self.settings.symmetry != "none" and isinstance(source, Site) and source.radial
+        if self.settings.symmetry == "none":
+            return False
+        if isinstance(source, Site):
+            return source.radial
         landscape = survey(problem.potential)
-        center, width = landscape.radial_center, source.width
-        return landscape.constant or (center is not None and math.dist(source.center, center) < 1e-3 * width)
+        if (center := landscape.radial_center) is None:
+            return False
+        return landscape.constant or math.dist(source.center, center) < 1e-3 * source.width
 
 
 def _offset(source: Solution | Site, p: float) -> float:
@@ -192,25 +191,6 @@ def _offset(source: Solution | Site, p: float) -> float:
         mean = source.multiplier + (source.interaction - source.kinetic) / source.mass**source.problem.p
         length = source.width
     return mean if abs(mean) * length**p > 30 else 0.0
-
-
-@contextlib.contextmanager
-def _explained(problem: Problem, well_resolved: bool = True) -> Iterator[None]:
-    """The fibre's failures, in the user's terms."""
-    try:
-        yield
-    except AboveSpectrum:
-        if not well_resolved:
-            raise NotConverged(
-                f"The multiplier {problem.multiplier:g} seems to lie above the bottom of the spectrum of −Δ_p + V, "
-                "where no positive solution exists. Choose a lower multiplier, or give a mass."
-            ) from None
-        raise NoSolution(
-            f"The multiplier {problem.multiplier:g} lies above the bottom of the spectrum of −Δ_p + V, where no "
-            "positive solution exists. Choose a lower multiplier, or give a mass."
-        ) from None
-    except NoStationaryPoint as error:
-        raise NotConverged(f"Training failed: {error}.") from None
 
 
 def _amplified(profile: Profile, factor: float) -> Profile:
@@ -230,20 +210,3 @@ def _device(name: str) -> torch.device:
             'Use the device "cpu", or install a CUDA build of torch on a machine with a GPU.'
         )
     return torch.device(name)
-
-
-def _free_shape(problem: Problem) -> NetworkProfile:
-    return _ground_state(problem.dim, problem.p, problem.q)
-
-
-@lru_cache(maxsize=32)
-def _ground_state(dim: int, p: float, q: float) -> NetworkProfile:
-    """Roughly, the ground state for V = 0, whose shape depends on neither mass nor multiplier."""
-    device = torch.device("cpu")
-    problem = Problem(dim=dim, p=p, q=q, multiplier=-1.0)
-    rate = (p - 1) ** (-1 / p)
-    # By the Pohozaev identity, A/m^p = k/(q − k) at λ = −1.
-    core = min(1.5 * (dim * (q - problem.k) / problem.k) ** (1 / p) / 2, 20.0)
-    bare = Network.bare(Chart(dim, True, p, 100.0, rate * core), device)
-    guess = NetworkProfile(bare, 0.0, core, np.zeros(dim))
-    return Training(Group(problem, None, False), "low", 0, device, ALONE).settle(guess, -1.0).profile

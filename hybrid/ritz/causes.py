@@ -1,0 +1,53 @@
+"""Failures of training, in the user's terms."""
+
+import contextlib
+from collections.abc import Iterator
+
+import numpy as np
+
+from hybrid.errors import NotConverged
+from hybrid.problem import Problem
+from hybrid.problem.existence import above_the_spectrum
+from hybrid.problem.roughness import rough_spot
+from hybrid.problem.sampling import sampled
+from hybrid.ritz.fibre import AboveSpectrum, NoStationaryPoint
+from hybrid.ritz.scan import Place
+from hybrid.solution.rounding import REMEDY
+
+_DROWNED = 1e5  # V over the kinetic term
+
+
+@contextlib.contextmanager
+def explained(problem: Problem, well_resolved: bool = True) -> Iterator[None]:
+    """Turns the fibre's failures into refusals."""
+    try:
+        yield
+    except AboveSpectrum:
+        assert problem.multiplier is not None
+        if not well_resolved:
+            raise NotConverged(
+                f"The multiplier {problem.multiplier:g} seems to lie above the bottom of the spectrum of −Δ_p + V, "
+                "where no positive solution exists. Choose a lower multiplier, or give a mass."
+            ) from None
+        raise above_the_spectrum(problem.multiplier) from None
+    except NoStationaryPoint as error:
+        raise NotConverged(f"Training failed: {error}.") from None
+
+
+def with_cause(error: NotConverged, problem: Problem, place: Place) -> NotConverged:
+    """A failure, traced to the potential if that is huge or rough where the state was put."""
+    site = place.site or place.unheld
+    if site is None:
+        return error
+    constant = np.nanmin(np.abs([site.mean_potential, *sampled(problem.potential, place.center[None])]))
+    if constant * site.placement.length**problem.p > _DROWNED:
+        return NotConverged(f"The potential's constant part drowns the state in rounding. {REMEDY}")
+    if site.radial:
+        return error
+    if (spot := rough_spot(problem.potential, place.center, site.placement.length)) is None:
+        return error
+    remedy = 'Use the method "fem", or smooth it.' if problem.dim <= 3 else "Smooth it."
+    return NotConverged(
+        f"The potential has a jump, a kink or a spike near ({', '.join(f'{x + 0.0:.4g}' for x in spot)}), "
+        f"which the network resolves only in a radial state. {remedy}"
+    )
