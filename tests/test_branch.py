@@ -52,6 +52,13 @@ def test_a_mass_range_passes_the_fold_and_returns_along_the_other_state(method, 
     assert np.all(np.diff(columns(found)[1]) < 0)
 
 
+def test_an_end_just_past_the_fold_is_never_asked_for(caplog):
+    with caplog.at_level("INFO", logger="hybrid"):
+        found = traced("r^2", mass_range=(3.7, 3.8015), points=2)
+    assert found.folds[0].mass == pytest.approx(FOLDS[0]["mass"], rel=1e-8) and found.points[-1].mass == 3.7
+    assert "No solution" not in caplog.text
+
+
 def test_a_range_that_stops_just_short_of_the_fold_keeps_to_one_state():
     found = traced("r^2", mass_range=(3.5, 3.8013), points=2)
     assert not found.folds and found.points[-1].mass == 3.8013

@@ -69,9 +69,17 @@ class Curve:
             return math.inf
         return 2 * abs(rise) / (abs(self.rate) + math.sqrt(final_rate_squared))
 
+    @property
+    def is_straight(self) -> bool:
+        return self.is_linear or abs(nonlinearity(self.last) - 1) < 1e-4
+
+    def may_fold_within(self, step: float) -> bool:
+        """Whether the slope could vanish, if the curve bent a few times more than it is known to."""
+        bend = abs(self.bend) or self.spread
+        return not self.is_straight and 4 * bend * step > abs(self.rate)
+
     def longest_step(self) -> float:
-        straight = self.is_linear or abs(nonlinearity(self.last) - 1) < 1e-4
-        return min(_TURN * self.scale / (abs(self.bend) + 1e-9), 5.0 if straight else 1.5)
+        return min(_TURN * self.scale / (abs(self.bend) + 1e-9), 5.0 if self.is_straight else 1.5)
 
     def misfit(self) -> Misfit:
         """How badly the last solution continues the ones before it."""

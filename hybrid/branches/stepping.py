@@ -3,17 +3,16 @@
 import logging
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-
-import numpy as np
+from dataclasses import dataclass
 
 from hybrid.branches.curve import Curve, is_flat, noise, sample_of, slope_sign
+from hybrid.branches.ending import require_room_in_mass, require_room_in_multiplier
 from hybrid.branches.span import Span
-from hybrid.errors import NoSolution, NotConverged, SolveError
+from hybrid.errors import NotConverged, SolveError
 from hybrid.problem import Problem
 from hybrid.problem.landscape import survey
 from hybrid.solution import Solution
-from hybrid.solution.mass_curve import LEFT, RIGHT, MassCurve, nonlinearity
+from hybrid.solution.mass_curve import nonlinearity
 
 FIRST_STRIDE = 0.5  # all steps are in s = −log(top − λ)
 _LONGEST, _SHORTEST = 5.0, 2e-3
@@ -55,7 +54,10 @@ class Stepper:
     def advance(self) -> Solution | None:
         """Append a solution, and return the fold before it, if any. Raises where the branch cannot go on."""
         curve, station = Curve(self.solutions), self.stations_ahead()[0]
-        self._require_more_branch(station)
+        if self.span.parameter == "multiplier":
+            require_room_in_multiplier(curve.last, self.side, station, self.span)
+        else:
+            require_room_in_mass(self.solutions, self.side, station, self.stride)
         if len(self.solutions) >= _MOST_EXTRA_POINTS + 8 * self.span.points:
             raise self._stuck(
                 NotConverged("Its steps have stayed too short. Try another method, or a shorter range.")
@@ -96,7 +98,11 @@ class Stepper:
         # enough to tell: a well that barely binds has a fold among such states.
         linear_rate = -1 / (problem.q - problem.p)
         holds_mass = by_mass and nonlinearity(curve.last) < 0.1 and curve.rate / linear_rate > 0.5
-        if arrives and (not by_mass or holds_mass or station in self.span.ends):
+        is_end = station in self.span.ends
+        if arrives and by_mass and is_end and not holds_mass and curve.may_fold_within(distance):
+            # To learn that a mass lies past a fold takes the solver a long search. A step in λ past it is cheap.
+            length *= 1.5
+        elif arrives and (not by_mass or holds_mass or is_end):
             return length, self.span.posed(problem, station)
         if holds_mass:
             mass = min(max(curve.mass_at(self.side * length), min(self.span.ends)), max(self.span.ends))
@@ -142,42 +148,6 @@ class Stepper:
             if _steepness(fold) > 1e-2 * bend and not is_flat(fold):
                 raise _Refused(f"Near λ = {fold.multiplier:.7g}, dm/dλ changes its sign by a jump.")
         return fold
-
-    def _require_more_branch(self, station: float) -> None:
-        last = self.solutions[-1]
-        limit, norm = survey(last.problem.potential).ceiling, last.mass**last.problem.p
-        if self.span.parameter == "multiplier":
-            # No positive solution has λ above a Rayleigh quotient of −Δ_p + V.
-            ceiling, gap = min(limit, last.multiplier + last.interaction / norm), sample_of(last).gap
-            beyond = station >= ceiling - 1e-9 * last.kinetic / norm
-            if self.side == RIGHT and beyond and gap < 0.02 * np.ptp(self.span.stations[:2]):
-                end = (
-                    f"at λ = V(∞) = {limit:.7g}"
-                    if sample_of(last).below_limit
-                    else f"near λ = {last.multiplier + gap:.5g}, the bottom of the spectrum of −Δ_p + V"
-                )
-                raise NoSolution(f"The branch ends {end}. Give a range that stays below it.")
-            return
-        latest = sorted(map(sample_of, self.solutions[-2:]), key=lambda sample: sample.multiplier)
-        known = MassCurve(
-            station, limit, [replace(each, excess=math.log(each.solution.mass / station)) for each in latest]
-        )
-        where = "as λ → −∞" if self.side == LEFT else f"at λ = V(∞) = {limit:.7g}"
-        if (excess := known.final_excess(self.side)) is not None:
-            masses = [station * math.exp(excess), *(solution.mass for solution in self.solutions)]
-            extreme = (
-                "largest" if masses[0] >= max(masses) else "smallest" if masses[0] <= min(masses) else ""
-            )
-            raise NoSolution(
-                f"The branch ends {where}, where its mass tends to {masses[0]:.7g}"
-                + (f", the {extreme} that it reaches" if extreme else "")
-                + ". Give a range short of that mass."
-            )
-        if len(self.solutions) > 5 and self.stride > 1 and all(map(is_flat, self.solutions[-4:])):
-            raise NotConverged(
-                f"The mass has levelled off at {last.mass:.6g} by λ = {last.multiplier:.7g}, so the branch seems "
-                f"to end {where}. Give a range short of that mass."
-            )
 
     def _stuck(self, error: SolveError) -> NotConverged:
         last = self.solutions[-1]

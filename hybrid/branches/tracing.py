@@ -91,9 +91,8 @@ def branch(
 
 def _resumed(folder: BranchFolder, held: ExitStack, ranks: Ranks) -> tuple[Branch, float]:
     ranks.on_first(lambda: folder.lock(held))
-    ranks.on_first(
-        lambda: folder.require_room(overwrite=False)
-    )  # the run that held the lock may have changed it
+    # The run that held the lock may have changed the folder.
+    ranks.on_first(lambda: folder.require_room(overwrite=False))
     with ranks.jointly():
         found, stride = folder.read()
     _log.info("Resuming after %d saved point(s)", len(found.points))
@@ -122,11 +121,12 @@ def _traced(
     progress: Callable[[Branch, int], None] | None,
     ranks: Ranks,
 ) -> Branch:
-    while True:
+    def save(stride: float) -> None:
         if folder:
-            with ranks.jointly():
-                if ranks.rank == 0:
-                    folder.write(found, stepper.stride)
+            ranks.on_first(lambda: folder.write(found, stride))
+
+    while True:
+        save(stepper.stride)
         last, to_come = found.points[-1], len(stepper.stations_ahead())
         _log.info(
             "Point %d of about %d: mass %.8g, λ = %.8g, energy %.8g",
@@ -140,9 +140,7 @@ def _traced(
             fold = stepper.advance()
         except SolveError as error:
             found = dataclasses.replace(found, stopped=error)
-            with ranks.jointly():
-                if folder and ranks.rank == 0:
-                    folder.write(found, FIRST_STRIDE)
+            save(FIRST_STRIDE)
             return found
         if fold:
             _log.info("Fold: mass %.10g, λ = %.7g", fold.mass, fold.multiplier)
