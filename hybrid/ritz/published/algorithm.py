@@ -85,17 +85,22 @@ class Algorithm:
         limit = survey(problem.potential).limit
         lagrangian.multiplier = limit / lagrangian.multiplier_unit if math.isfinite(limit) else 0.0
 
-        continued = isinstance(start, AnsatzProfile) and start.ansatz == lagrangian.ansatz
-        self.weights = weights(lagrangian.ansatz.network.initial_weights(self.rng))
-        if continued:
-            assert isinstance(start, AnsatzProfile)
-            self.weights[2:] = start.weights[2:]
-            self.weights[1] = start.weights[1] if lagrangian.trains_rate else self.weights[1]
+        self.weights = self._first_weights(
+            weights(lagrangian.ansatz.network.initial_weights(self.rng)), start
+        )
+
+    def _first_weights(self, weights: Tensor, start: Profile | None) -> Tensor:
+        """The random `weights`, or those of a start of the same architecture, with the factor c set."""
+        lagrangian, p, continued = self.lagrangian, self.problem.p, False
+        if isinstance(start, AnsatzProfile) and start.ansatz == lagrangian.ansatz:
+            first = 1 if lagrangian.trains_rate else 2
+            weights[first:], continued = start.weights[first:], True
         # c starts at 1, or at the wanted mass: for a start (section 4.6), where the state must find its place, and
         # where 1 would be too much, as in high dimensions.
-        values = Sample(lagrangian.ansatz, self.weights, lagrangian.nodes.points).value
-        scale = (lagrangian.target / (lagrangian.nodes.weights @ values**problem.p)) ** (1 / problem.p)
-        self.weights[0] = scale if continued or not self.radial else scale.clamp(max=1)
+        values = Sample(lagrangian.ansatz, weights, lagrangian.nodes.points).value
+        scale = (lagrangian.target / (lagrangian.nodes.weights @ values**p)) ** (1 / p)
+        weights[0] = scale if continued or not self.radial else scale.clamp(max=1)
+        return weights
 
     def run(self) -> Trained:
         lagrangian, recipe, p = self.lagrangian, self.recipe, self.problem.p
@@ -114,15 +119,8 @@ class Algorithm:
             self._evaluate()
             lagrangian.update_multiplier()
             constraint = abs(lagrangian.last.constraint) / lagrangian.target
-            log.info(
-                "Outer iteration %d: energy %.10g, λ %.8g, |g|/m^p %.1e",
-                *(
-                    outer,
-                    lagrangian.last.energy,
-                    lagrangian.multiplier * lagrangian.multiplier_unit,
-                    constraint,
-                ),
-            )
+            figures = lagrangian.last.energy, lagrangian.multiplier * lagrangian.multiplier_unit, constraint
+            log.info("Outer iteration %d: energy %.10g, λ %.8g, |g|/m^p %.1e", outer, *figures)
             gap = abs(lagrangian.multiplier - lagrangian.last.multiplier / lagrangian.multiplier_unit)
             if constraint < _FEASIBLE and gap < _STATIONARY and p >= 2:
                 break
