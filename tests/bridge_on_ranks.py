@@ -23,7 +23,7 @@ def reports():
         perturbed(*bell(4, 3, 7)[:2], 1e-4),
         perturbed(*bell(3, 2, 4, given="mass")[:2], 1e-4, radial=False),
     ]
-    return [verify(found).figures() for found, _ in cases]
+    return [verify(found, accuracy="low").figures() for found, _ in cases]
 
 
 def on_one_cell(symmetric):

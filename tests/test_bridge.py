@@ -105,6 +105,12 @@ def test_a_spike_of_the_potential_between_the_nodes_is_found():
     assert (report.residual_lower, report.residual_upper) == pytest.approx((norm, norm), rel=0.03)
 
 
+def test_rounding_under_a_large_constant_gives_no_false_lower_bound():
+    problem = Problem(dim=1, q=4, multiplier=1e8 - 1, potential="1e8")
+    report = verify(candidate(problem, lambda x: 2**0.5 / torch.cosh(x[:, 0])))
+    assert report.residual_lower < 1e-14 and report.residual_upper < 1e-6
+
+
 def test_an_exact_solution_has_a_residual_of_rounding_size():
     report = verify(candidate(Problem(dim=1, q=4, mass=2), lambda x: 2**0.5 / torch.cosh(x[:, 0] - 40)))
     assert report.residual_lower < 1e-14 and report.residual_upper < 1e-12 and report.error_l2 < 1e-12

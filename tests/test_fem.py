@@ -62,6 +62,11 @@ def test_three_dimensions_without_symmetry(fem_in_space, name):
     assert solution.translation_saddle == row["translation_saddle"]
 
 
+@pytest.mark.parametrize(("name", "peak"), [("two wells", 3.47828), ("anisotropic bump", 5.12797)])
+def test_the_peak_in_space_is_the_neural_solvers(fem_in_space, name, peak):
+    assert fem_in_space(name).peak == pytest.approx(peak, rel=1.5e-4)
+
+
 @pytest.mark.parametrize("degree", [2, 4])
 def test_the_energy_converges_at_twice_the_degree(degree):
     problem = problem_of("plane")

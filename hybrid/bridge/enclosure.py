@@ -16,6 +16,7 @@ from hybrid.fem.nodes import Nodes
 from hybrid.fem.space import Space
 
 _ROUNDING = 2e-15  # of the residual's terms
+_EPSILON = 2e-16
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,10 @@ class Enclosure:
     @property
     def rounding(self) -> float:
         """The size below which a residual cannot be told from zero."""
-        return _ROUNDING * self.scale
+        state = self.state
+        # V − λ loses digits under a large constant, and so do the points far from the origin.
+        lost = abs(state.multiplier) + np.abs(state.center).max() / state.length
+        return (_ROUNDING + _EPSILON * lost) * self.scale
 
     def _read(self, nodes: Nodes, terms: Terms) -> Reading:
         state, ranks, power = self.state, self.domain.ranks, self.state.conjugate
