@@ -12,7 +12,7 @@ from hybrid.errors import NotConverged
 from hybrid.fem.features import potential_near
 from hybrid.fem.guess import Guess, best_trial
 from hybrid.problem import Problem, Settings
-from hybrid.problem.existence import above_the_spectrum
+from hybrid.problem.existence import above_the_spectrum, no_place
 from hybrid.problem.landscape import survey
 from hybrid.problem.sampling import star
 from hybrid.quadrature import Rule, one_direction, sphere
@@ -46,10 +46,7 @@ def first_guesses(problem: Problem, settings: Settings) -> list[Guess]:
         sites = _ranked([scan.at_rest(starts[index], +1) for index in order[low[order]]], +1)
         sites = sites or _ranked([scan.at_rest(starts[index], -1) for index in order[::-1][:3]], -1)[:1]
     if not sites:
-        raise NotConverged(
-            "No place was found where the potential holds a state of this size at rest. "
-            "If it has a well or a bump that was missed, give its center."
-        )
+        raise no_place()
     return [site.guess for site in sites if site.level - sites[0].level <= _CLOSE * site.scale][:_RIVALS]
 
 

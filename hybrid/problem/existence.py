@@ -2,7 +2,7 @@
 
 import math
 
-from hybrid.errors import InputError, NoSolution
+from hybrid.errors import InputError, NoSolution, NotConverged
 from hybrid.problem.landscape import survey
 from hybrid.problem.problem import Problem
 from hybrid.problem.settings import Settings
@@ -40,4 +40,12 @@ def above_the_spectrum(multiplier: float) -> NoSolution:
     return NoSolution(
         f"A positive solution needs λ below the lowest eigenvalue of −Δ_p + V, and λ = {multiplier:.10g} "
         "is not. Give a smaller multiplier, or a mass."
+    )
+
+
+def no_place() -> NotConverged:
+    """For a solver whose scan of V has found nowhere to start."""
+    return NotConverged(
+        "No place was found where the potential holds a state of this size at rest; on a slope or a step it "
+        "slides away. If the potential has a well or a bump that was missed, give its center."
     )

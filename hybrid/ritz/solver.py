@@ -11,6 +11,7 @@ import torch
 from hybrid.errors import InputError, NoSolution, NotConverged, SolveError
 from hybrid.parallel import Ranks
 from hybrid.problem import Problem, Settings
+from hybrid.problem.existence import no_place
 from hybrid.problem.landscape import survey
 from hybrid.ritz.causes import explained, with_cause
 from hybrid.ritz.fibre import Group, NoStationaryPoint
@@ -18,7 +19,7 @@ from hybrid.ritz.free_shape import free_shape
 from hybrid.ritz.profile import NetworkProfile
 from hybrid.ritz.result import Unresolved, vouched_for
 from hybrid.ritz.scan import Place, Site
-from hybrid.ritz.start import no_place, rank_places, require_dimension
+from hybrid.ritz.start import rank_places, require_dimension
 from hybrid.ritz.training import Fit, Training
 from hybrid.ritz.warm import carried_on
 from hybrid.solution import Extent, Profile, Solution
@@ -64,9 +65,7 @@ def _first_found(problem: Problem, settings: Settings, start: Solution | None, r
         except NoSolution as error:
             failures.append(error)
     # That no solution exists can be said only if every place says so.
-    raise next(
-        (error for error in failures if not isinstance(error, NoSolution)), [*failures, no_place(group)][0]
-    )
+    raise next((error for error in failures if not isinstance(error, NoSolution)), [*failures, no_place()][0])
 
 
 @dataclass(frozen=True)
@@ -124,7 +123,7 @@ class _Solver:
             fixed = replace(group, problem=problem.replace(multiplier=multiplier), dilation=None)
             for source in [near] if near else here.places(fixed):
                 return self._trained(fixed, source, warm=start is not None)
-            raise no_place(fixed)
+            raise no_place()
 
         return at_mass(problem, self.settings, solve_at, start, amplified=_amplified)
 
@@ -133,7 +132,7 @@ class _Solver:
         in_well = origin.in_well if isinstance(origin, Place) else origin.translation_saddle is False
         source = origin if isinstance(origin, Solution) else origin.site or origin.unheld
         if source is None:
-            raise no_place(group)
+            raise no_place()
         if len(self.setbacks) >= _SETBACKS:
             raise self.setbacks[0]
         loosens = in_well and not self._is_radial(group.problem, source)

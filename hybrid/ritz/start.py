@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from hybrid.errors import InputError, NotConverged
+from hybrid.errors import InputError
 from hybrid.problem import Problem, Settings
+from hybrid.problem.existence import no_place
 from hybrid.problem.landscape import survey
 from hybrid.ritz.fibre import Group
 from hybrid.ritz.scan import Place, Scan, Site
@@ -18,14 +19,7 @@ def choose_site(group: Group, settings: Settings, shape: Profile) -> Site:
     for place in rank_places(group, settings, shape):
         if place.site:
             return place.site
-    raise no_place(group)
-
-
-def no_place(group: Group) -> NotConverged:
-    return NotConverged(
-        f"No place was found where the energy has a {group.dilation or 'minimum'} along dilations and the "
-        "potential holds the state at rest. If it has a well or a bump that was missed, give its center."
-    )
+    raise no_place()
 
 
 def rank_places(group: Group, settings: Settings, shape: Profile) -> list[Place]:
