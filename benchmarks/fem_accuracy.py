@@ -12,9 +12,8 @@ import hybrid
 from hybrid.fem.spectrum import spectrum
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from references import ROWS, energy_error, problem_of
+from references import RADIAL, ROWS, energy_error, problem_of
 
-RADIAL = [name for name, row in ROWS.items() if "peak" in row]
 IN_SPACE = ["anisotropic well", "anisotropic bump", "two wells", "two bumps"]
 
 

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from hybrid.arrays import Array
 from hybrid.fem.domain import Domain
 
-_CHILDREN = {1: 2, 2: 6, 3: 20}  # new cells per marked cell, its neighbours' included
+_CHILDREN = {1: 2, 2: 6, 3: 25}  # new cells per marked cell, its neighbours' included
 
 
 def room_for_marks(domain: Domain, max_cells: int) -> int:

@@ -24,6 +24,11 @@ _ROUGH = 1e-3  # Newton's tolerance while the state is being found
 _LOST = 2e-2
 _SPREAD = 0.02  # of the cells
 _MAX_FRAMES = 10
+_HOPELESS = {
+    1: 0.1,
+    2: 0.1,
+    3: 1e-3,
+}  # the leverage times the goal, beyond what the largest mesh makes up for
 
 
 @dataclass(frozen=True)
@@ -56,7 +61,7 @@ def refine(task: Task, frame: Frame, start: Stage) -> Result:
     plan, domain = task.plan, start.equation.space.domain
     guess: Guess | Stage = start
     ranks, last_error, leverage = domain.ranks, math.inf, task.leverage(start.state)
-    if leverage * plan.goal > 0.1:
+    if leverage * plan.goal > _HOPELESS[domain.mesh_dim]:
         raise Unresolved(f"No mesh is fine enough. {_magnified(leverage)}")
     growth = plan.growth if domain.mesh_dim == 3 else None  # while the mesh is a plain graded ball
     for meshes_left in reversed(range(plan.max_meshes)):
@@ -154,4 +159,4 @@ def _vouched(task: Task, stage: Stage, judgement: Judgement, remedy: str) -> Res
 
 
 def _magnified(leverage: float) -> str:
-    return f"At this λ, the energy magnifies the state's error {leverage:.0e} times. {rounding.REMEDY}"
+    return f"At this λ, the energy magnifies the state's error {leverage:.0e} times. {rounding.REMEDY} Or give a mass."
