@@ -144,3 +144,10 @@ def test_a_large_constant_is_solved_by_mass_and_refused_by_multiplier(potential)
     assert energy == pytest.approx(plain.energy, abs=1e-8 * plain.kinetic)
     with pytest.raises(NotConverged, match="Subtract the constant"):
         hybrid.solve(lifted.replace(multiplier=1e6 - 2))
+
+
+def test_a_wide_state_on_a_smooth_bump_is_refused_for_the_right_reason():
+    problem = Problem(dim=1, q=2.96, multiplier=-0.59, potential="1.9*exp(-2.4*x^2) + 0.4/(1 + (x-1)^2)")
+    with pytest.raises(NotConverged, match="splits"):
+        hybrid.solve(problem)
+    assert hybrid.solve(problem.replace(multiplier=-100)).translation_saddle

@@ -35,7 +35,7 @@ def explained(problem: Problem, well_resolved: bool = True) -> Iterator[None]:
 
 
 def with_cause(error: NotConverged, problem: Problem, place: Place) -> NotConverged:
-    """A failure, traced to the potential if that is huge or rough where the state was put."""
+    """A failure, traced to the potential if that is huge, rough or a bump where the state was put."""
     site = place.site or place.unheld
     if site is None:
         return error
@@ -44,10 +44,18 @@ def with_cause(error: NotConverged, problem: Problem, place: Place) -> NotConver
         return NotConverged(f"The potential's constant part drowns the state in rounding. {REMEDY}")
     if site.radial:
         return error
-    if (spot := rough_spot(problem.potential, place.center, site.placement.length)) is None:
+    # The scan's rigid shape spreads far over a bump, but a state bends within its decay length.
+    decay_length = max(site.mean_potential - site.multiplier, 1e-100) ** (-1 / problem.p)
+    spot = rough_spot(problem.potential, place.center, min(site.placement.length, 2 * decay_length))
+    if spot is not None:
+        remedy = 'Use the method "fem", or smooth it.' if problem.dim <= 3 else "Smooth it."
+        return NotConverged(
+            f"The potential has a jump, a kink or a spike near ({', '.join(f'{x + 0.0:.4g}' for x in spot)}), "
+            f"which the network resolves only in a radial state. {remedy}"
+        )
+    if place.in_well:
         return error
-    remedy = 'Use the method "fem", or smooth it.' if problem.dim <= 3 else "Smooth it."
     return NotConverged(
-        f"The potential has a jump, a kink or a spike near ({', '.join(f'{x + 0.0:.4g}' for x in spot)}), "
-        f"which the network resolves only in a radial state. {remedy}"
+        f"{error} No well holds this state, and on a bump a wide state splits and slides off: "
+        "a narrower one, of a lower multiplier, may stay."
     )
