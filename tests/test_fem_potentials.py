@@ -52,6 +52,21 @@ def test_a_second_singularity_is_no_reason_to_deny_a_solution():
     assert fem(problem.replace(multiplier=by_mass.multiplier)).mass == pytest.approx(1.5, rel=1e-5)
 
 
+def test_a_sheet_along_an_axis_is_no_reason_to_deny_a_solution():
+    """The sheet binds at −π/4 and the well by less than 1, so λ = −2 lies below the spectrum."""
+    problem = Problem(dim=2, q=3, multiplier=-2, potential="-exp(-x^2 - 3*y^2) - 1e3*exp(-((x-0.3)/1e-3)^2)")
+    with pytest.raises(NotConverged, match="too narrow for the mesh"):
+        fem(problem)
+
+
+def test_a_tilted_box_with_impenetrable_walls():
+    hard, soft = (
+        fem(Problem(dim=1, q=4, mass=1, potential=f"{height}*(abs(x-0.1) > 2) + tanh(x)/9"))
+        for height in (1e20, 1e10)
+    )
+    assert hard.energy == pytest.approx(soft.energy, abs=1e-5 * soft.kinetic)
+
+
 @pytest.mark.parametrize("solve", [fem, shot])
 def test_a_singular_well_far_from_the_origin(solve):
     near = Problem(dim=2, q=3, mass=2, potential="-r^-0.5")

@@ -42,8 +42,11 @@ class Judgement:
         state, equation = fine.state, fine.equation
         nodes, ranks, kinetic = equation.nodes, equation.space.ranks, state.sums.kinetic
         detail, gaps = _finest_detail(fine) / kinetic, _quadrature_gaps(fine) / kinetic
+        gaps *= (sensitivity := _sensitivity(task, fine))
         detail_sum, gap_sum, gap_squares = ranks.sum(np.array([detail.sum(), gaps.sum(), gaps @ gaps]))
-        unseen = unseen_by(nodes, equation.problem, fine.profile) / equation.energy_unit / kinetic
+        unseen = (
+            sensitivity * unseen_by(nodes, equation.problem, fine.profile) / equation.energy_unit / kinetic
+        )
         figures = {
             # The detail cannot cancel by accident, as the difference of two energies can.
             "refinement_change": max(_change(task, coarse, fine), detail_sum),
@@ -81,6 +84,15 @@ def _limits(problem: Problem) -> dict[str, float]:
         name: limit * (_STRICTER if slow and name in _CURED_BY_REFINING else 1)
         for name, (limit, _) in _CHECKS.items()
     }
+
+
+def _sensitivity(task: Task, fine: Stage) -> float:
+    """By about how much J magnifies an error in ∫V|u|^p. At a given λ that changes the mass, as λ itself would."""
+    state, problem = fine.state, task.problem
+    if not task.reports_mass:
+        return 1.0
+    mass_slope = state.sums.norm / ((problem.q - problem.p) * state.sums.interaction)
+    return 1 + problem.p * abs(state.multiplier) * mass_slope
 
 
 def _truncation(task: Task, fine: Stage) -> float:

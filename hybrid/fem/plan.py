@@ -26,7 +26,7 @@ class Plan:
 
 _BY_MESH_DIM = {
     1: Plan((5, 7), growth=0.15, goal=1e-10, tail=1e-14, tolerance=1e-11, max_cells=4000, max_meshes=30),
-    2: Plan((2, 4, 5), growth=0.25, goal=1e-7, tail=1e-11, tolerance=1e-8, max_cells=20_000, max_meshes=16),
+    2: Plan((2, 4, 5), growth=0.25, goal=1e-7, tail=1e-11, tolerance=1e-8, max_cells=20_000, max_meshes=24),
     3: Plan((2, 3, 4), growth=0.245, goal=1.9e-5, tail=1e-8, tolerance=1e-6, max_cells=30_000, max_meshes=8),
 }
 

@@ -14,7 +14,7 @@ from hybrid.fem.guess import Guess, best_trial
 from hybrid.problem import Problem, Settings
 from hybrid.problem.existence import above_the_spectrum, no_place
 from hybrid.problem.landscape import survey
-from hybrid.problem.sampling import star
+from hybrid.problem.sampling import generic_directions, star
 from hybrid.quadrature import Rule, one_direction, sphere
 from hybrid.solution.search import wanted_state
 
@@ -44,6 +44,9 @@ def first_guesses(problem: Problem, settings: Settings) -> list[Guess]:
         low = heights <= landscape.ceiling + 1e-9 * (np.ptp(heights.clip(-1e6, 1e6)) + np.abs(heights).min())
         # A wide well may beat any number of deeper ones, so all are tried.
         sites = _ranked([scan.at_rest(starts[index], +1) for index in order[low[order]]], +1)
+        if not sites and asked is None:  # a box's lowest point may lie against a wall that no shape can bear
+            marks = landscape.landmarks[potential_near(problem, landscape.landmarks) < landscape.limit]
+            sites = _ranked([scan.at_rest(mark, +1) for mark in marks[-_RIVALS:]], +1)
         sites = sites or _ranked([scan.at_rest(starts[index], -1) for index in order[::-1][:3]], -1)[:1]
     if not sites:
         raise no_place()
@@ -160,8 +163,9 @@ class _Scan:
             scale = width**-p
         else:
             if linear < multiplier and not quick:
-                # The search is drawn to places where one node hits a spike of V. Other nodes do not.
-                linear = width**-p + max(self._mean(center, factor * width) for factor in (0.97, 1, 1.02))
+                # The search is drawn to places where nodes hit a spike or a sheet of V. Other nodes do not.
+                shifts = 0.03 * width * generic_directions(problem.dim, 1) * np.array([[0], [1], [-1]])
+                linear = width**-p + max(self._mean(center + shift, width) for shift in shifts)
                 if linear < multiplier - 0.2 * width**-p:
                     raise above_the_spectrum(multiplier)
             log_coupling = math.log(max(linear - multiplier, 1e-6 * width**-p))

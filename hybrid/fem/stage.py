@@ -10,10 +10,12 @@ import numpy as np
 from dolfinx import fem
 
 from hybrid.arrays import Array
+from hybrid.errors import NoSolution, NotConverged
 from hybrid.fem.assembly import dof_count, owned
 from hybrid.fem.descent import descend
 from hybrid.fem.domain import Domain
 from hybrid.fem.equation import Equation, Iterate
+from hybrid.fem.features import unseen_by
 from hybrid.fem.guess import Guess
 from hybrid.fem.multigrid import Multigrid
 from hybrid.fem.newton import mass_slope, newton
@@ -119,7 +121,11 @@ def solved(
     assert soft is not None and unstable is not None
     with ExitStack() as held:
         inverse = Multigrid(state.equation.space, held)
-        state = descend(state, inverse, pins(state, unstable), task.minimizing)
+        try:
+            state = descend(state, inverse, pins(state, unstable), task.minimizing)
+        except NoSolution:
+            _require_no_spike(state)
+            raise
         stage = Stage(*newton(state, inverse, pins(state, soft), tolerance), soft, inverse)
         equation = stage.equation
         log.info(
@@ -130,6 +136,17 @@ def solved(
             stage.state.energy * equation.energy_unit,
         )
         yield stage
+
+
+def _require_no_spike(state: Iterate) -> None:
+    """A node on a spike of V makes any Rayleigh quotient look low, which is then no proof against a solution."""
+    equation, space = state.equation, state.equation.space
+    profile = space.profile(equation.height * state.vector, space.domain.center)
+    if unseen_by(space.nodes, equation.problem, profile) > 1e-2 * state.sums.kinetic * equation.energy_unit:
+        raise NotConverged(
+            f"λ = {state.multiplier * equation.multiplier_unit:.10g} seems to lie above the spectrum of −Δ_p + V, "
+            "but V has a feature that is too narrow for the mesh to tell. Give a smaller multiplier, or a mass."
+        )
 
 
 def _transferred(task: Task, space: Space, start: Guess | Stage) -> Iterate:
