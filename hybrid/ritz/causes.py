@@ -17,6 +17,10 @@ from hybrid.solution.rounding import REMEDY
 _DROWNED = 1e5  # V over the kinetic term
 
 
+class RoughPotential(NotConverged):
+    """The state belongs where the network cannot follow V, and one at a worse place would mislead."""
+
+
 @contextlib.contextmanager
 def explained(problem: Problem, well_resolved: bool = True) -> Iterator[None]:
     """Turns the fibre's failures into refusals."""
@@ -49,7 +53,7 @@ def with_cause(error: NotConverged, problem: Problem, place: Place) -> NotConver
     spot = rough_spot(problem.potential, place.center, min(site.placement.length, 2 * decay_length))
     if spot is not None:
         remedy = 'Use the method "fem", or smooth it.' if problem.dim <= 3 else "Smooth it."
-        return NotConverged(
+        return RoughPotential(
             f"The potential has a jump, a kink or a spike near ({', '.join(f'{x + 0.0:.4g}' for x in spot)}), "
             f"which the network resolves only in a radial state. {remedy}"
         )

@@ -61,6 +61,11 @@ class Judgement:
         blur = 1e-12 + 2 * other.noise + other.diagnostics["quadrature_gap"]
         return self.complaint() is None and self.residual < 3 * other.residual and excess < blur
 
+    def stagnates_after(self, coarser: "Judgement") -> bool:
+        """Whether a far wider network has hardly lowered the residual, with the energy far from settled."""
+        limit = _LIMITS["refinement_change"][0] + 4 * self.noise
+        return self.residual > 0.7 * coarser.residual and self.diagnostics["refinement_change"] > 2 * limit
+
     def complaint(self) -> str | None:
         """Why the result cannot be vouched for, if so."""
         for name, (limit, meaning) in _LIMITS.items():

@@ -13,7 +13,7 @@ from hybrid.parallel import Ranks
 from hybrid.problem import Problem, Settings
 from hybrid.problem.existence import no_place
 from hybrid.problem.landscape import survey
-from hybrid.ritz.causes import explained, with_cause
+from hybrid.ritz.causes import RoughPotential, explained, with_cause
 from hybrid.ritz.fibre import Group, NoStationaryPoint
 from hybrid.ritz.free_shape import free_shape
 from hybrid.ritz.profile import NetworkProfile
@@ -62,6 +62,8 @@ def _first_found(problem: Problem, settings: Settings, start: Solution | None, r
             return solver.lowest(group, place, places[index + 1 :])
         except NotConverged as error:
             failures.append(with_cause(error, problem, place))
+            if isinstance(failures[-1], RoughPotential):
+                raise failures[-1] from None
         except NoSolution as error:
             failures.append(error)
     # That no solution exists can be said only if every place says so.

@@ -119,6 +119,10 @@ class Training:
             goal = plan.goal_at(stage)
             if verdict.is_hopeless or (verdict.complaint() is None and (verdict.residual <= goal or settled)):
                 break
+            # Without symmetry, the next stage costs more than all before it.
+            is_costly = self.group.translates and fit.frame.chart.dim > 2 and self.accuracy != "high"
+            if is_costly and not is_first and verdict.stagnates_after(coarser):
+                break
         return fit, self.finish(fit, judgement, coarser, fineness)
 
     def finish(self, fit: Fit, judgement: Judgement, coarser: Judgement, fineness: float) -> Judgement:
