@@ -1,3 +1,4 @@
+import contextlib
 import math
 
 import numpy as np
@@ -151,3 +152,20 @@ def test_impossible_problems_are_refused_with_their_cause(problem, settings, err
 def test_a_spike_on_the_first_axis_breaks_the_symmetry(dim, offset):
     problem = Problem(dim=dim, q=4, mass=1, potential=f"-exp(-r^2) - exp(-({offset})/1e-10)")
     assert survey(problem.potential).radial_center is None
+
+
+@pytest.mark.parametrize(
+    ("potential", "refused"),
+    [
+        ("-1e18*exp(-(x/1e-18)^2)", True),
+        ("x^2 - 1e40*(abs(x - 0.5) < 1e-40)", True),
+        ("-1e9*exp(-(x/1e-9)^2)", False),
+        ("1e20*step(abs(x) - 1)", False),
+        ("1/(x - 0.1*3)^2", False),
+        ("sin(x)/x", False),
+    ],
+)
+def test_only_a_spike_too_thin_for_any_rule_is_refused_at_once(potential, refused):
+    problem = Problem(dim=1, q=4, multiplier=-2, potential=potential)
+    with pytest.raises(InputError, match="narrower than") if refused else contextlib.nullcontext():
+        require_possible(problem, Settings())

@@ -5,6 +5,7 @@ import math
 from hybrid.errors import InputError, NoSolution, NotConverged
 from hybrid.problem.landscape import survey
 from hybrid.problem.problem import Problem
+from hybrid.problem.roughness import needle, spelt
 from hybrid.problem.settings import Settings
 
 
@@ -16,6 +17,11 @@ def require_possible(problem: Problem, settings: Settings) -> None:
     landscape = survey(problem.potential)
     if settings.symmetry == "radial" and landscape.radial_center is None:
         raise InputError('The potential is not radial about any point. Use symmetry "auto" or "none".')
+    if (spike := needle(problem.potential)) is not None:
+        raise InputError(
+            f"The potential has a spike narrower than 1e-14 at {spelt(spike)}, which no method resolves. "
+            "Widen it, keeping its integral, or rescale the problem."
+        )
     if landscape.limit == -math.inf:
         raise NoSolution(
             "The potential falls without bound at infinity, so no positive state decays there. "

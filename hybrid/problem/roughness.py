@@ -36,3 +36,22 @@ def rough_spot(potential: Potential, center: Array, length: float) -> Array | No
         return None
     nearest = spots[np.argmin(np.linalg.norm(spots - center, axis=1))]
     return np.round(nearest, 1 - int(np.floor(np.log10(length))))
+
+
+@np.errstate(all="ignore")
+def needle(potential: Potential) -> Array | None:
+    """A landmark that carries a spike too thin for any rule, yet tall enough to count."""
+    marks = survey(potential).landmarks
+    spacing = 4e-15 * np.maximum(1.0, np.abs(marks).max(axis=1))
+    steps = spacing[:, None, None] * star(potential.dim)
+    near, farther = (sampled(potential, marks[:, None] + factor * steps) for factor in (1, 10))
+    top = sampled(potential, marks)
+    height = np.maximum(top - near.max(axis=1), near.min(axis=1) - top)
+    # A singularity has flanks, by which the rules find it.
+    bare = np.all(np.abs(near - farther) <= 1e-3 * (1 + np.abs(near)), axis=1)
+    found = marks[bare & (height * spacing ** min(potential.dim, 2) > 1e-9)]
+    return found[0] if len(found) else None
+
+
+def spelt(point: Array) -> str:
+    return f"({', '.join(f'{x + 0.0:.4g}' for x in point)})"

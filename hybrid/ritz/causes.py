@@ -8,7 +8,7 @@ import numpy as np
 from hybrid.errors import NotConverged
 from hybrid.problem import Problem
 from hybrid.problem.existence import above_the_spectrum
-from hybrid.problem.roughness import rough_spot
+from hybrid.problem.roughness import rough_spot, spelt
 from hybrid.problem.sampling import sampled
 from hybrid.ritz.fibre import AboveSpectrum, NoStationaryPoint
 from hybrid.ritz.scan import Place
@@ -54,7 +54,7 @@ def with_cause(error: NotConverged, problem: Problem, place: Place) -> NotConver
     if spot is not None:
         remedy = 'Use the method "fem", or smooth it.' if problem.dim <= 3 else "Smooth it."
         return RoughPotential(
-            f"The potential has a jump, a kink or a spike near ({', '.join(f'{x + 0.0:.4g}' for x in spot)}), "
+            f"The potential has a jump, a kink or a spike near {spelt(spot)}, "
             f"which the network resolves only in a radial state. {remedy}"
         )
     if place.in_well:

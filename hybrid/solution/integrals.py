@@ -139,12 +139,15 @@ def strong_residual(
 
 def peak_value(profile: Profile, integrals: Integrals) -> float:
     """max |u|, climbing from the highest node."""
-    width, height = integrals.width, abs(profile.values(integrals.summit[None])[0])
+    width = integrals.width
+    height, central = np.abs(profile.values(np.array([integrals.summit, profile.center]))).tolist()
+    if profile.radial and central >= (1 - 1e-9) * height:
+        return central
 
     def depth(offset: Array) -> tuple[float, Array]:
         values, gradients = profile.sample((integrals.summit + width * offset)[None])
         return -abs(values[0]) / height, -np.sign(values[0]) * gradients[0] * width / height
 
     start = np.zeros_like(integrals.summit)
-    top = optimize.minimize(depth, start, jac=True, method="BFGS", options={"gtol": 1e-9, "maxiter": 50})
-    return float(max(-top.fun * height, abs(profile.values(profile.center[None])[0])))
+    top = optimize.minimize(depth, start, jac=True, method="BFGS", options={"gtol": 1e-7, "maxiter": 50})
+    return float(max(-top.fun * height, central))
