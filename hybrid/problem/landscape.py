@@ -33,6 +33,8 @@ class Landscape:
 
 def survey(potential: Potential) -> Landscape:
     """A formula's features are found however narrow or far they are; a callable's only by sampling."""
+    if isinstance(potential, Formula):
+        return _survey(potential, b"")
     # A callable may depend on state that changes between solves, so its values are part of the key.
     probes = np.geomspace(0.01, 30, 64)[:, None] * generic_directions(potential.dim, 64)
     return _survey(potential, sampled(potential, probes).tobytes())

@@ -108,6 +108,8 @@ class _Judge:
         idle = 0
         for sweep in range(200):
             spare = np.flatnonzero(~np.isin(edges, self.given))
+            if len(spare) == 0:
+                break
             spare = spare[spare % 2 == sweep % 2]
             left, right = edges[spare - 1], edges[spare + 1]
             # A narrow feature at the edge itself would be invisible to the merged panel's nodes.

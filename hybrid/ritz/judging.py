@@ -100,10 +100,9 @@ class Judge:
             return frame.rule(finer, self.rng, stretch=1.4).placed(frame.center, frame.length)
 
         trained = Integrals.of(problem, profile, seen.placed(frame.center, frame.length), ranks)
-        parts = [
-            Integrals.of(problem, profile, unseen_rule(), ranks)
-            for _ in range(replicates if frame.is_sampled else 1)
-        ]
+        rule = unseen_rule()
+        rules = (unseen_rule() for _ in range(replicates)) if frame.is_sampled else [rule]
+        parts = [Integrals.of(problem, profile, each, ranks) for each in rules]
         integrals = Integrals.mean(parts)
         if not all(0 < part.norm < math.inf and 0 < part.kinetic < math.inf for part in (trained, *parts)):
             raise NotConverged(
@@ -118,7 +117,6 @@ class Judge:
             )
             multiplier = integrals.multiplier
 
-        rule = unseen_rule()
         diagnostics["residual_strong"], weighted = strong_residual(problem, profile, multiplier, rule, ranks)
         energies = {
             "residual_weighted": weighted,

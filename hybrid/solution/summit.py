@@ -31,13 +31,13 @@ def radial_peak(problem: Problem, profile: Profile, multiplier: float, peak: flo
             - multiplier
         )
         given = values = profile.values(profile.center + radii[:, None] * np.eye(dim)[0])
-        for _ in range(60):
+        for sweep in range(60):
             shape, volumes = values / peak, np.exp(dim * logs)
             sources = (barrier - values ** (q - p)) * shape ** (p - 1) * volumes
             flux = radii * cumulative_simpson(sources, x=logs, initial=0) / volumes
             rise = cumulative_simpson(signed_power(flux, 1 / (p - 1)) * radii, x=logs, initial=0)
             previous, values = values, (values + given[-1] + peak * (rise - rise[-1])) / 2
-            if np.abs(values - previous).max() < 1e-3 * _RESOLVED * peak:
+            if np.abs(values - previous).max() < (1e-3 if sweep else 0.1) * _RESOLVED * peak:
                 break
         else:
             return peak
