@@ -8,6 +8,7 @@ import numpy as np
 from hybrid.errors import NotConverged
 from hybrid.problem import Problem
 from hybrid.problem.existence import above_the_spectrum
+from hybrid.problem.landscape import survey
 from hybrid.problem.roughness import rough_spot, spelt
 from hybrid.problem.sampling import sampled
 from hybrid.ritz.fibre import AboveSpectrum, NoStationaryPoint
@@ -43,7 +44,12 @@ def with_cause(error: NotConverged, problem: Problem, place: Place) -> NotConver
     site = place.site or place.unheld
     if site is None:
         return error
-    constant = np.nanmin(np.abs([site.mean_potential, *sampled(problem.potential, place.center[None])]))
+    levels = (
+        site.mean_potential,
+        survey(problem.potential).limit,
+        *sampled(problem.potential, place.center[None]),
+    )
+    constant = np.nanmin(np.abs(levels))
     if constant * site.placement.length**problem.p > _DROWNED:
         return NotConverged(f"The potential's constant part drowns the state in rounding. {REMEDY}")
     if site.radial:
