@@ -52,6 +52,20 @@ def test_a_second_singularity_is_no_reason_to_deny_a_solution():
     assert fem(problem.replace(multiplier=by_mass.multiplier)).mass == pytest.approx(1.5, rel=1e-5)
 
 
+@pytest.mark.parametrize("potential", ["log(abs(x))", "-abs(x)^-0.25", "-abs(x)^-0.5"])
+def test_a_mild_singularity_at_the_centre_of_the_line(potential):
+    problem = Problem(dim=1, q=4, multiplier=-3, potential=potential)
+    solution = fem(problem)
+    assert solution.energy == pytest.approx(shot(problem).energy, rel=1e-6)
+    assert not solution.translation_saddle
+
+
+def test_the_seam_between_two_deep_pieces_is_no_spike():
+    whole = Problem(dim=1, q=4, mass=1, potential="-1e6*(abs(x) < 1)")
+    pieces = whole.replace(potential="-1e6*(x > -1)*(x < 0) - 1e6*(x > 0)*(x < 1)")
+    assert fem(pieces).multiplier == pytest.approx(fem(whole).multiplier, abs=1e-6)
+
+
 def test_a_sheet_along_an_axis_is_no_reason_to_deny_a_solution():
     """The sheet binds at −π/4 and the well by less than 1, so λ = −2 lies below the spectrum."""
     problem = Problem(dim=2, q=3, multiplier=-2, potential="-exp(-x^2 - 3*y^2) - 1e3*exp(-((x-0.3)/1e-3)^2)")

@@ -5,7 +5,7 @@ import pytest
 from references import energy_error
 
 import hybrid
-from hybrid import NotConverged, Problem
+from hybrid import InputError, NotConverged, Problem
 
 
 def test_a_ring_breaks_the_symmetry():
@@ -23,6 +23,12 @@ def test_a_ring_breaks_the_symmetry():
 def test_rough_radial_potentials(potential):
     problem = Problem(q=4, multiplier=5.5 if potential.startswith("7") else -1.5, potential=potential)
     assert energy_error(hybrid.solve(problem), hybrid.solve(problem, method="shooting").energy) < 1e-6
+
+
+def test_a_faint_singularity_past_hardys_has_no_solution():
+    """No rule comes near enough to the origin to feel it."""
+    with pytest.raises(InputError, match="no state has a finite value"):
+        hybrid.solve(Problem(q=3, multiplier=-1, potential="-1e-3/r^2.5"))
 
 
 def test_a_slope_that_levels_off_holds_no_state():

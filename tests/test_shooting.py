@@ -159,7 +159,7 @@ def test_the_profile_has_a_p_laplacian_and_survives_saving(name):
     [
         ({"potential": "x^2 + y^2 + 2*z^2"}, {}, InputError, "radial about some point"),
         ({}, {"symmetry": "none"}, InputError, "radial states only"),
-        ({"potential": "-1/r^2"}, {}, InputError, "grows like 1/r"),
+        ({"potential": "1/r^2"}, {}, InputError, "grows like 1/r"),
         ({"potential": "r^2", "multiplier": 3.5}, {}, NoSolution, "lowest eigenvalue"),
         ({"potential": "r^2", "multiplier": 2}, {"state": "mountain-pass"}, NoSolution, "is a minimizer"),
     ],

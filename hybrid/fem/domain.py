@@ -25,6 +25,12 @@ _SMALL_SHARE = 50  # cells per rank
 _CELL_NAMES = {1: "interval", 2: "triangle", 3: "tetrahedron"}
 
 
+def least_size(distances: Array, dim: int) -> Array:
+    """Of cells at these distances from the user's origin, in mesh units."""
+    # On the line no volume tempers a tiny cell's stiffness, whose rounding would drown the other terms.
+    return RESOLUTION * (distances + (1.0 if dim == 1 else 1e-3))
+
+
 @dataclass(frozen=True, eq=False)
 class Domain:
     """The mesh coordinate y is the point x = center + length · y; on a radial domain, y is the radius.
@@ -97,7 +103,7 @@ class Domain:
     def divisible(self) -> NDArray[np.bool_]:
         """The cells whose halves would still have distinct nodes."""
         distances = np.abs(self.corners).max(axis=(1, 2)) + np.abs(self.center).max() / self.length
-        return self.diameters > 2 * RESOLUTION * distances
+        return self.diameters > 2 * least_size(distances, self.dim)
 
     @cached_property
     def inner_radius(self) -> float:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
 from hybrid.arrays import Array
-from hybrid.fem.domain import RESOLUTION, Domain
+from hybrid.fem.domain import RESOLUTION, Domain, least_size
 from hybrid.fem.nodes import Nodes
 from hybrid.fem.plan import Unresolved
 from hybrid.problem import Problem
@@ -31,16 +31,6 @@ def potential_near(problem: Problem, points: Array) -> Array:
         step = 1e-7 + RESOLUTION * np.abs(places).max(axis=1, keepdims=True)
         values[undefined] = sampled(problem.potential, places + step * generic_directions(problem.dim, 1))
     return values
-
-
-def singularities(problem: Problem) -> Array:
-    """The order s of each singularity c / r^s of V, with the sign of c."""
-    marks = survey(problem.potential).landmarks[:, None]
-    distances = (1 + 1e-2 * np.abs(marks).max(axis=2, keepdims=True)) * np.array([[1e-9], [1e-8], [1e-7]])
-    values = sampled(problem.potential, marks + distances * generic_directions(problem.dim, 1))
-    with np.errstate(all="ignore"):
-        inner, outer = np.log10(values[:, :-1] / values[:, 1:]).T
-        return (np.sign(values[:, 0]) * inner)[(inner > 0.1) & (np.abs(inner - outer) < 0.05)]
 
 
 def resolving_interval(problem: Problem, center: Array, length: float, edges: Array) -> Array:
@@ -73,23 +63,25 @@ class _Line:
         return self.potential(places + distances) - self.potential(places - distances)
 
     def blur(self, places: Array) -> Array:
-        return RESOLUTION * (np.abs(places) + abs(self.center[0]) / self.length + 1e-3)
+        return least_size(np.abs(places) + abs(self.center[0]) / self.length, self.problem.dim)
 
     def distinct(self, edges: Array) -> Array:
         return edges[np.append(True, np.diff(edges) > self.blur(edges[1:]))]
 
     def require_sharp_spikes(self, edges: Array) -> None:
-        """An edge is placed only to within its blur. That shifts a step harmlessly, but changes a spike's ∫V."""
+        """Rounding and merging move an edge. That shifts a step harmlessly, but changes a spike's ∫V."""
         inner, jumps = edges[1:-1], np.abs(np.diff(self.potential((edges[1:] + edges[:-1]) / 2)))
         depths, sizes = (jumps + 1) ** (-1 / self.problem.p), np.diff(edges)
         in_spike = (np.abs(self.rise(inner, depths)) < jumps / 2) & (
             np.minimum(sizes[1:], sizes[:-1]) < depths
         )
         density = np.abs(inner).clip(max=1) ** (self.problem.dim - 1) / (1 + inner**2)  # roughly
-        if np.sum(jumps * self.blur(inner) * density, where=in_spike) > _LOST:
+        merging = cdist(inner[:, None], self.distinct(edges)[:, None]).min(axis=1)
+        rounding = RESOLUTION * (np.abs(inner) + abs(self.center[0]) / self.length) + 2e-16 * abs(edges[0])
+        if np.sum(jumps * (merging + rounding) * density, where=in_spike) > _LOST:
             raise Unresolved(
                 "The potential has a spike or a singularity that is too narrow for floating point at its "
-                "place. Widen or soften it, or move it to the origin."
+                "place. Widen or soften it, or move it to the origin if it lies elsewhere."
             )
 
     def into_walls(self, edges: Array) -> Array:

@@ -8,11 +8,12 @@ import numpy as np
 
 from hybrid.arrays import Array
 from hybrid.fem.equation import potential_at, squares
-from hybrid.fem.features import at_landmarks, singularities, unseen_by
+from hybrid.fem.features import at_landmarks, unseen_by
 from hybrid.fem.locator import boundary
 from hybrid.fem.nodes import Nodes
 from hybrid.fem.stage import Stage, Task
 from hybrid.problem import Problem
+from hybrid.problem.roughness import singularities
 from hybrid.quadrature import sphere_area
 
 # Each figure's limit, with what it means to exceed it. Energies are relative to A = ‖∇u‖_p^p.
@@ -79,7 +80,7 @@ class Judgement:
 
 
 def _limits(problem: Problem) -> dict[str, float]:
-    slow = np.any(np.abs(singularities(problem)) > _STRONG * min(problem.p, problem.dim))
+    slow = np.any(np.abs(singularities(problem.potential)) > _STRONG * min(problem.p, problem.dim))
     return {
         name: limit * (_STRICTER if slow and name in _CURED_BY_REFINING else 1)
         for name, (limit, _) in _CHECKS.items()

@@ -32,7 +32,10 @@ def _leaves_its_center(stage: Stage) -> bool:
     dim, edges = equation.problem.dim, np.unique(profile.vertices)
     radii, weights = gauss_panels(np.union1d(edges, 0.5 ** np.arange(1, 15)), 12)
     values, gradients = profile.sample(profile.origin + profile.length * radii[:, None] * np.eye(1, dim))
-    kept = values > 100 * equation.negligible * equation.height
+    # In the tiny cells at a singularity, the slope is rounding noise, which V's steepness would magnify.
+    sizes = profile.length * np.diff(edges)[np.searchsorted(edges[1:-1], radii)]
+    noise = (sizes < 1e-6 * profile.length) & (np.abs(gradients[:, 0]) * sizes < 1e-13 * values)
+    kept = (values > 100 * equation.negligible * equation.height) & ~noise
     radii, weights, values, slopes = radii[kept], weights[kept], values[kept], gradients[kept, 0]
     return is_translation_saddle(
         equation.problem,

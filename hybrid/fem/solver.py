@@ -9,7 +9,6 @@ import numpy as np
 
 from hybrid.errors import InputError, SolveError
 from hybrid.fem.ball import Simplices
-from hybrid.fem.features import singularities
 from hybrid.fem.guess import Guess
 from hybrid.fem.meshfile import placed, read_mesh
 from hybrid.fem.plan import Unresolved, plan_for
@@ -20,6 +19,7 @@ from hybrid.fem.stage import Task
 from hybrid.parallel import ALONE, Ranks
 from hybrid.problem import Problem, Settings
 from hybrid.problem.landscape import survey
+from hybrid.problem.roughness import singularities
 from hybrid.solution import Solution
 from hybrid.solution.rounding import require_digits
 from hybrid.solution.search import at_mass, wanted_state
@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 def solve(problem: Problem, settings: Settings, start: Solution | None, ranks: Ranks) -> Solution:
     _require_reachable(problem, settings)
     with ranks.jointly():
-        _require_mild_singularities(problem)
+        _require_passable(problem)
     mesh = ranks.on_first(lambda: read_mesh(str(settings.mesh), problem.dim)) if settings.mesh else None
     solver = _Solver(settings, mesh, ranks)
     solution = (
@@ -154,16 +154,10 @@ def _require_reachable(problem: Problem, settings: Settings) -> None:
         _require_few_dimensions(problem)
 
 
-def _require_mild_singularities(problem: Problem) -> None:
-    orders, order = singularities(problem), min(problem.p, problem.dim)
-    if np.any(orders < 0.01 - order):
+def _require_passable(problem: Problem) -> None:
+    if problem.dim < problem.p and np.any(singularities(problem.potential) > problem.dim - 0.01):
         raise InputError(
-            f"The potential falls like −1/r^{order:g} or faster at a point, where no state has a finite value. "
-            "Soften it, as in −1/(r^2 + 0.01)."
-        )
-    if problem.dim < problem.p and np.any(orders > order - 0.01):
-        raise InputError(
-            f"The potential grows like 1/r^{order:g} or faster at a point, where no state is then positive. "
+            f"The potential grows like 1/r^{problem.dim} or faster at a point, where no state is then positive. "
             "Soften it, as in 1/(r^2 + 0.01)."
         )
 

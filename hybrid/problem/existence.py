@@ -2,10 +2,12 @@
 
 import math
 
+import numpy as np
+
 from hybrid.errors import InputError, NoSolution, NotConverged
 from hybrid.problem.landscape import survey
 from hybrid.problem.problem import Problem
-from hybrid.problem.roughness import needle, spelt
+from hybrid.problem.roughness import needle, singularities, spelt
 from hybrid.problem.settings import Settings
 
 
@@ -21,6 +23,12 @@ def require_possible(problem: Problem, settings: Settings) -> None:
         raise InputError(
             f"The potential has a spike narrower than 1e-14 at {spelt(spike)}, which no method resolves. "
             "Widen it, keeping its integral, or rescale the problem."
+        )
+    order = min(problem.p, problem.dim)
+    if np.any(singularities(problem.potential) < 0.01 - order):
+        raise InputError(
+            f"The potential falls like −1/r^{order:g} or faster at a point, where no state has a finite value. "
+            "Soften it, as in −1/(r^2 + 0.01)."
         )
     if landscape.limit == -math.inf:
         raise NoSolution(

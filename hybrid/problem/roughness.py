@@ -1,4 +1,4 @@
-"""Where V is not smooth on the scale of a state, for a refusal to name."""
+"""Where V is not smooth: its jumps and kinks on the scale of a state, its needles and its singularities."""
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -49,8 +49,20 @@ def needle(potential: Potential) -> Array | None:
     height = np.maximum(top - near.max(axis=1), near.min(axis=1) - top)
     # A singularity has flanks, by which the rules find it.
     bare = np.all(np.abs(near - farther) <= 1e-3 * (1 + np.abs(near)), axis=1)
-    found = marks[bare & (height * spacing ** min(potential.dim, 2) > 1e-9)]
+    # Where pieces meet, as in a*(x < 0) + b*(x > 0), the point itself gets none of them, or all.
+    seam = np.abs(top) <= 4 * np.abs(near).max(axis=1)
+    found = marks[bare & ~seam & (height * spacing ** min(potential.dim, 2) > 1e-9)]
     return found[0] if len(found) else None
+
+
+def singularities(potential: Potential) -> Array:
+    """The order s of each singularity c / r^s of V, with the sign of c."""
+    marks = survey(potential).landmarks[:, None]
+    distances = (1 + 1e-2 * np.abs(marks).max(axis=2, keepdims=True)) * np.array([[1e-9], [1e-8], [1e-7]])
+    values = sampled(potential, marks + distances * generic_directions(potential.dim, 1))
+    with np.errstate(all="ignore"):
+        inner, outer = np.log10(values[:, :-1] / values[:, 1:]).T
+        return (np.sign(values[:, 0]) * inner)[(inner > 0.1) & (np.abs(inner - outer) < 0.05)]
 
 
 def spelt(point: Array) -> str:

@@ -42,7 +42,8 @@ def rank_places(group: Group, settings: Settings, shape: Profile) -> list[Place]
     if settings.center is None:
         low &= [not scan.is_summit(start) for start in starts]
     # Rounded, so that of equal wells the first stays the nearest to the origin.
-    order = np.argsort(heights.astype(np.float32), kind="stable")
+    with np.errstate(over="ignore"):
+        order = np.argsort(heights.astype(np.float32), kind="stable")
     wells = [scan.at_rest(starts[index], +1)._replace(floor=heights[index]) for index in order if low[index]]
     held = _distinct(sorted((place for place in wells if place.site), key=_level))
     others = [place for place in wells if not place.site]

@@ -63,7 +63,8 @@ def _top_and_gap(problem: Problem) -> tuple[float, float]:
 
 def _depth(problem: Problem) -> float:
     """How far V's wells and bumps depart from its level at infinity. Singularities and traps do not count."""
-    depths = np.abs(site_values(problem) - survey(problem.potential).limit)
+    with np.errstate(invalid="ignore"):  # a trap that is infinite at a point too
+        depths = np.abs(site_values(problem) - survey(problem.potential).limit)
     return float(depths[depths < 1e6].max(initial=0.0))
 
 
