@@ -18,6 +18,8 @@ from references import ROWS
 
 import hybrid
 from hybrid import InputError, storage
+from hybrid.branches.folder import BranchFolder
+from hybrid.branches.span import Span
 from hybrid.storage.record import PROFILES
 
 SAVED = Path(__file__).with_name("saved")
@@ -236,3 +238,12 @@ def test_a_candidate_is_not_saved(shot_well, tmp_path):
     with pytest.raises(InputError, match="candidate"):
         mine.save(tmp_path / "mine")
     assert not (tmp_path / "mine").exists()
+
+
+def test_a_branch_killed_before_its_first_point_keeps_a_solution_beside_it(tmp_path):
+    solution = hybrid.solve(hybrid.Problem(dim=1, q=4, mass=2), method="shooting")
+    folder = BranchFolder(tmp_path, solution.problem, solution.settings, Span.checked((1, 2), None, 2), None)
+    folder.begin(overwrite=False)
+    solution.save(tmp_path)
+    folder.begin(overwrite=False)
+    assert hybrid.load(tmp_path).energy == solution.energy

@@ -73,7 +73,7 @@ class BranchFolder:
             self.require_room(overwrite)
             # First, so that a full disk costs nothing and no manifest lists a point that is gone.
             self._commit({"points": [], "folds": [], "stride": None, "stopped": None}, {}, {})
-            if Folder(self.path).holds_result():
+            if overwrite and Folder(self.path).holds_result():
                 Folder(self.path).remove_result()
             for result in map(Folder, self._files.parts()):
                 result.remove_result()
