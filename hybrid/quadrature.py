@@ -30,6 +30,10 @@ class Rule:
         """The same rule for x = center + length · y."""
         return Rule(center + length * self.points, self.weights * length ** self.points.shape[1])
 
+    def stretched(self, matrix: Array) -> "Rule":
+        """The same rule for x = matrix · y."""
+        return Rule(self.points @ matrix.T, self.weights * np.linalg.det(matrix))
+
 
 def sphere_area(dim: int) -> float:
     return 2 * math.pi ** (dim / 2) / math.gamma(dim / 2)

@@ -4,11 +4,15 @@ Lengths are in units of the state's core radius. With p′ = p/(p−1), the radi
 ρ = (1 + r^p′)^(1/p′), so that log u has its true form at the peak, −r^p′, and in the tail, −r.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import log
+from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
+
+from hybrid.arrays import Array
 
 _DIRECTION_SCALE = 2.2  # the radius beyond which the directional inputs level off
 _SATURATION = 12  # how sharply the radial input levels off at the chart's reach
@@ -34,6 +38,16 @@ class Chart:
     p: float
     reach: float  # the radial input saturates here, so that untrained units cannot lift the far tail
     rate: float  # of the exponential tail
+    rounding: Array | None = field(default=None, compare=False)  # symmetric; it makes an oblong state round
+
+    @classmethod
+    def of(cls, numbers: Array, rounding: Array | None = None) -> Self:
+        dim, radial, p, reach, rate = numbers.tolist()
+        return cls(int(dim), bool(radial), p, reach, rate, rounding)
+
+    @property
+    def numbers(self) -> Array:
+        return np.array([self.dim, self.radial, self.p, self.reach, self.rate], dtype=float)
 
     @property
     def axes(self) -> int:
@@ -43,7 +57,26 @@ class Chart:
     def inputs(self) -> int:
         return 1 if self.radial else 1 + self.dim
 
+    def rounded(self, vectors: Tensor) -> Tensor:
+        return vectors if self.rounding is None else vectors @ vectors.new_tensor(self.rounding)
+
     def features(self, points: Tensor) -> Features:
+        features = self._round_features(self.rounded(points))
+        return Features(features.values, self.rounded(features.gradients.mT).mT)
+
+    def second_derivatives(self, points: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
+        """The features' Laplacians in R^dim, and their second derivatives along unit `directions`."""
+        if self.rounding is None:
+            return self._round_second_derivatives(points, directions)
+
+        def along(vectors: Tensor) -> Tensor:
+            size, unit = _polar(self.rounded(vectors))
+            return size**2 * self._round_second_derivatives(self.rounded(points), unit)[1]
+
+        axes = torch.eye(self.dim, dtype=points.dtype, device=points.device)
+        return torch.stack([along(axis.expand_as(points)) for axis in axes]).sum(0), along(directions)
+
+    def _round_features(self, points: Tensor) -> Features:
         radius, outward = _polar(points)
         values, slopes, _ = self._of_radius(radius)
         gradients = outward[:, :, None] * slopes[:, None, :]
@@ -54,8 +87,7 @@ class Chart:
         turning = damping[:, :, None] * identity + (slope * outward)[:, :, None] * points[:, None, :]
         return Features(torch.cat([points * damping, values], 1), torch.cat([turning, gradients], 2))
 
-    def second_derivatives(self, points: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
-        """The features' Laplacians in R^dim, and their second derivatives along unit `directions`."""
+    def _round_second_derivatives(self, points: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
         radius, outward = _polar(points)
         cosine = (outward * directions).sum(1, keepdim=True)
 

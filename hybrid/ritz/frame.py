@@ -13,6 +13,7 @@ from hybrid.problem import Problem
 from hybrid.problem.resolution import resolving_edges
 from hybrid.quadrature import Rule
 from hybrid.ritz.features import Chart
+from hybrid.ritz.oblong import alike, rounding_of
 from hybrid.solution import Extent, Profile
 
 # An early iterate's tail is trusted down to the first share of the mass; rules reach to the second.
@@ -36,27 +37,35 @@ class Frame:
         p, dim, center = problem.p, problem.dim, profile.center if center is None else center
         try:
             with np.errstate(all="ignore"):
-                extent = Extent.of(profile)
+                rounding = None if radial else rounding_of(profile, p)
+                stretch = np.linalg.inv(np.eye(dim) if rounding is None else rounding)
+                extent = Extent.of(profile, stretch)
         except InputError:  # not the user's function, but an iterate that has overflowed
             raise NotConverged("The state's shape does not settle.") from None
         trusted = extent.reach(p, _TRUSTED_TAIL)
         if not math.isfinite(trusted):
             raise NotConverged("The state spreads out instead of settling.")
         radii = trusted * np.geomspace(1, 12, 120)
-        directions = np.eye(1, dim) if radial else np.vstack([np.eye(dim), -np.eye(dim)])
+        axes = np.linalg.eigh(stretch).eigenvectors.T @ stretch
+        directions = np.eye(1, dim) if radial else np.vstack([axes, -axes])
         heights = problem.potential.unchecked(center + (radii[:, None, None] * directions).reshape(-1, dim))
-        barrier = np.nan_to_num(heights, nan=multiplier).reshape(len(radii), -1).min(axis=1) - multiplier
+        barriers = np.nan_to_num(heights, nan=multiplier).reshape(len(radii), -1) - multiplier
+        barrier = (barriers * np.linalg.norm(directions, axis=1) ** p).min(axis=1)
         rates = (barrier.clip(min=0) / (p - 1)) ** (1 / p)
         # Along a lattice or a channel the state decays although V < λ there: at about the rate seen so far.
         seen = math.log(100) / (p * max(trusted - extent.reach(p, 100 * _TRUSTED_TAIL), 0.1 * trusted))
-        rates = np.where(barrier > 0, rates, 0.6 * seen)
+        if radial or barrier.min() > 0:
+            rates = np.where(barrier > 0, rates, 0.6 * seen)
+        else:
+            rates = rates.clip(min=0.6 * seen)
         spreading = (dim - 1) * max(1 - 1 / (p - 1), 0) * np.log(radii / trusted)
         decay = p * np.cumsum(rates * np.gradient(radii)) - spreading
         neglected = _NEGLECTED_TAIL if radial or dim <= 3 else _NEGLECTED_SAMPLED_TAIL
         last = int(np.argmax(np.append(decay[:-1], np.inf) > math.log(_TRUSTED_TAIL / neglected)))
         rate = max(float(rates[: last + 1].min()), 0.2 * math.log(1 / _TRUSTED_TAIL) / (p * trusted))
         length = min(extent.core, radii[last] / 3)
-        return cls(problem, center, length, Chart(dim, radial, p, float(radii[last] / length), rate * length))
+        chart = Chart(dim, radial, p, float(radii[last] / length), rate * length, rounding)
+        return cls(problem, center, length, chart)
 
     def resembles(self, other: "Frame") -> bool:
         ratios = (
@@ -66,11 +75,16 @@ class Frame:
         )
         return (
             all(0.75 < ratio < 1.33 for ratio in ratios)
+            and alike(self.chart.rounding, other.chart.rounding)
             and math.dist(self.center, other.center) < 0.3 * self.length
         )
 
     def rule(self, fineness: float, rng: np.random.Generator, stretch: float = 1.0) -> Rule:
         """A rule in the chart's units, out to `stretch` times its reach. The nodes per axis grow as `fineness`."""
+        rule, rounding = self._round_rule(fineness, rng, stretch), self.chart.rounding
+        return rule if rounding is None else rule.stretched(np.linalg.inv(rounding))
+
+    def _round_rule(self, fineness: float, rng: np.random.Generator, stretch: float) -> Rule:
         dim, reach = self.chart.dim, stretch * self.chart.reach
         if self.chart.radial:
             # Even in log r down to the finest scale of the network's units.

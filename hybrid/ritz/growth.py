@@ -43,7 +43,10 @@ def widened(network: Network, width: int, rule: Rule, shares: Array, rng: np.ran
         slopes = 0.26 * width ** (0.5 / chart.dim) * rng.normal(size=(count, chart.inputs))
         slopes[:, -1] *= 2  # most of the variation is radial
         if chart.dim > 3:
-            slopes[::2, :-1] = 2 * slopes[::2, :1] * _telling_directions(rule, shares, len(slopes[::2]), rng)
+            points = rule.points if chart.rounding is None else rule.points @ chart.rounding
+            slopes[::2, :-1] = (
+                2 * slopes[::2, :1] * _telling_directions(points, shares, len(slopes[::2]), rng)
+            )
         return _with_units(network, anchors, slopes)
     # In high dimensions the energy cannot see the peak, which only smooth units then leave unharmed.
     steepest = (width / 8) ** 3 if chart.dim <= 3 else width / 4
@@ -51,11 +54,11 @@ def widened(network: Network, width: int, rule: Rule, shares: Array, rng: np.ran
     return _with_units(network, anchors, slopes.clip(max=steepest))
 
 
-def _telling_directions(rule: Rule, shares: Array, count: int, rng: np.random.Generator) -> Array:
+def _telling_directions(points: Array, shares: Array, count: int, rng: np.random.Generator) -> Array:
     """The axes of the shares' dipole and quadrupole, which random directions miss in high dimensions."""
-    outward = rule.points / np.linalg.norm(rule.points, axis=1, keepdims=True)
+    outward = points / np.linalg.norm(points, axis=1, keepdims=True)
     # The shares change sign along a ray, so each moment is taken with several radial weights.
-    radius = np.linalg.norm(rule.points, axis=1)
+    radius = np.linalg.norm(points, axis=1)
     middle = np.average(radius, weights=np.abs(shares))
     axes, sizes = [], []
     for weighted in (shares, shares * np.tanh(2 * np.log(radius / middle))):

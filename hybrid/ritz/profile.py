@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -35,6 +35,14 @@ class NetworkProfile(Profile):
     def amplified(self, factor: float) -> Self:
         return replace(self, log_amplitude=self.log_amplitude + math.log(factor))
 
+    def squeezed(self, rounding: Array) -> Self:
+        """This radial profile as a function of `rounding` times the offset from its centre."""
+        network, dim = self.network, len(rounding)
+        chart = replace(network.chart, radial=False, rounding=rounding)
+        hidden = torch.nn.functional.pad(network.hidden, (0, 0, dim, 0))
+        linear = torch.nn.functional.pad(network.linear, (dim, 0))
+        return replace(self, network=replace(network, chart=chart, hidden=hidden, linear=linear))
+
     def values(self, points: Array) -> Array:
         return np.exp(self.logarithm(points))
 
@@ -60,20 +68,20 @@ class NetworkProfile(Profile):
         return self._map(points, of_chunk)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        network = self.network
+        network, rounding = self.network, self.network.chart.rounding
         return {
-            "chart": np.array(astuple(network.chart), dtype=float),
+            "chart": network.chart.numbers,
+            **({} if rounding is None else {"rounding": rounding}),
             "placement": np.array([self.log_amplitude, self.length, *self.center]),
             **{name: getattr(network, name).cpu().numpy().copy() for name in _LAYERS},
         }
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
-        dim, radial, *numbers = arrays["chart"].tolist()
         hidden, output, linear = (torch.tensor(arrays[name], device="cpu") for name in _LAYERS)
         log_amplitude, length, *center = arrays["placement"].tolist()
         return cls(
-            Network(Chart(int(dim), bool(radial), *numbers), hidden, output, linear),
+            Network(Chart.of(arrays["chart"], arrays.get("rounding")), hidden, output, linear),
             log_amplitude,
             length,
             np.array(center),

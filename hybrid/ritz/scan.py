@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize
+from scipy import linalg, optimize
 
 from hybrid import quadrature
 from hybrid.arrays import Array
@@ -13,6 +13,7 @@ from hybrid.errors import NotConverged
 from hybrid.problem.landscape import survey
 from hybrid.problem.sampling import sampled
 from hybrid.ritz.fibre import AboveSpectrum, Group, Placement
+from hybrid.ritz.oblong import LARGEST_LOG, unless_round
 from hybrid.solution import Extent, Profile
 
 _FARTHEST = 40.0  # that a state slides, in its own core radii
@@ -80,9 +81,9 @@ class Scan:
             center, log_length, radial, self.mean_potential(center, math.exp(log_length), radial)
         )
 
-    def _site(self, center: Array, log_length: float, radial: bool, mean: float) -> Site:
+    def _site(self, center: Array, log_length: float, radial: bool, mean: float, strain: float = 1.0) -> Site:
         p, q, k = self.problem.p, self.problem.q, self.problem.k
-        kinetic = self.kinetic * math.exp(-p * log_length)
+        kinetic = strain * self.kinetic * math.exp(-p * log_length)
         linear = kinetic + mean
         log_focusing = math.log(self.interaction) - k * log_length
         if self.problem.mass is not None:
@@ -123,6 +124,36 @@ class Scan:
             options={"xatol": 1e-6},
         )
         return self.site(center, float(found.x), radial)
+
+    def oblong(self, site: Site) -> tuple[Placement, Array | None]:
+        """The placement and the rounding of least level, if the shape may change its axes' lengths."""
+        center, dim, p = site.placement.center, self.problem.dim, self.problem.p
+        offsets, density = self.clouds[False]
+        directions, upper = offsets / np.linalg.norm(offsets, axis=1, keepdims=True), np.triu_indices(dim)
+
+        def deformed(entries: Array) -> tuple[Site, Array]:
+            logarithm = np.zeros((dim, dim))
+            logarithm[upper] = logarithm.T[upper] = entries[1:]
+            rounding = linalg.expm(logarithm - np.trace(logarithm) / dim * np.eye(dim))
+            log_length = site.placement.log_length + entries[0]
+            values = sampled(
+                self.problem.potential, center + math.exp(log_length) * offsets @ linalg.inv(rounding)
+            )
+            mean = float(density @ np.nan_to_num(values, nan=0.0).clip(-1e200, 1e200))
+            strain = float(density @ np.linalg.norm(directions @ rounding, axis=1) ** p)
+            return self._site(center, log_length, False, mean, strain), rounding
+
+        # A maximum along dilations keeps its volume. A minimum may only widen, for collapse lies the other way.
+        widening = (0.0, 0.0 if self.group.dilation == "maximum" else LARGEST_LOG)
+        found = optimize.minimize(
+            lambda entries: (deformed(entries)[0].level - site.level) / site.scale,
+            np.zeros(1 + len(upper[0])),
+            method="L-BFGS-B",
+            bounds=[widening] + [(-LARGEST_LOG, LARGEST_LOG)] * len(upper[0]),
+            options={"eps": 1e-3, "gtol": 2e-3, "maxiter": 30},
+        )
+        best, rounding = deformed(found.x)
+        return (site.placement, None) if unless_round(rounding) is None else (best.placement, rounding)
 
     def is_summit(self, point: Array) -> bool:
         """Whether V's first change away from `point` is a fall."""

@@ -18,7 +18,7 @@ from hybrid.ritz.fibre import Group, NoStationaryPoint
 from hybrid.ritz.free_shape import free_shape
 from hybrid.ritz.profile import NetworkProfile
 from hybrid.ritz.result import Unresolved, vouched_for
-from hybrid.ritz.scan import Place, Site
+from hybrid.ritz.scan import Place, Scan, Site
 from hybrid.ritz.start import rank_places, require_dimension
 from hybrid.ritz.training import Fit, Training
 from hybrid.ritz.warm import carried_on
@@ -164,8 +164,13 @@ class _Solver:
         if isinstance(source, Solution):
             return training, training.settle(source.profile, multiplier)
         shape = self.ranks.on_first(lambda: free_shape(problem))
-        length = shape.length / Extent.of(shape).core * source.placement.length
-        guess = replace(shape, length=length, center=source.placement.center, log_amplitude=0.0)
+        placement, rounding = source.placement, None
+        if training.group.translates and problem.dim > 1:
+            with explained(problem, well_resolved=False):
+                placement, rounding = self.ranks.on_first(lambda: Scan(group, shape).oblong(source))
+        length = shape.length / Extent.of(shape).core * placement.length
+        guess = replace(shape, length=length, center=placement.center, log_amplitude=0.0)
+        guess = guess if rounding is None else guess.squeezed(rounding)
         return training, training.settle(guess, multiplier)
 
     def _training(self, group: Group, source: Solution | Site, loose: bool) -> Training:

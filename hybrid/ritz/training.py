@@ -5,7 +5,7 @@ import itertools
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -28,6 +28,7 @@ from hybrid.ritz.optimiser import descend
 from hybrid.ritz.plan import Stage, plan_for
 from hybrid.ritz.polish import polished
 from hybrid.ritz.profile import NetworkProfile
+from hybrid.ritz.witness import while_confirmed
 from hybrid.solution import Profile
 
 log = logging.getLogger(__name__)
@@ -161,8 +162,12 @@ class Training:
         )
         placement = Placement(math.log(frame.problem.mass or 1.0), math.log(frame.length), frame.center)
         energy = ReducedEnergy(self.group, nodes, network, placement, tolerance, smoothing)
-        first = head_start(energy) if head_start else energy.start
-        for iterate in itertools.islice(descend(energy, first, damping, tolerance), _STEPS):
+        iterate = head_start(energy) if head_start else energy.start
+        iterates: Iterator[Iterate] = itertools.islice(descend(energy, iterate, damping, tolerance), _STEPS)
+        if not frame.is_sampled and (network.frozen or frame.chart.axes > 1):
+            witness = partial(self._witness, frame, len(rule))
+            iterates = while_confirmed(iterate, iterates, energy, witness, max(100 * tolerance, 1e-7))
+        for iterate in iterates:
             self.history.append((time.perf_counter() - self._began, iterate.objective))
         if (
             energy.met_spectrum
@@ -171,6 +176,13 @@ class Training:
             raise AboveSpectrum
         placement = iterate.fibre.placement
         return Fit(replace(frame, center=placement.center, length=placement.length), rule, energy, iterate)
+
+    def _witness(self, frame: Frame, count: int) -> Nodes:
+        """Another rule, with more than `count` nodes."""
+        rules = (frame.rule(0.5 * 1.2**step, self.rng, stretch=1.3) for step in itertools.count())
+        return Nodes.of(
+            next(rule for rule in rules if len(rule) > count), frame.chart.axes, self.ranks, self.device
+        )
 
     def _widen(self, fit: Fit, stage: Stage, tolerance: float, smoothing: float) -> Fit:
         rule = fit.frame.rule(stage.fineness, self.rng)

@@ -49,13 +49,14 @@ class Extent:
     dim: int
 
     @classmethod
-    def of(cls, profile: Profile) -> Self:
+    def of(cls, profile: Profile, stretch: Array | None = None) -> Self:
+        """A symmetric matrix `stretch` turns the spheres into ellipsoids."""
         dim = len(profile.center)
         directions = one_direction(dim).points
         if not profile.radial:
             normal = np.random.default_rng(0).normal(size=(24, dim))
             unit = np.vstack([np.eye(dim), normal / np.linalg.norm(normal, axis=1, keepdims=True)])
-            directions = np.vstack([unit, -unit])
+            directions = np.vstack([unit, -unit]) @ (np.eye(dim) if stretch is None else stretch)
 
         def heights(radii: Array) -> Array:
             points = profile.center + (radii[:, None, None] * directions).reshape(-1, dim)

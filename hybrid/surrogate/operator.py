@@ -1,7 +1,7 @@
 """The branch–trunk network: from a family's instances to their scales, shapes and multipliers."""
 
 from collections.abc import Mapping
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -56,7 +56,7 @@ class Operator:
 
     def to_arrays(self) -> dict[str, Array]:
         return {
-            "trunk.chart": np.array(astuple(self.trunk.chart), dtype=float),
+            "trunk.chart": self.trunk.chart.numbers,
             "trunk.grain": np.array(self.trunk.grain),
             "trunk.hidden": self.trunk.hidden,
             "trunk.modes": self.trunk.modes,
@@ -69,7 +69,7 @@ class Operator:
 
     @classmethod
     def from_arrays(cls, family: Family, arrays: Mapping[str, Array]) -> Self:
-        chart = Chart(family.dim, True, *arrays["trunk.chart"][2:].tolist())
+        chart = Chart.of(arrays["trunk.chart"])
         return cls(
             family,
             Trunk(
