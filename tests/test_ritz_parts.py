@@ -24,16 +24,18 @@ from hybrid.ritz.training import Training
 CPU = torch.device("cpu")
 
 
-def random_network(dim, radial, p, frozen):
-    chart, rng = Chart(dim, radial, p, reach=3.0, rate=0.7), np.random.default_rng(0)
+def random_network(dim, radial, p, frozen, rounding=None):
+    chart, rng = Chart(dim, radial, p, reach=3.0, rate=0.7, rounding=rounding), np.random.default_rng(0)
     shapes = (chart.inputs + 1, 5), (5,), (chart.inputs,)
     return Network(chart, *(torch.tensor(0.3 * rng.normal(size=shape)) for shape in shapes), frozen=frozen)
 
 
-@pytest.mark.parametrize("radial", [True, False])
+@pytest.mark.parametrize(
+    ("radial", "rounding"), [(True, None), (False, None), (False, np.diag([2, 1, 0.4]) + 0.1)]
+)
 @pytest.mark.parametrize("p", [1.5, 2, 3])
-def test_derivatives_in_space_match_autograd(radial, p):
-    network = random_network(3, radial, p, frozen=True)
+def test_derivatives_in_space_match_autograd(radial, rounding, p):
+    network = random_network(3, radial, p, frozen=True, rounding=rounding)
     points = torch.tensor(1.5 * np.random.default_rng(1).normal(size=(20, 3)), requires_grad=True)
     offsets = points.norm(dim=1, keepdim=True) if radial else points
     values = torch.exp(0.3 + Evaluation.at(network, network.chart.features(offsets / 2)).value)

@@ -1,5 +1,7 @@
 """The neural solver on potentials as users bring them: each is solved rightly, or refused with its cause."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from references import energy_error
@@ -157,3 +159,24 @@ def test_a_wide_state_on_a_smooth_bump_is_refused_for_the_right_reason():
     with pytest.raises(NotConverged, match="splits"):
         hybrid.solve(problem)
     assert hybrid.solve(problem.replace(multiplier=-100)).translation_saddle
+
+
+def test_a_slanted_needle_of_a_state_is_solved_and_saved(tmp_path):
+    problem = Problem(dim=2, q=4, mass=1, potential="(0.6*x + 0.8*y)^2 + 900*(0.6*y - 0.8*x)^2")
+    solution = hybrid.solve(problem, accuracy="low")
+    assert energy_error(solution, hybrid.solve(problem, method="fem").energy) < 1e-6
+    solution.save(tmp_path)
+    points = 0.3 * np.random.default_rng(0).normal(size=(20, 2))
+    assert np.array_equal(hybrid.load(tmp_path)(points), solution(points))
+
+
+def test_a_light_state_in_a_pancake_trap_follows_perturbation_theory():
+    solution = hybrid.solve(Problem(q=4, mass=0.1, potential="x^2 + y^2 + 25*z^2"), accuracy="low")
+    attraction = 0.1**2 * np.sqrt(5 / (2 * np.pi) ** 3)  # m² ∫φ⁴ for the oscillator's ground state
+    assert 7 - solution.multiplier == pytest.approx(attraction, rel=1e-2)
+
+
+def test_a_saved_oblong_network_still_loads():
+    solution = hybrid.load(Path(__file__).with_name("saved_oblong"))
+    reference = hybrid.solve(solution.problem, method="fem")
+    assert hybrid.compare(solution, reference).profile < 1e-3
