@@ -54,10 +54,8 @@ class Frame:
         rates = (barrier.clip(min=0) / (p - 1)) ** (1 / p)
         # Along a lattice or a channel the state decays although V < λ there: at about the rate seen so far.
         seen = math.log(100) / (p * max(trusted - extent.reach(p, 100 * _TRUSTED_TAIL), 0.1 * trusted))
-        if radial or barrier.min() > 0:
-            rates = np.where(barrier > 0, rates, 0.6 * seen)
-        else:
-            rates = rates.clip(min=0.6 * seen)
+        has_channel = not radial and barrier.min() <= 0
+        rates = rates.clip(min=0.6 * seen) if has_channel else np.where(barrier > 0, rates, 0.6 * seen)
         spreading = (dim - 1) * max(1 - 1 / (p - 1), 0) * np.log(radii / trusted)
         decay = p * np.cumsum(rates * np.gradient(radii)) - spreading
         neglected = _NEGLECTED_TAIL if radial or dim <= 3 else _NEGLECTED_SAMPLED_TAIL
