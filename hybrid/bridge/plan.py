@@ -75,7 +75,8 @@ def _grading(state: State, plan: Plan) -> tuple[float, float, CellSize]:
         min(extent.reach(state.p, share), farthest) / length
         for share in (plan.bulk, plan.tail**state.conjugate)
     )
-    core, radius = extent.core / length, reach + _RANGE / length
+    # gmsh makes another mesh of a change in the last bit, which another number of threads or ranks brings.
+    core, bulk, radius = (float(f"{r:.4g}") for r in (extent.core / length, bulk, reach + _RANGE / length))
 
     def size(r: float) -> float:
         return max(plan.growth * (core + r), min(_FAR_GROWTH * r, plan.growth * (core + bulk) + r - bulk))
