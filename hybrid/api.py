@@ -8,6 +8,7 @@ import os
 import pkgutil
 import time
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hybrid.errors import InputError, NoSolution
@@ -28,13 +29,14 @@ class Solver(NamedTuple):
     uses_device: bool = False
     uses_mesh: bool = False
     uses_recipe: bool = False
+    sees_all_wells: bool = False
 
 
 SOLVERS: dict[Method, Solver] = {
     "ritz": Solver("hybrid.ritz:solve", uses_device=True),
     "ritz-al": Solver("hybrid.ritz.published.solver:solve", uses_recipe=True),
     "fem": Solver("hybrid.fem:solve", uses_mesh=True),
-    "shooting": Solver("hybrid.classical:shoot"),
+    "shooting": Solver("hybrid.classical:shoot", sees_all_wells=True),
     "petviashvili": Solver("hybrid.classical.petviashvili:petviashvili"),
 }
 
@@ -61,6 +63,7 @@ def solve(
     makes the same call and gets the whole solution.
     """
     from hybrid.problem.existence import require_possible
+    from hybrid.solution.other_wells import across_wells
 
     if not isinstance(problem, Problem):
         raise InputError(f"solve needs a hybrid.Problem, not {problem!r}. hybrid.read_problem reads a file.")
@@ -85,10 +88,14 @@ def solve(
     if first_guess and not _lies_where_asked(first_guess, settings):
         log.info("The start lies elsewhere than the symmetry or the center asks. Solving without it.")
         first_guess = None
-    solver = pkgutil.resolve_name(SOLVERS[settings.method].function)
+    solver = SOLVERS[settings.method]
+    attempt = partial(pkgutil.resolve_name(solver.function), problem, ranks=ranks)
     with ranks.sharing_cores():
         began = time.perf_counter()
-        solution = solver(problem, settings, first_guess, ranks)
+        if solver.sees_all_wells:
+            solution = attempt(settings, first_guess)
+        else:
+            solution = across_wells(attempt, settings, first_guess, ranks)
     if problem.mass is None and settings.state not in ("auto", solution.state):
         raise NoSolution(
             f"At λ = {problem.multiplier:g} the solution is a {solution.state} state, not a {settings.state}. "

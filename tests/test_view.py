@@ -36,6 +36,12 @@ def test_the_fibre_map_of_a_trap_has_its_closed_form():
     assert fibre_map(solution, t) == pytest.approx(expected, rel=1e-5)
 
 
+def test_the_fibre_map_of_an_oblong_state_has_its_closed_form():
+    solution = hybrid.solve(hybrid.Problem(dim=2, q=4, mass=1e-3, potential="x^2 + 1e4*y^2"))
+    t = np.array([0.3, 1, 2])
+    assert fibre_map(solution, t) == pytest.approx(101e-6 * (t**2 + t**-2) / 4, rel=1e-4)
+
+
 def test_plot_draws_all_that_apply(cli, sech_solution, tmp_path):
     sech_solution.save(tmp_path)
     written = cli("plot", tmp_path, "--json").json["files"]

@@ -13,8 +13,8 @@ from hybrid.problem import Problem
 from hybrid.problem.resolution import resolving_edges
 from hybrid.quadrature import Rule
 from hybrid.ritz.features import Chart
-from hybrid.ritz.oblong import alike, rounding_of
 from hybrid.solution import Extent, Profile
+from hybrid.solution.oblong import alike, rounding_of
 
 # An early iterate's tail is trusted down to the first share of the mass; rules reach to the second.
 _TRUSTED_TAIL, _NEGLECTED_TAIL = 1e-4, 1e-17

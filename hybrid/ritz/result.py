@@ -25,7 +25,8 @@ def vouched_for(
         # A radial rule follows V's jumps only while no dilation moves it, so the search may yet succeed.
         failure = NotConverged if radial else Unresolved
         remedy = (
-            "Check that the potential has a well or bump, and none far narrower than the state."
+            "Check that the potential has a well or bump, and none far narrower than the state. "
+            f'If so, try the method "{"shooting" if radial else "fem"}".'
             if judgement.is_hopeless
             else _remedy(settings, radial)
         )

@@ -13,8 +13,8 @@ from hybrid.errors import NotConverged
 from hybrid.problem.landscape import survey
 from hybrid.problem.sampling import sampled
 from hybrid.ritz.fibre import AboveSpectrum, Group, Placement
-from hybrid.ritz.oblong import LARGEST_LOG, unless_round
 from hybrid.solution import Extent, Profile
+from hybrid.solution.oblong import LARGEST_LOG, unless_round
 
 _FARTHEST = 40.0  # that a state slides, in its own core radii
 _POINTS_AT_ONCE = 2**15

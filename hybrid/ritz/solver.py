@@ -23,6 +23,7 @@ from hybrid.ritz.start import rank_places, require_dimension
 from hybrid.ritz.training import Fit, Training
 from hybrid.ritz.warm import carried_on
 from hybrid.solution import Extent, Profile, Solution
+from hybrid.solution.blend import Blend
 from hybrid.solution.rounding import require_digits
 from hybrid.solution.search import at_mass, wanted_state
 
@@ -102,7 +103,7 @@ class _Solver:
                 with contextlib.suppress(SolveError):
                     solutions.append(self.solved(group, other))
         alike = [solution for solution in solutions if solution.state == solutions[0].state]
-        return min(alike, key=lambda solution: solution.energy if group.problem.mass else solution.action)
+        return min(alike, key=_level)
 
     def solved(self, group: Group, origin: Solution | Place) -> Solution:
         """On the group's own fibre or, where that fails at a given mass, by a search over the multiplier."""
@@ -138,6 +139,9 @@ class _Solver:
         if len(self.setbacks) >= _SETBACKS:
             raise self.setbacks[0]
         loosens = in_well and not self._is_radial(group.problem, source)
+        # Held at its barycentre, a blend of two wells can pass every check with its mass shared wrongly.
+        tries_both = isinstance(source, Solution) and isinstance(source.profile, Blend)
+        found = []
         # A state that spans several wells has no rigid position of rest, but it is a minimum all the same.
         for loose in (False, True)[: 1 + loosens]:
             try:
@@ -148,14 +152,18 @@ class _Solver:
                         if carried := carried_on(training, source):
                             return vouched_for(*carried, self.settings, training.history)
                     training, fit = self._settled(group, source, loose)
-                    return vouched_for(*training.refine(fit), self.settings, training.history)
+                    found.append(vouched_for(*training.refine(fit), self.settings, training.history))
+                    if not tries_both:
+                        break
             except NotConverged as error:
                 failure = error
                 if not self._is_radial(group.problem, source):
                     self.setbacks.append(error)
                 if loosens and not loose:
                     log.info("%s Letting the network move the state.", error)
-        raise failure
+        if not found:
+            raise failure
+        return min(found, key=_level)
 
     def _settled(self, group: Group, source: Solution | Site, loose: bool) -> tuple[Training, Fit]:
         problem, training = group.problem, self._training(group, source, loose)
@@ -187,6 +195,10 @@ class _Solver:
         if (center := landscape.radial_center) is None:
             return False
         return landscape.constant or math.dist(source.center, center) < 1e-3 * source.width
+
+
+def _level(solution: Solution) -> float:
+    return solution.energy if solution.problem.mass else solution.action
 
 
 def _offset(source: Solution | Site, p: float) -> float:

@@ -6,6 +6,7 @@ import numpy as np
 
 from hybrid.errors import InputError
 from hybrid.quadrature import Rule, gauss_panels, graded_edges, one_direction, shells, sobol_lines, sphere
+from hybrid.solution.oblong import stretch_of
 from hybrid.solution.profile import Extent, Profile
 from hybrid.solution.solution import Solution
 
@@ -45,7 +46,8 @@ def compare(a: Solution, b: Solution) -> Comparison:
 
 
 def _rule(profile: Profile, p: float, radial: bool) -> Rule:
-    dim, extent = len(profile.center), Extent.of(profile)
+    dim, stretch = len(profile.center), stretch_of(profile, p)
+    extent = Extent.of(profile, stretch)
     # The difference of two good solutions is tiny, so the tail counts much further out than for one alone.
     core, reach = extent.core, min(extent.reach(p, 1e-13**p), extent.radii[-1])
     if radial:
@@ -55,4 +57,4 @@ def _rule(profile: Profile, p: float, radial: bool) -> Rule:
         rule = shells(*gauss_panels(graded_edges(core, reach, panels), 8), sphere(dim, degree))
     else:
         rule = sobol_lines(dim, core, reach, 1024, 24, np.random.default_rng(0))
-    return rule.placed(profile.center)
+    return rule.stretched(stretch).placed(profile.center)

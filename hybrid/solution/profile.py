@@ -65,6 +65,9 @@ class Extent:
 
         decades = np.geomspace(1e-60, 1e60, 121, dtype=float)
         coarse = heights(decades)
+        if not coarse.any():  # a thin shell lies between two decades
+            decades = np.geomspace(1e-12, 1e12, 2401, dtype=float)
+            coarse = heights(decades)
         alive = np.flatnonzero(coarse > 1e-100 * coarse.max())
         if len(alive) == 0:
             raise InputError("The function is zero everywhere around its centre.")

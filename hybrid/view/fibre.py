@@ -5,6 +5,7 @@ import numpy as np
 from hybrid import quadrature
 from hybrid.arrays import Array
 from hybrid.solution import Extent, Solution
+from hybrid.solution.oblong import stretch_of
 
 
 def fibre_map(solution: Solution, dilations: Array) -> Array:
@@ -27,10 +28,11 @@ def potential_energies(solution: Solution, dilations: Array) -> Array:
 
 def _rule(solution: Solution) -> quadrature.Rule:
     dim, radial = solution.problem.dim, solution.profile.radial
-    extent = Extent.of(solution.profile)
+    stretch = stretch_of(solution.profile, solution.problem.p)
+    extent = Extent.of(solution.profile, stretch)
     core, reach = extent.core, extent.reach(solution.problem.p, 1e-8)
     if dim > 3 and not radial:
-        return quadrature.sobol_lines(dim, core, reach, 512, 24, np.random.default_rng(0))
+        return quadrature.sobol_lines(dim, core, reach, 512, 24, np.random.default_rng(0)).stretched(stretch)
     edges = quadrature.graded_edges(core, reach, 200 if radial or dim == 1 else 8, levels=2)
     directions = quadrature.one_direction(dim) if radial else quadrature.sphere(dim, 19)
-    return quadrature.shells(*quadrature.gauss_panels(edges, 6), directions)
+    return quadrature.shells(*quadrature.gauss_panels(edges, 6), directions).stretched(stretch)

@@ -9,7 +9,7 @@ import numpy as np
 from hybrid import quadrature
 from hybrid.arrays import Array
 from hybrid.quadrature import Rule
-from hybrid.solution import Extent, Profile
+from hybrid.solution.profile import Extent, Profile
 
 _ROUND = 1.25  # the largest ratio of axes that counts as round
 LARGEST_LOG = 3.0  # of a rounding's entries
@@ -42,6 +42,12 @@ def rounding_of(profile: Profile, p: float) -> Array | None:
         if alike(before, rounding):
             break
     return unless_round(rounding)
+
+
+def stretch_of(profile: Profile, p: float) -> Array:
+    """The map that fits a round rule to the state."""
+    rounding = rounding_of(profile, p)
+    return np.eye(len(profile.center)) if rounding is None else np.linalg.inv(rounding)
 
 
 def unless_round(rounding: Array) -> Array | None:

@@ -1,0 +1,157 @@
+"""What a solver that works in one well cannot see: that the state tunnels into another, or belongs there.
+
+Every diagnostic is weighted by u, so none notices mass that is missing where u is tiny.
+"""
+
+import logging
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from hybrid.arrays import Array
+from hybrid.errors import NotConverged, SolveError
+from hybrid.parallel import Ranks
+from hybrid.problem import Settings
+from hybrid.problem.existence import above_the_spectrum
+from hybrid.problem.landscape import survey
+from hybrid.problem.roughness import spelt
+from hybrid.problem.sampling import sampled
+from hybrid.solution.blend import Blend
+from hybrid.solution.solution import Solution
+from hybrid.solution.well_states import Well, WellState, well_at
+
+log = logging.getLogger(__name__)
+
+_OCCUPIED = 0.3  # from this share of the amplitude on, the state lives in a well
+_ITSELF = 0.85  # a trial state that overlaps u by more has spread over u's own well
+_MISSING = 0.02  # the share of the amplitude that another well may lack
+_GAIN = 3e-5  # and the energy, relative to A, that this may cost
+
+
+class Neglect(NamedTuple):
+    site: Array
+    well: Well
+    share: float  # of the amplitude that is missing there; infinite if the well's level lies below λ
+
+
+def across_wells(
+    solve: Callable[[Settings, Solution | None], Solution],
+    settings: Settings,
+    start: Solution | None,
+    ranks: Ranks,
+) -> Solution:
+    """What `solve` finds, if it neglects no well; or else what it finds when it is led there."""
+    solution = solve(settings, start)
+    neglect = ranks.on_first(lambda: neglected_well(solution))
+    if neglect is None:
+        return solution
+    site, is_deeper = spelt(neglect.site.round(9)), neglect.share == math.inf
+    if is_deeper and solution.problem.multiplier is not None:
+        raise above_the_spectrum(solution.multiplier)
+    complaint = (
+        f"The state found has λ = {solution.multiplier:.8g}, but the well at {site} allows a positive one "
+        f"only below {neglect.well.level:.8g}."
+        if is_deeper
+        else f"The state found tunnels into the well at {site}, and its part there is not resolved."
+    )
+    if is_deeper and (start is not None or settings.center is not None):
+        raise NotConverged(f"{complaint} Give that well as the center, and no start.")
+    log.info("%s Starting again with that well.", complaint)
+    try:
+        if is_deeper and not neglect.well.state.ring:
+            other = solve(replace(settings, center=tuple(neglect.site.tolist())), None)
+        else:
+            other = solve(
+                settings, replace(solution, profile=Blend.of(solution, neglect.well.state, neglect.share))
+            )
+        if ranks.on_first(lambda: neglected_well(other)) is None:
+            return other
+    except SolveError as error:
+        log.info("%s", error)
+    raise NotConverged(f"{complaint} {_remedy(solution, settings)}")
+
+
+@np.errstate(all="ignore")
+def neglected_well(solution: Solution) -> Neglect | None:
+    """The well that lacks the most, among those deep enough to resonate with the state."""
+    problem, landscape = solution.problem, survey(solution.problem.potential)
+    sites, middle, p = landscape.sites, landscape.radial_center, problem.p
+    if middle is not None and not solution.profile.radial:  # the sites then lie on one side only
+        sites = np.unique(np.vstack([sites, 2 * middle - sites]), axis=0)
+    deep = np.flatnonzero(~(sampled(problem.potential, sites) >= solution.multiplier))
+    heights = np.abs(solution(sites)[deep])
+    at_home = len(deep) > 0 and heights.max() > _OCCUPIED * solution.peak
+    others = np.delete(deep, np.argmax(heights)) if at_home else deep
+    if landscape.constant or len(others) == 0:
+        return None
+
+    def well(site: Array) -> Well | None:
+        ring = solution.profile.radial and middle is not None and math.dist(site, middle) > 0
+        return well_at(problem.potential, landscape, p, tuple(site.tolist()), ring)
+
+    fullest = sites[deep[np.argmax(heights)]]
+    home = well(fullest) if at_home else None
+    found = [
+        Neglect(site, other, _missing_share(solution, other, home, _neck(solution, fullest, site)))
+        for site in sites[others]
+        if (other := well(site))
+    ]
+    lacking = [neglect for neglect in found if neglect.share > 0]
+    return max(lacking, key=lambda neglect: (neglect.share, -neglect.well.level), default=None)
+
+
+def _neck(solution: Solution, one: Array, other: Array) -> float:
+    """The lowest |u|^p between two wells over the highest: about the tunnel splitting, in units of A/m^p."""
+    return float((np.abs(solution(np.linspace(one, other, 33))).min() / solution.peak) ** solution.problem.p)
+
+
+def _missing_share(solution: Solution, well: Well, home: Well | None, neck: float) -> float:
+    """By two-level perturbation theory; 0 if it is negligible."""
+    p, unit = solution.problem.p, solution.width**-solution.problem.p
+    detuning = well.level - solution.multiplier
+    (_, coarse), (present, fine) = (_projections(solution, well.state, fineness) for fineness in (3, 4))
+    if present > _ITSELF:
+        return 0.0
+    if detuning < -1e-4 * unit:
+        return math.inf
+    if home and abs(math.log(well.kinetic / home.kinetic)) < 0.1:
+        # In wells of one shape the trial states overrate their levels alike, by more than a light state is detuned.
+        tilt = well.level - home.level
+        tilt *= abs(tilt) > 1e-6 * well.kinetic
+        detuning = min(detuning, tilt + solution.interaction / solution.mass**p)
+    if detuning <= 0 and present < _OCCUPIED:
+        return 1.0
+    coupling = max(abs(fine) - 3 * abs(fine - coarse), 0.0)
+    stiffness = max(abs(detuning), neck * unit, 1e-300)
+    share = min((present ** (p - 1) + min(coupling / stiffness, 1.0)) ** (1 / (p - 1)) - present, 1.0)
+    allowed = _GAIN + 4 * (solution.energy_stderr or 0.0) / solution.kinetic
+    return share if share > _MISSING or (1 - 1 / p) * share * coupling > allowed * unit else 0.0
+
+
+def _projections(solution: Solution, state: WellState, fineness: int) -> tuple[float, float]:
+    """Of u and of its residual on the state, both with the mass 1."""
+    problem, rule = solution.problem, state.rule(fineness)
+    (test, test_gradients), (values, gradients) = (
+        state.sample(rule.points),
+        solution.profile.sample(rule.points),
+    )
+    p, weights = problem.p, rule.weights / (rule.weights @ test**problem.p) ** (1 / problem.p)
+    barrier = (
+        sampled(problem.potential, rule.points) - solution.multiplier - np.abs(values) ** (problem.q - p)
+    )
+    values, gradients = np.abs(values) / solution.mass, gradients / solution.mass
+    flux = np.linalg.norm(gradients, axis=1) ** (p - 2) * (gradients * test_gradients).sum(axis=1)
+    residual = np.nan_to_num(flux) + np.nan_to_num(barrier * values ** (p - 1) * test)
+    present = rule.weights @ (values * test ** (p - 1)) / (rule.weights @ test**p) ** (1 - 1 / p)
+    return float(present), float(weights @ residual)
+
+
+def _remedy(solution: Solution, settings: Settings) -> str:
+    if solution.profile.radial:
+        return 'Try the method "shooting".'
+    if settings.method == "fem" or solution.problem.dim > 3:
+        return "A heavier state, or a lower multiplier, may stay in one well."
+    return 'Try the method "fem".'
