@@ -24,11 +24,8 @@ _ROUGH = 1e-3  # Newton's tolerance while the state is being found
 _LOST = 2e-2
 _SPREAD = 0.02  # of the cells
 _MAX_FRAMES = 10
-_HOPELESS = {
-    1: 0.1,
-    2: 0.1,
-    3: 1e-3,
-}  # the leverage times the goal, beyond what the largest mesh makes up for
+# The leverage times the goal, beyond what the largest mesh makes up for.
+_HOPELESS = {1: 0.1, 2: 0.1, 3: 1e-3}
 
 
 @dataclass(frozen=True)

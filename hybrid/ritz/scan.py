@@ -14,7 +14,7 @@ from hybrid.problem.landscape import survey
 from hybrid.problem.sampling import sampled
 from hybrid.ritz.fibre import AboveSpectrum, Group, Placement
 from hybrid.solution import Extent, Profile
-from hybrid.solution.oblong import LARGEST_LOG, unless_round
+from hybrid.solution.oblong import LARGEST_LOG, symmetric, unless_round
 
 _FARTHEST = 40.0  # that a state slides, in its own core radii
 _POINTS_AT_ONCE = 2**15
@@ -129,11 +129,10 @@ class Scan:
         """The placement and the rounding of least level, if the shape may change its axes' lengths."""
         center, dim, p = site.placement.center, self.problem.dim, self.problem.p
         offsets, density = self.clouds[False]
-        directions, upper = offsets / np.linalg.norm(offsets, axis=1, keepdims=True), np.triu_indices(dim)
+        directions, count = offsets / np.linalg.norm(offsets, axis=1, keepdims=True), dim * (dim + 1) // 2
 
         def deformed(entries: Array) -> tuple[Site, Array]:
-            logarithm = np.zeros((dim, dim))
-            logarithm[upper] = logarithm.T[upper] = entries[1:]
+            logarithm = symmetric(entries[1:], dim)
             rounding = linalg.expm(logarithm - np.trace(logarithm) / dim * np.eye(dim))
             log_length = site.placement.log_length + entries[0]
             values = sampled(
@@ -147,9 +146,9 @@ class Scan:
         widening = (0.0, 0.0 if self.group.dilation == "maximum" else LARGEST_LOG)
         found = optimize.minimize(
             lambda entries: (deformed(entries)[0].level - site.level) / site.scale,
-            np.zeros(1 + len(upper[0])),
+            np.zeros(1 + count),
             method="L-BFGS-B",
-            bounds=[widening] + [(-LARGEST_LOG, LARGEST_LOG)] * len(upper[0]),
+            bounds=[widening] + [(-LARGEST_LOG, LARGEST_LOG)] * count,
             options={"eps": 1e-3, "gtol": 2e-3, "maxiter": 30},
         )
         best, rounding = deformed(found.x)

@@ -50,6 +50,13 @@ def stretch_of(profile: Profile, p: float) -> Array:
     return np.eye(len(profile.center)) if rounding is None else np.linalg.inv(rounding)
 
 
+def symmetric(entries: Array, dim: int) -> Array:
+    """The matrix with this upper triangle, row by row."""
+    matrix, upper = np.zeros((dim, dim)), np.triu_indices(dim)
+    matrix[upper] = matrix.T[upper] = entries
+    return matrix
+
+
 def unless_round(rounding: Array) -> Array | None:
     return rounding if np.linalg.cond(rounding) > _ROUND else None
 

@@ -81,22 +81,23 @@ def neglected_well(solution: Solution) -> Neglect | None:
     sites, middle, p = landscape.sites, landscape.radial_center, problem.p
     if middle is not None and not solution.profile.radial:  # the sites then lie on one side only
         sites = np.unique(np.vstack([sites, 2 * middle - sites]), axis=0)
-    deep = np.flatnonzero(~(sampled(problem.potential, sites) >= solution.multiplier))
-    heights = np.abs(solution(sites)[deep])
-    at_home = len(deep) > 0 and heights.max() > _OCCUPIED * solution.peak
-    others = np.delete(deep, np.argmax(heights)) if at_home else deep
-    if landscape.constant or len(others) == 0:
+    deep = sites[~(sampled(problem.potential, sites) >= solution.multiplier)]
+    if landscape.constant or len(deep) == 0:
+        return None
+    heights = np.abs(solution(deep))
+    fullest, at_home = deep[np.argmax(heights)], heights.max() > _OCCUPIED * solution.peak
+    others = np.delete(deep, np.argmax(heights), axis=0) if at_home else deep
+    if len(others) == 0:
         return None
 
     def well(site: Array) -> Well | None:
         ring = solution.profile.radial and middle is not None and math.dist(site, middle) > 0
         return well_at(problem.potential, landscape, p, tuple(site.tolist()), ring)
 
-    fullest = sites[deep[np.argmax(heights)]]
     home = well(fullest) if at_home else None
     found = [
         Neglect(site, other, _missing_share(solution, other, home, _neck(solution, fullest, site)))
-        for site in sites[others]
+        for site in others
         if (other := well(site))
     ]
     lacking = [neglect for neglect in found if neglect.share > 0]
@@ -134,19 +135,16 @@ def _missing_share(solution: Solution, well: Well, home: Well | None, neck: floa
 def _projections(solution: Solution, state: WellState, fineness: int) -> tuple[float, float]:
     """Of u and of its residual on the state, both with the mass 1."""
     problem, rule = solution.problem, state.rule(fineness)
-    (test, test_gradients), (values, gradients) = (
-        state.sample(rule.points),
-        solution.profile.sample(rule.points),
-    )
-    p, weights = problem.p, rule.weights / (rule.weights @ test**problem.p) ** (1 / problem.p)
-    barrier = (
-        sampled(problem.potential, rule.points) - solution.multiplier - np.abs(values) ** (problem.q - p)
-    )
+    p, q = problem.p, problem.q
+    test, test_gradients = state.sample(rule.points)
+    norm = (rule.weights @ test**p) ** (1 / p)
+    test, test_gradients = test / norm, test_gradients / norm
+    values, gradients = solution.profile.sample(rule.points)
+    barrier = sampled(problem.potential, rule.points) - solution.multiplier - np.abs(values) ** (q - p)
     values, gradients = np.abs(values) / solution.mass, gradients / solution.mass
     flux = np.linalg.norm(gradients, axis=1) ** (p - 2) * (gradients * test_gradients).sum(axis=1)
     residual = np.nan_to_num(flux) + np.nan_to_num(barrier * values ** (p - 1) * test)
-    present = rule.weights @ (values * test ** (p - 1)) / (rule.weights @ test**p) ** (1 - 1 / p)
-    return float(present), float(weights @ residual)
+    return float(rule.weights @ (values * test ** (p - 1))), float(rule.weights @ residual)
 
 
 def _remedy(solution: Solution, settings: Settings) -> str:

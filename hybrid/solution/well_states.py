@@ -14,6 +14,7 @@ from hybrid.problem.landscape import Landscape
 from hybrid.problem.potential import Potential
 from hybrid.problem.sampling import sampled
 from hybrid.quadrature import Rule
+from hybrid.solution.oblong import symmetric
 
 _LOG_NEGLECTED = 18.0  # rules end where the state has fallen by this
 
@@ -70,8 +71,7 @@ class WellState:
         if self.ring:
             ring = self.ring * math.exp(steps[1] * min(self.stretch[0, 0] / self.ring, 1))
             return replace(self, stretch=self.stretch * math.exp(steps[2]), tail=tail, ring=ring)
-        logarithm, upper = np.zeros((dim, dim)), np.triu_indices(dim)
-        logarithm[upper] = logarithm.T[upper] = steps[1 + dim :]
+        logarithm = symmetric(steps[1 + dim :], dim)
         center = self.center + self.stretch @ steps[1 : 1 + dim] / 3
         return replace(self, center=center, stretch=self.stretch[0, 0] * linalg.expm(logarithm), tail=tail)
 
