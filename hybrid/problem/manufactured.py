@@ -15,6 +15,7 @@ from hybrid.problem.potential import TorchFunction, TorchPotential, call_on_poin
 from hybrid.problem.problem import MAX_DIM, finite_number
 from hybrid.problem.sampling import generic_directions, sampled, star
 from hybrid.quadrature import Rule, gauss_panels, graded_edges, shells, sphere, sphere_area
+from hybrid.torch_state import own_torch_state
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -85,8 +86,8 @@ class _Potential:
         import torch
 
         tracked = points.requires_grad and torch.is_grad_enabled()
-        with torch.enable_grad():
-            x = self._short_of_underflow(points if tracked else points.detach().requires_grad_())
+        with own_torch_state():
+            x = self._short_of_underflow(points if tracked else points.detach().clone().requires_grad_())
             values = self.profile(x)
             (slope,) = torch.autograd.grad(torch.log(values / self.peak).sum(), x, create_graph=True)
             square = slope.square().sum(dim=1)

@@ -10,6 +10,7 @@ import numpy as np
 from hybrid.arrays import Array
 from hybrid.errors import InputError
 from hybrid.problem.expression import Node, evaluate, parse
+from hybrid.torch_state import own_torch_state
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -38,8 +39,8 @@ class Potential(ABC):
     def tensor_with_gradient(self, points: "Tensor") -> tuple["Tensor", "Tensor"]:
         import torch
 
-        with torch.enable_grad():
-            variable = points.detach().requires_grad_()
+        with own_torch_state():
+            variable = points.detach().clone().requires_grad_()
             values = self.tensor(variable)
             if not values.requires_grad:
                 return values, torch.zeros_like(points)
@@ -47,6 +48,7 @@ class Potential(ABC):
         # Where an inner term overflows, as in 1/cosh(r), the chain rule gives 0·∞ for a slope that is zero.
         return values.detach(), gradient.nan_to_num(nan=0.0)
 
+    @own_torch_state()
     def gradient(self, points: Array) -> Array:
         import torch
 
@@ -98,7 +100,7 @@ class TorchPotential(Potential):
     def unchecked(self, points: Array) -> Array:
         import torch
 
-        with torch.no_grad():
+        with own_torch_state(), torch.no_grad():
             return self.tensor(torch.tensor(points, device="cpu")).numpy()
 
     def tensor(self, points: "Tensor") -> "Tensor":
@@ -113,7 +115,8 @@ def call_on_points(function: TorchFunction, points: "Tensor", subject: str) -> "
     count, dim = points.shape
     expected = f"{subject} must map a float64 tensor of shape (n, {dim}) to a float64 tensor of shape (n,)"
     try:
-        values = function(points)
+        with torch.random.fork_rng(devices=[]):
+            values = function(points)
     except Exception as error:
         raise InputError(f"{expected}, but raised {type(error).__name__}: {error}") from error
     if not isinstance(values, torch.Tensor):

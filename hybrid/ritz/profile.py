@@ -13,6 +13,7 @@ from hybrid.arrays import Array
 from hybrid.ritz.features import Chart
 from hybrid.ritz.network import Evaluation, Network
 from hybrid.solution import Profile
+from hybrid.torch_state import own_torch_state
 
 _ACTIVATIONS = 2**18  # computed at once, so that the hidden layer stays in cache
 _LAYERS = ("hidden", "output", "linear")
@@ -35,6 +36,7 @@ class NetworkProfile(Profile):
     def amplified(self, factor: float) -> Self:
         return replace(self, log_amplitude=self.log_amplitude + math.log(factor))
 
+    @own_torch_state()
     def squeezed(self, rounding: Array) -> Self:
         """This radial profile as a function of `rounding` times the offset from its centre."""
         network, dim = self.network, len(rounding)
@@ -77,6 +79,7 @@ class NetworkProfile(Profile):
         }
 
     @classmethod
+    @own_torch_state()
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
         hidden, output, linear = (torch.tensor(arrays[name], device="cpu") for name in _LAYERS)
         log_amplitude, length, *center = arrays["placement"].tolist()
@@ -87,6 +90,7 @@ class NetworkProfile(Profile):
             np.array(center),
         )
 
+    @own_torch_state()
     def _map(self, points: Array, work: Callable[[Evaluation, Tensor], Tensor]) -> Array:
         offsets = (points - self.center) / self.length
         if self.radial:

@@ -19,6 +19,7 @@ from hybrid.soliton.choices import ActivationName, OptimiserName, Preset, Solito
 from hybrid.soliton.equation import Equation
 from hybrid.soliton.result import Curve, Soliton
 from hybrid.solution import Profile
+from hybrid.torch_state import own_torch_state
 
 if TYPE_CHECKING:
     from hybrid.soliton.recipes import Recipe
@@ -154,6 +155,7 @@ def _recipe(method: str, preset: str | None, changes: dict[str, Any]) -> "Recipe
     return recipe
 
 
+@own_torch_state()
 def _by_published_network(equation: Equation, method: str, recipe: "Recipe", seed: int) -> Soliton:
     from hybrid.soliton.objectives import OBJECTIVES, Sampled
     from hybrid.soliton.training import Training

@@ -13,6 +13,7 @@ from hybrid.ritz.published.perceptron import Pass, Perceptron
 from hybrid.soliton.equation import Equation
 from hybrid.soliton.objectives import Grid, Objective, Sampled
 from hybrid.soliton.recipes import Recipe
+from hybrid.torch_state import own_torch_state
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +32,7 @@ class Trained:
     weights: Tensor = field(repr=False)
     grid: Grid = field(repr=False)  # on which the amplitude is taken
 
+    @own_torch_state()
     def __call__(self, x: Array) -> Array:
         """Q, Q′ and Q″ at x ≥ 0."""
         amplitude = self.objective.amplitude(Sampled(self.equation, self.grid, list(self._jet(self.grid.x))))
@@ -59,7 +61,6 @@ class Training:
         self.loop = Loop(self._watch)
         self.checkpoints: list[tuple[int, Trained]] = []
 
-    @torch.enable_grad()
     def run(self) -> Trained:
         weights = self.start
         for stage in self.recipe.stages:

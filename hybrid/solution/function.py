@@ -14,10 +14,12 @@ from hybrid.arrays import Array
 from hybrid.errors import InputError
 from hybrid.problem.potential import TorchFunction, call_on_points
 from hybrid.solution.profile import Profile
+from hybrid.torch_state import own_torch_state
 
 _CHUNK = 4096  # points in one autograd graph
 
 
+@own_torch_state()
 def in_double_precision(function: TorchFunction) -> TorchFunction:
     """A module's own float64 copy on the CPU, which further training does not change."""
     if not callable(function):
@@ -37,16 +39,14 @@ class FunctionProfile(Profile):
     support: float = math.inf  # further from the centre it has underflowed, and may give ∞/∞
 
     def values(self, points: Array) -> Array:
-        with torch.no_grad():
-            return self._map(points, lambda x: self._call(x)[:, None], 1)[:, 0]
+        return self._map(points, torch.no_grad()(lambda x: self._call(x)[:, None]), 1)[:, 0]
 
     def sample(self, points: Array) -> tuple[Array, Array]:
         def jet(x: Tensor) -> Tensor:
             values = self._call(x.requires_grad_())
             return torch.column_stack([values, _derivative(values, x).nan_to_num(nan=0.0)])
 
-        with torch.enable_grad():
-            table = self._map(points, jet, 1 + len(self.center))
+        table = self._map(points, jet, 1 + len(self.center))
         return table[:, 0], table[:, 1:]
 
     def p_laplacian(self, points: Array, p: float) -> Array:
@@ -61,8 +61,7 @@ class FunctionProfile(Profile):
             bending = torch.einsum("nii->n", hessian) + (p - 2) * along
             return ((largest * slope) ** (p - 2) * bending[:, None]).nan_to_num(nan=0.0)
 
-        with torch.enable_grad():
-            return self._map(points, divergence, 1)[:, 0]
+        return self._map(points, divergence, 1)[:, 0]
 
     def to_arrays(self) -> NoReturn:
         raise InputError(
@@ -76,6 +75,7 @@ class FunctionProfile(Profile):
     def _call(self, points: Tensor) -> Tensor:
         return call_on_points(self.function, points, "A candidate")
 
+    @own_torch_state()
     def _map(self, points: Array, work: Callable[[Tensor], Tensor], columns: int) -> Array:
         table = np.zeros((len(points), columns))
         inside = np.flatnonzero(~(np.linalg.norm(points - self.center, axis=1) > self.support))

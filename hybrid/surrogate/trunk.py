@@ -16,6 +16,7 @@ from hybrid.arrays import Array
 from hybrid.ritz.features import Chart
 from hybrid.ritz.network import Evaluation, Network
 from hybrid.ritz.profile import NetworkProfile
+from hybrid.torch_state import own_torch_state
 
 _LEAST_UNITS = 64  # the solver polishes a network this wide as it is, without settling a new one
 _MAX_MODES = 40
@@ -42,6 +43,7 @@ class Trunk:
     modes: Array  # (units + 2, K): each τ_k's output weights, its linear weight and its constant
 
     @classmethod
+    @own_torch_state()
     def full(cls, dim: int, p: float, reach: float, grain: Grain) -> Self:
         """One mode for each weight."""
         chart, span = Chart(dim, True, p, reach, 1.0), math.asinh(reach / grain.finest)
@@ -65,6 +67,7 @@ class Trunk:
         return self.rule.points[:, 0]
 
     @cached_property
+    @own_torch_state()
     def table(self) -> Array:
         """(3, nodes, K + 1): a shape's factors in f, f′ and f″."""
         points = torch.tensor(self.radii[:, None], device="cpu")
@@ -119,6 +122,7 @@ class Trunk:
         targets = (jets[:2] - rates[:, None] * self.table[:2, None, :, -1]) * root
         return np.concatenate(self.table[:2, :, :-1] * root[:, None]), np.hstack(list(targets))
 
+    @own_torch_state()
     def _network(self, weights: Array, rate: float) -> Network:
         hidden, output, linear = (
             torch.tensor(part, device="cpu") for part in (self.hidden, weights[:-2], weights[-2:-1])

@@ -14,6 +14,7 @@ from hybrid.arrays import Array
 from hybrid.ritz.published.activations import ACTIVATIONS, softplus
 from hybrid.ritz.published.perceptron import Pass, Perceptron
 from hybrid.solution import Profile
+from hybrid.torch_state import own_torch_state
 
 _CHUNK = 4096
 
@@ -130,6 +131,7 @@ class AnsatzProfile(Profile):
         }
 
     @classmethod
+    @own_torch_state()
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
         depth, width, gaussian, radial = arrays["architecture"].tolist()
         length, *center = arrays["placement"].tolist()
@@ -138,6 +140,7 @@ class AnsatzProfile(Profile):
         weights = torch.tensor(arrays[f"weights.{activation}"], device="cpu")
         return cls(ansatz, weights, length, np.array(center), bool(radial))
 
+    @own_torch_state()
     def _map(self, points: Array, work: Callable[[Tensor], Tensor]) -> Array:
         offsets = (points - self.center) / self.length
         if self.radial:

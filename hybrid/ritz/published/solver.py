@@ -23,6 +23,7 @@ from hybrid.ritz.solver import solve as solve_by_default
 from hybrid.solution import Extent, Solution
 from hybrid.solution.integrals import Integrals, peak_value, strong_residual
 from hybrid.solution.search import wanted_state
+from hybrid.torch_state import own_torch_state
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +32,7 @@ _ENERGY_GAP, _MULTIPLIER_GAP, _MAX_STDERR = 9e-5, 1e-2, 1e-3
 _REPLICATES, _REPLICATE_NODES = 32, 2**15
 
 
+@own_torch_state()
 def solve(problem: Problem, settings: Settings, start: Solution | None, ranks: Ranks) -> Solution:
     recipe = Recipe.from_keywords(settings.recipe or {})
     _require_mountain_pass(problem, settings)
