@@ -65,7 +65,10 @@ else:
     def __getattr__(name: str) -> Any:
         if name not in _HOMES:
             raise AttributeError(f"module 'hybrid' has no attribute {name!r}")
-        return pkgutil.resolve_name(f"{_HOMES[name]}:{name}")
+        from hybrid.process_state import without_warnings
+
+        with without_warnings():  # libraries warn as they load, and add filters of their own
+            return pkgutil.resolve_name(f"{_HOMES[name]}:{name}")
 
     def __dir__() -> list[str]:
         return __all__

@@ -13,9 +13,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hybrid.errors import InputError, NoSolution
 from hybrid.files import Location
-from hybrid.parallel import Ranks, world
+from hybrid.launcher import require_fitting_launcher
+from hybrid.parallel import Ranks, team, world
 from hybrid.problem import Problem, Settings
 from hybrid.problem.settings import Accuracy, Method, Symmetry, WantedState
+from hybrid.process_state import without_warnings
 from hybrid.solution import Solution
 
 if TYPE_CHECKING:
@@ -41,6 +43,7 @@ SOLVERS: dict[Method, Solver] = {
 }
 
 
+@without_warnings()
 def solve(
     problem: Problem,
     *,
@@ -106,6 +109,7 @@ def solve(
     return dataclasses.replace(solution, problem=problem, settings=settings, seconds=seconds, history=history)
 
 
+@without_warnings()
 def verify(
     solution: Solution, *, accuracy: Accuracy = "default", mesh: Location | None = None, comm: Any = None
 ) -> "Verification":
@@ -118,14 +122,24 @@ def verify(
     settings = Settings.from_keywords(accuracy=accuracy, mesh=mesh)
     require_finite_elements(settings.mesh)
     ranks = ranks_of(comm)
+    from hybrid.fem import runtime  # noqa: I001 (before DOLFINx)
     from hybrid import bridge
 
-    with ranks.sharing_cores():
+    with ranks.sharing_cores(), runtime.isolated():
         return bridge.verify(solution, accuracy=settings.accuracy, mesh=settings.mesh, ranks=ranks)
 
 
 def require_finite_elements(mesh: str | None = None) -> None:
     """Refuse now what would stop the finite elements later, without loading DOLFINx."""
+    require_libraries()
+    require_fitting_launcher()
+    if mesh is not None and not os.path.isfile(mesh):  # noqa: PTH113 (Path's own raises in a closed folder)
+        raise InputError(
+            f"The mesh {mesh} is not a file that can be read. Give the path of a gmsh .msh file."
+        )
+
+
+def require_libraries() -> None:
     needed = {"dolfinx": "fenics-dolfinx", "slepc4py": "slepc4py", "gmsh": "python-gmsh"}
     missing = [package for module, package in needed.items() if importlib.util.find_spec(module) is None]
     if missing:
@@ -133,16 +147,17 @@ def require_finite_elements(mesh: str | None = None) -> None:
             "Finite elements and verification need DOLFINx, SLEPc and gmsh. Use the environment of environment.yml, "
             f"or install what is missing: conda install -c conda-forge {' '.join(missing)}"
         )
-    if mesh is not None and not os.path.isfile(mesh):  # noqa: PTH113 (Path's own raises in a closed folder)
-        raise InputError(
-            f"The mesh {mesh} is not a file that can be read. Give the path of a gmsh .msh file."
-        )
 
 
 def ranks_of(comm: Any) -> Ranks:
-    if comm is not None and not hasattr(comm, "allgather"):
+    if comm is None:
+        return world()
+    if not hasattr(comm, "allgather"):
         raise InputError(f"comm must be an mpi4py communicator, not {comm!r}.")
-    return world() if comm is None else Ranks(comm)
+    if not comm or comm.Is_inter():
+        cause = "joins two groups of ranks" if comm else "is null: it was freed, or this rank is not in it"
+        raise InputError(f"comm {cause}. Give the communicator of the ranks that make this call.")
+    return team(comm)
 
 
 def loaded_start(start: Solution | Location | None) -> Solution | None:

@@ -1,15 +1,18 @@
 """What all writers of files share: temporary folders that a signal does not leave behind, and plain errors."""
 
+import fcntl
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from hybrid.errors import InputError
 
 type Location = str | os.PathLike[str]
+
+_CLAIM = ".hybrid-claim"  # in a temporary folder: its owner holds the flock
 
 _temporary: set[Path] = set()
 
@@ -34,35 +37,79 @@ def scratch_folder() -> Iterator[Path]:
     """For libraries that read and write named files only."""
     with (
         writing("the temporary folder (TMPDIR)"),
-        temporary(Path(tempfile.mkdtemp(prefix="hybrid-"))) as folder,
+        _claimed(Path(tempfile.gettempdir()), "hybrid-scratch-") as folder,
     ):
         yield folder
 
 
 @contextmanager
-def temporary(folder: Path) -> Iterator[Path]:
-    """`folder`, which is removed after the block, or by `remove_temporary`."""
-    _temporary.add(folder)
+def staged(parent: Path, name: str, files: Mapping[str, bytes]) -> Iterator[Path]:
+    """A temporary folder that holds `files`, whole and synced, to be renamed into `parent`.
+
+    They get their names only when all are written, so a kill during the slow part leaves nothing.
+    """
+    with ExitStack() as held:
+        unnamed: dict[str, int] = {}
+        with suppress(OSError, AttributeError):  # NFS has no unnamed files, nor has macOS
+            for file, data in files.items():
+                descriptor = os.open(parent, os.O_TMPFILE | os.O_WRONLY, 0o666)
+                held.callback(os.close, descriptor)
+                _write_through(descriptor, data)
+                unnamed[file] = descriptor
+        staging = held.enter_context(_claimed(parent, name))
+        place = os.open(staging, os.O_RDONLY)
+        held.callback(os.close, place)
+        for file, data in files.items():
+            try:
+                os.link(f"/proc/self/fd/{unnamed[file]}", file, dst_dir_fd=place)
+            except (OSError, KeyError):
+                with (staging / file).open("wb") as stream:
+                    _write_through(stream.fileno(), data)
+        yield staging
+
+
+@contextmanager
+def removed_on_signal(path: Path) -> Iterator[None]:
+    _temporary.add(path)
     try:
-        folder.mkdir(exist_ok=True)
-        yield folder
+        yield
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
-        _temporary.discard(folder)
+        _temporary.discard(path)
 
 
 def remove_temporary() -> None:
     """For a process that ends without leaving its blocks."""
-    for folder in list(_temporary):
-        shutil.rmtree(folder, ignore_errors=True)
+    for path in list(_temporary):
+        shutil.rmtree(path, ignore_errors=True)
+        with suppress(OSError):
+            path.unlink()
 
 
-def write_through(file: Path, data: bytes) -> None:
+@contextmanager
+def _claimed(parent: Path, prefix: str) -> Iterator[Path]:
+    """A new folder, which is removed after the block or, after SIGKILL, by the next process that makes one."""
+    for claim in parent.glob(f"{prefix}*/{_CLAIM}"):
+        with suppress(OSError), claim.open("r+b") as stream:
+            fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if stream.read(1):  # or its owner has yet to take the lock
+                shutil.rmtree(claim.parent)
+    folder = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
+    with removed_on_signal(folder):
+        try:
+            with (folder / _CLAIM).open("wb", buffering=0) as stream:
+                with suppress(OSError):  # without flock, nobody can tell that it is abandoned
+                    fcntl.flock(stream, fcntl.LOCK_EX)
+                    stream.write(b"!")
+                yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _write_through(descriptor: int, data: bytes) -> None:
     """Some file systems report a full disk only when the data are synced."""
-    with file.open("wb") as stream:
+    with open(descriptor, "wb", closefd=False) as stream:
         stream.write(data)
-        stream.flush()
-        os.fsync(stream.fileno())
+    os.fsync(descriptor)
 
 
 def require_writable(folder: Path) -> None:

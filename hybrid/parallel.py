@@ -5,20 +5,18 @@ import socket
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from hybrid import launcher
 from hybrid.arrays import Array
 from hybrid.errors import HybridError, InputError
-
-_LAUNCHER_RANKS = ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK")
-_LAUNCHER_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+from hybrid.files import remove_temporary
 
 
 @dataclass(frozen=True)
@@ -112,8 +110,11 @@ class Ranks:
     def abort(self, status: int) -> None:
         """End the whole job, since the other ranks may be waiting for this one."""
         if self.size > 1:
-            sys.stdout.flush()
-            sys.stderr.flush()
+            for stream in (sys.stdout, sys.stderr):
+                with suppress(Exception):  # closed or full, it must not keep the job alive
+                    stream.flush()
+            remove_temporary()
+            launcher.unlink_shared_memory()
             time.sleep(0.2)  # the launcher drops what it has not yet forwarded
             self.communicator.Abort(status)
 
@@ -123,30 +124,23 @@ ALONE = Ranks()
 
 def world() -> Ranks:
     """All processes of this MPI job, or this process alone outside one."""
-    ranks, launched = ALONE, _launched_processes()
-    under_launcher = launched > 1 or any(name in os.environ for name in _LAUNCHER_RANKS)
-    if "mpi4py.MPI" in sys.modules or (under_launcher and find_spec("mpi4py")):
-        from mpi4py import MPI
-
-        ranks = Ranks(MPI.COMM_WORLD)
-    if ranks.size > 1:
-        _abort_on_uncaught_exceptions()
-    elif launched > 1:
+    mpi = launcher.started_mpi() if launcher.has_job_to_join() else launcher.running_mpi()
+    ranks = team(mpi.COMM_WORLD) if mpi else ALONE
+    if ranks.size == 1 and (launched := launcher.launched_processes()) > 1:
         raise InputError(
             f"The launcher started {launched} processes that are not connected: each would do all the work. "
-            "Install mpi4py and use the mpirun of its MPI library (./run mpirun …, or srun --mpi=pmi2). "
+            f"Install mpi4py and use the launcher of its MPI library ({launcher.FITTING_LAUNCHERS}). "
             "In Python, comm=MPI.COMM_SELF asks for separate jobs."
         )
     return ranks
 
 
-def _launched_processes() -> int:
-    """At least how many processes the launcher started."""
-    counts = {name: int(text) for name in _LAUNCHER_SIZES if (text := os.getenv(name, "")).isdigit()}
-    counts |= {name: int(text) + 1 for name in _LAUNCHER_RANKS if (text := os.getenv(name, "")).isdigit()}
-    if "SLURM_PTY_PORT" in os.environ:  # an interactive shell, whose commands run once
-        counts.pop("SLURM_STEP_NUM_TASKS", None)
-    return max(counts.values(), default=1)
+def team(communicator: Any) -> Ranks:
+    """Ranks that are about to wait for one another, so that an uncaught exception on one must end them all."""
+    ranks = Ranks(communicator)
+    if ranks.size > 1:
+        _abort_on_uncaught_exceptions()
+    return ranks
 
 
 def _usable_cores() -> set[int]:
@@ -155,12 +149,13 @@ def _usable_cores() -> set[int]:
 
 @cache
 def _abort_on_uncaught_exceptions() -> None:
-    from mpi4py import MPI
-
     report = sys.excepthook
 
     def report_and_abort(*exception: Any) -> None:
-        report(*exception)
-        Ranks(MPI.COMM_WORLD).abort(getattr(exception[1], "exit_status", 1))
+        try:
+            report(*exception)
+        finally:
+            if mpi := launcher.running_mpi():
+                Ranks(mpi.COMM_WORLD).abort(getattr(exception[1], "exit_status", 1))
 
     sys.excepthook = report_and_abort

@@ -32,13 +32,13 @@ def judged(solution: Solution, ranks: Ranks) -> Point:
     if slope_sign(solution) > 0:
         return without_index(False, "the mass rises with the multiplier")
     try:
-        api.require_finite_elements()
+        api.require_libraries()
     except InputError:
         return without_index(None, "the Morse index needs DOLFINx and SLEPc and gmsh")
-    from hybrid.fem.spectrum import morse_index
+    from hybrid.fem import runtime, spectrum
 
-    with ranks.sharing_cores():
-        index = morse_index(solution, ranks)
+    with ranks.sharing_cores(), runtime.isolated():
+        index = spectrum.morse_index(solution, ranks)
     if index is None:
         return without_index(None, "the finite elements cannot find this state's Morse index")
     if index > 1:

@@ -19,6 +19,7 @@ from hybrid.files import Location
 from hybrid.parallel import Ranks
 from hybrid.problem import Problem, Settings
 from hybrid.problem.settings import WantedState
+from hybrid.process_state import without_warnings
 from hybrid.solution import Solution
 
 _METHODS = ("ritz", "fem", "shooting")
@@ -26,6 +27,7 @@ _METHODS = ("ritz", "fem", "shooting")
 _log = logging.getLogger(__name__)
 
 
+@without_warnings()
 def branch(
     problem: Problem,
     *,

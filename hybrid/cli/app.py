@@ -7,11 +7,12 @@ from contextlib import suppress
 
 from cyclopts import App, CycloptsError, Parameter
 
-from hybrid import __version__
+from hybrid import __version__, launcher
 from hybrid.cli import branch, export, mesh, plot, predict, soliton, solve, train, verify
 from hybrid.cli.output import Outcome, printing, progress_shown, stdout_reserved
 from hybrid.errors import HybridError, InputError
 from hybrid.parallel import ALONE, Ranks, world
+from hybrid.process_state import without_warnings
 
 # Every rank calls the function, which returns an Outcome. Its module imports nothing heavy at the top.
 COMMANDS: tuple[Callable[..., Outcome], ...] = (
@@ -46,11 +47,15 @@ surrogate.command(predict.predict, sort_key=1)
 app.command(surrogate)
 
 
+@without_warnings()
 def run(arguments: Sequence[str]) -> int:
     """The exit status of `hybrid ARGUMENTS`."""
     ranks = ALONE
     try:
-        ranks = world()
+        # Help is given even where the launcher does not fit.
+        ranks = ALONE if _asks_for_help(arguments) and not launcher.has_job_to_join() else world()
+        ranks.gather(None)  # every rank now has MPI's shared memory open
+        launcher.unlink_shared_memory(ending=False)
         with ranks.failing_together():
             outcome = _dispatch(arguments, ranks)
         if outcome and ranks.rank == 0:
@@ -68,6 +73,10 @@ def run(arguments: Sequence[str]) -> int:
         ranks.abort(1)
         return 1
     return 0
+
+
+def _asks_for_help(arguments: Sequence[str]) -> bool:
+    return not {*app.help_flags, *app.version_flags}.isdisjoint(arguments)
 
 
 def _dispatch(arguments: Sequence[str], ranks: Ranks) -> Outcome | None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hybrid.cli.output import Outcome, Section
 from hybrid.errors import InputError
-from hybrid.files import located, require_writable, temporary, write_through, writing
+from hybrid.files import located, require_writable, staged, writing
 from hybrid.parallel import world
 from hybrid.solution import Solution
 
@@ -65,9 +65,7 @@ def write_files(folder: Path, files: Mapping[str, bytes], overwrite: bool) -> No
             if not overwrite and os.path.lexists(file) and not (file.is_file() and file.read_bytes() == data):
                 raise InputError(f"{file} exists. Choose another name, or replace it with --overwrite.")
         folder.mkdir(parents=True, exist_ok=True)
-        with temporary(folder / f".hybrid-partial-{os.getpid()}") as staging:
-            for name, data in files.items():
-                write_through(staging / name, data)
+        with staged(folder, ".hybrid-partial-", files) as staging:
             for name in files:
                 (staging / name).replace(folder / name)
 

@@ -34,10 +34,11 @@ def mesh(
     """
     if out.suffix.lower() != ".msh":
         raise InputError(f"{out} must end in .msh, by which gmsh knows a mesh.")
-    api.require_finite_elements()
+    api.require_libraries()
     require_destination(out.parent)
 
     def work() -> dict[str, int | list[str]]:
+        import hybrid.fem.runtime  # noqa: F401 (before DOLFINx)
         from hybrid.fem.meshfile import ball_in_user_units, mesh_bytes
 
         middle = None if center is None else coordinates(center)

@@ -1,6 +1,7 @@
 """What goes where: progress to standard error, and one summary or one JSON object to standard output."""
 
 import ctypes
+import errno
 import json
 import logging
 import os
@@ -10,7 +11,7 @@ from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from typing import Any
 
-from hybrid.errors import HybridError
+from hybrid.errors import HybridError, InputError
 from hybrid.files import writing
 from hybrid.parallel import Ranks
 
@@ -64,9 +65,11 @@ def printing() -> Iterator[None]:
         try:
             yield
             sys.stdout.flush()
-        except OSError:
+        except OSError as error:
             os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
             sys.stdout.flush()
+            if error.errno in (errno.EBADF, errno.EPIPE):
+                raise InputError("Standard output is closed. To discard it, send it to /dev/null.") from None
             raise
 
 

@@ -4,18 +4,19 @@ import gc
 import os
 import signal
 import sys
+from contextlib import suppress
 from typing import NoReturn
 
 from hybrid.files import remove_temporary
+from hybrid.launcher import running_mpi, unlink_shared_memory
 
 
 def main() -> NoReturn:
+    _fill_closed_streams()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:  # as nohup sets it
             signal.signal(number, _stop)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # as under `| head`
-    # PETSc would take over SIGTERM, and report it as a crash.
-    os.environ["PETSC_OPTIONS"] = f"{os.getenv('PETSC_OPTIONS', '')} -no_signal_handler"
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
 
     from hybrid.cli.app import run
@@ -26,16 +27,28 @@ def main() -> NoReturn:
     sys.exit(status)
 
 
+def _fill_closed_streams() -> None:
+    """Or the next files to be opened would take their numbers, and what libraries print would land in them."""
+    # Standard output stays unwritable, so that a result which reaches nobody is not reported as a success.
+    streams = (("stdin", os.O_RDONLY, "r"), ("stdout", os.O_RDONLY, "w"), ("stderr", os.O_WRONLY, "w"))
+    for number, (name, access, mode) in enumerate(streams):
+        if getattr(sys, name) is None:
+            os.dup2(os.open(os.devnull, access), number)
+            os.set_inheritable(number, True)
+            setattr(sys, name, os.fdopen(number, mode, errors="backslashreplace"))
+
+
 def _stop(number: int, _frame: object) -> NoReturn:
     """End without an exception, which the callbacks of gmsh and PETSc would swallow. Saving survives that."""
     try:
         remove_temporary()
-        os.write(2, b"Interrupted.\n")
-        mpi = sys.modules.get("mpi4py.MPI")
-        if mpi and mpi.Is_initialized() and not mpi.Is_finalized():
+        unlink_shared_memory()
+        with suppress(OSError):
+            os.write(2, b"Interrupted.\n")
+        if mpi := running_mpi():
             from hybrid.parallel import Ranks
 
             Ranks(mpi.COMM_WORLD).abort(128 + number)
-            mpi.Finalize()  # a process alone would leave MPI's shared memory behind
+            mpi.Finalize()  # a launcher would report a crash
     finally:
         os._exit(128 + number)

@@ -11,6 +11,7 @@ def solve(
     problem: Problem, settings: Settings, start: Solution | None = None, ranks: Ranks = ALONE
 ) -> Solution:
     """All ranks call this together, and each gets the whole solution."""
-    from hybrid.fem import solver  # a saved profile is evaluated without DOLFINx, gmsh and MPI
+    from hybrid.fem import runtime, solver  # a saved profile is evaluated without DOLFINx, gmsh and MPI
 
-    return solver.solve(problem, settings, start, ranks)
+    with runtime.isolated():
+        return solver.solve(problem, settings, start, ranks)

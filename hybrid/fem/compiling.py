@@ -10,13 +10,16 @@ from pathlib import Path
 import ufl
 from cffi import VerificationError
 from dolfinx import fem
-from filelock import FileLock
+from ffcx.options import FFCX_DEFAULT_OPTIONS
 
 from hybrid.errors import InputError
 from hybrid.files import require_writable, scratch_folder, writing
+from hybrid.locks import lock
 from hybrid.parallel import Ranks
 
 _PARTS = (".c", ".c.cached", EXTENSION_SUFFIXES[0])  # of a compiled form
+# Given in full, since an ffcx_options.json of the user's would otherwise set them.
+_FFCX = {name: option[1] for name, option in FFCX_DEFAULT_OPTIONS.items()}
 
 
 def compiled(form: ufl.Form) -> fem.Form:
@@ -25,9 +28,8 @@ def compiled(form: ufl.Form) -> fem.Form:
     with ExitStack() as held:
         folder = ranks.on_first(lambda: _claim_cache(held))
         try:
-            return fem.form(
-                form, jit_options={"cache_dir": folder, "cffi_extra_compile_args": ["-O3", "-g0"]}
-            )
+            jit = {"cache_dir": folder, "cffi_extra_compile_args": ["-O3", "-g0"]}
+            return fem.form(form, form_compiler_options=dict(_FFCX), jit_options=jit)
         except (OSError, ImportError, VerificationError, RuntimeError) as error:
             if isinstance(error, RuntimeError) and "JIT" not in str(
                 error
@@ -40,12 +42,12 @@ def compiled(form: ufl.Form) -> fem.Form:
 
 
 def _claim_cache(held: ExitStack) -> Path:
-    # FFCx takes a source file without its ".cached" mark for a running compiler. The operating system frees
-    # our own lock when its holder dies, so whoever holds it knows that an incomplete form is a leftover.
+    # FFCx takes a source file without its ".cached" mark for a running compiler. Our own lock ends with
+    # its holder, so whoever holds it knows that an incomplete form is a leftover.
     folder = _cache_folder()
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        held.enter_context(FileLock(folder / "lock"))
+        held.enter_context(lock(folder / "lock"))
         names = {file.name for file in folder.glob("libffcx_*")}
         for name in names:
             if not names.issuperset(name.partition(".")[0] + part for part in _PARTS):

@@ -9,6 +9,7 @@ import json
 import logging
 import os
 import re
+import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 from hybrid.errors import InputError
-from hybrid.files import Location, located, require_writable, temporary, write_through, writing
+from hybrid.files import Location, located, require_writable, staged, writing
 from hybrid.storage.record import FORMAT_VERSION, Record, checksum, digest
 
 MANIFEST = "solution.json"
@@ -120,20 +121,18 @@ class Folder:
     @contextmanager
     def locked(self, wait: bool = True) -> Iterator[None]:
         """Create the folder, and keep other writers out. The system frees the lock of a killed process."""
-        from filelock import FileLock, Timeout  # slow to import
+        from hybrid.locks import lock  # slow to import
 
-        Path(os.path.realpath(self.path)).mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / _LOCK)
-        try:
-            held = lock.acquire(timeout=1)
-        except Timeout:
+        def on_busy() -> None:
             if not wait:
                 raise InputError(
                     f"Another run is writing to {self.path}. Wait for it, or choose another folder."
                 ) from None
             _log.warning("Waiting for another run that is writing to %s", self.path)
-            held = lock.acquire()
-        with held:
+
+        Path(os.path.realpath(self.path)).mkdir(parents=True, exist_ok=True)
+        with lock(self.path / _LOCK, on_busy):
+            self._clear_staging()
             yield
 
     def commit(self, record: Record, files: Mapping[str, bytes]) -> None:
@@ -142,9 +141,7 @@ class Folder:
         kept = record["attachments"].keys() - files.keys()
         stale = self.attachments().keys() - kept
         text = json.dumps(record, indent=2, allow_nan=False) + "\n"
-        with temporary(self.path / _STAGING) as staging:
-            for name, data in {**files, self.manifest: text.encode()}.items():
-                write_through(staging / name, data)
+        with staged(self.path, _STAGING, {**files, self.manifest: text.encode()}) as staging:
             if arrays in files:
                 (staging / arrays).replace(self.path / arrays)
             for name in stale:
@@ -173,6 +170,7 @@ class Folder:
             file.unlink()
 
     def remove_if_empty(self) -> None:
+        self._clear_staging()
         (self.path / _LOCK).unlink(missing_ok=True)
         with suppress(OSError):
             self.path.rmdir()
@@ -187,6 +185,11 @@ class Folder:
             f"{self.path} holds {by}. "
             "Choose another folder, or replace it with --overwrite (overwrite=True in Python)."
         )
+
+    def _clear_staging(self) -> None:
+        """What a killed writer has left."""
+        for staging in self.path.glob(f"{_STAGING}*"):
+            shutil.rmtree(staging, ignore_errors=True)
 
     def _unchecked(self) -> Record | None:
         try:

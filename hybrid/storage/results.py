@@ -7,11 +7,13 @@ from hybrid.errors import InputError
 from hybrid.files import Location
 from hybrid.problem import Problem, Settings
 from hybrid.problem.potential import TorchFunction
+from hybrid.process_state import without_warnings
 from hybrid.solution import Solution
 from hybrid.storage.folder import Folder
 from hybrid.storage.record import answers, decode, encode, figures
 
 
+@without_warnings()
 def load(path: Location, *, potential: TorchFunction | str | None = None) -> Solution:
     """The solution that was saved in a folder. `potential` gives back a callable, which is not saved."""
     with Folder.for_reading(path) as folder:
@@ -19,6 +21,7 @@ def load(path: Location, *, potential: TorchFunction | str | None = None) -> Sol
     return decode(record, block, potential)
 
 
+@without_warnings()
 def save(solution: Solution, path: Location, *, overwrite: bool = False) -> None:
     """Write the solution's folder.
 
