@@ -34,6 +34,9 @@ class Shooter:
         self.equation = equation
         self.power = equation.problem.q - equation.problem.p
         self.radii, self.barrier = equation.grid
+        # The mean of V over a small ball, over V on its sphere.
+        dim, orders = equation.problem.dim, [cusp.pole.order for cusp in equation.cusps if cusp.place == 0]
+        self.share = dim / (dim - max(orders, default=0.0))
         self.steps = np.column_stack([self.radii[:-1], np.diff(self.radii), self.barrier]).tolist()
 
     def separatrix(self, one_hump: bool) -> Trajectory | None:
@@ -58,6 +61,8 @@ class Shooter:
         p = self.equation.problem.p
         rates = (np.maximum(self.barrier[:, 1], 0.0) / (p - 1)) ** (1 / p)
         growth = np.diff(self.radii) @ (rates * (self.radii[1:] < radius)) + 6 / min(self.power, 1.0)
+        if self.equation.hollow:  # the state in the well is far lower than one that balances the wall
+            growth += 2 * math.log1p(rates.max() * radius) * max(1.0, p / self.power)
         heights = self._equilibrium() - np.linspace(
             -3 / max(self.power, 1.0), growth, min(int(3 * growth), 150)
         )
@@ -99,7 +104,9 @@ class Shooter:
         core = min(self.equation.length, (strength + 1e-300) ** (-1 / p))
         first = int(np.searchsorted(self.radii, 1e-4 * core))
         r, _, barrier, *_ = self.steps[first]
-        u, flux, fallen = 1.0, (barrier - shift - strength) * r / problem.dim, False
+        u, flux, fallen = 1.0, (self.share * barrier - shift - strength) * r / problem.dim, False
+        if self.equation.hollow:
+            flux = 0.0
         path = [(r, u, flux, height)]
         for r, h, left, middle, right in self.steps[first:]:
             try:

@@ -148,6 +148,9 @@ class Matching:
             np.abs(self.barrier[:, :-1]) + abs(self.equation.multiplier) + np.exp((problem.q - problem.p) * w)
         )
         rounding = 1e-16 * self.half[:, 0] * np.array([np.abs(slopes[0]), terms]).max(axis=2)
+        rounding[1] += (
+            1e-16 * radii[:, -1] * np.ptp(self.barrier[:, :-1], axis=1)
+        )  # of the radii, on a steep V
         w_error, y_error = np.maximum(np.abs(series[..., -2:]).sum(axis=2) - 4 * rounding, 0.0)
         y_error *= (
             np.minimum(1.0, self.edges[1:] / self.core) ** min(problem.dim - 1, 1) / self._y_scale()[:, 0]

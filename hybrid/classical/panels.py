@@ -8,7 +8,7 @@ from hybrid.classical.equation import RadialEquation, Trajectory
 from hybrid.classical.matching import Matched, Matching, stage_radii
 from hybrid.classical.profile import ShootingProfile
 from hybrid.errors import NotConverged
-from hybrid.problem.resolution import resolving_edges
+from hybrid.solution.integrals import signed_power
 
 _TOLERANCE = 1e-13
 _DEPTH = 38.0  # the panels end where u, weighted by the volume, has fallen by e^38
@@ -19,7 +19,7 @@ _MAX_ROUNDS = 16
 def polished(equation: RadialEquation, rough: Trajectory, edges: Array | None = None) -> Matched:
     """The solution near `rough`, starting on the `edges` of a close one if given. Raises NotConverged."""
     for _ in range(3):
-        guess = _with_tail(equation, rough) if edges is None else rough
+        guess = _with_head(equation, _with_tail(equation, rough)) if edges is None else rough
         matched = _matched(equation, guess, _first_edges(equation, guess) if edges is None else edges)
         rough, edges = trajectory_of(matched.profile), None
         if _drop(equation, rough.radii, rough.w)[-1] > _DEPTH - 8:
@@ -59,6 +59,27 @@ def _drop(equation: RadialEquation, radii: Array, w: Array) -> Array:
     return np.maximum.accumulate(level) - level
 
 
+def _with_head(equation: RadialEquation, rough: Trajectory) -> Trajectory:
+    """`rough`, continued inwards from where the shots began: to a pole at the centre, or through a wall."""
+    p, dim, first = equation.problem.p, equation.problem.dim, rough.radii[0]
+    pole = next((cusp for cusp in equation.cusps if cusp.place == 0 and cusp.radius < first), None)
+    if equation.hollow and first > equation.hollow / 2:
+        # The shots begin level, and take a few decay lengths to forget that.
+        settled = int(np.argmax(rough.w > rough.w[0] + 5))
+        rough = Trajectory(rough.radii[settled:], rough.w[settled:], rough.y[settled:])
+        radii = np.geomspace(1e-3 * equation.length, rough.radii[0], 400)
+        barrier = (equation.potential(radii) - equation.multiplier).clip(min=0.0)
+        y = np.minimum(barrier * radii / dim, (barrier / (p - 1)) ** (1 - 1 / p))
+    elif pole:
+        radii = np.geomspace(pole.radius, first, 400)
+        y = equation.potential(radii) * radii / (dim - pole.pole.order)
+    else:
+        return rough
+    slopes = signed_power(y, 1 / (p - 1))
+    w = rough.w[0] - np.cumsum((np.diff(radii) * (slopes[1:] + slopes[:-1]) / 2)[::-1])[::-1]
+    return Trajectory(np.append(radii[:-1], rough.radii), np.append(w, rough.w), np.append(y[:-1], rough.y))
+
+
 def _with_tail(equation: RadialEquation, rough: Trajectory) -> Trajectory:
     """`rough` as far as it can be trusted, and a decaying tail from there on."""
     p, q, dim = equation.problem.p, equation.problem.q, equation.problem.dim
@@ -92,13 +113,15 @@ def _first_edges(equation: RadialEquation, guess: Trajectory) -> Array:
     change = np.append(0.0, np.cumsum(np.abs(np.diff(guess.w)))) * max(1.0, problem.q - problem.p)
     inner = min(np.interp(0.5, change, guess.radii), equation.length) * (0.2 if problem.p == 2 else 1e-3)
     weight = np.exp((problem.q - problem.p) * (guess.w[1:] - guess.w.max()))
-    progress = np.append(0.0, np.cumsum(np.abs(np.diff(guess.w)) * (0.25 + weight * (problem.q - problem.p))))
+    counted = guess.radii[:-1] >= equation.hollow  # log u is smooth in a wall, however far it falls
+    progress = counted * np.abs(np.diff(guess.w)) * (0.25 + weight * (problem.q - problem.p))
+    progress = np.append(0.0, np.cumsum(progress))
     progress += np.arcsinh(guess.radii / inner) / 0.7
     count = min(int(progress[-1]) + 2, _MAX_PANELS)
     edges = np.interp(
         np.linspace(0, progress[-1], count), np.append(0.0, progress), np.append(0.0, guess.radii)
     )
-    edges = resolving_edges(problem.potential, equation.center, edges)
+    edges = equation.resolving(edges)
     return edges[(edges == 0) | (edges > equation.smallest_radius)]
 
 

@@ -16,7 +16,7 @@ from hybrid.classical.profile import ShootingProfile
 from hybrid.errors import InputError, NotConverged
 from hybrid.parallel import ALONE, Ranks
 from hybrid.problem import Problem, Settings
-from hybrid.problem.existence import above_the_spectrum
+from hybrid.problem.existence import above_the_spectrum, require_passable
 from hybrid.problem.landscape import survey
 from hybrid.problem.sampling import along_radius
 from hybrid.solution import Profile, Solution
@@ -42,6 +42,7 @@ def _shoot(problem: Problem, settings: Settings, start: Solution | None) -> Solu
         raise InputError('Shooting needs a potential that is radial about some point. Use the method "ritz".')
     if settings.symmetry == "none":
         raise InputError('Shooting finds radial states only. Use the method "ritz", or the symmetry "auto".')
+    require_passable(problem)
     _require_mild_singularity(problem, center)
     if settings.center is not None and survey(problem.potential).constant:
         center = np.array(settings.center)
@@ -55,18 +56,37 @@ def _shoot(problem: Problem, settings: Settings, start: Solution | None) -> Solu
     # V − λ is formed first, so only V's own rounding counts, and most of that averages out.
     blur = 0.0 if survey(problem.potential).constant else 2e-17
     require_digits(solution, multiplier_error=blur, mass_error=1e-12)
-    return solution
+    return _with_tip(solution)
 
 
 def _require_mild_singularity(problem: Problem, center: Array) -> None:
     order = min(problem.p, problem.dim)
     radii = max(1e-60, 1e-13 * np.abs(center).min()) * np.array([1.0, 1e3])
     inner, outer = np.abs(along_radius(problem.potential, center, radii)) * radii**order
-    if inner > 0.9 * outer > 0:
+    if inner > 0.99 * outer > 0:
         raise InputError(
             f"The potential grows like 1/r^{order:g} or faster at its centre, so u has no finite, "
-            "positive value there to shoot from. Soften it, as in 1/(r^2 + 0.01)."
+            'positive value there to shoot from. Soften it, as in 1/(r^2 + 0.01), or use the method "fem".'
         )
+
+
+def _with_tip(solution: Solution) -> Solution:
+    """With u at a central pole taken from the cusp's own solution, and log u linear up to its radius."""
+    profile = solution.profile
+    assert isinstance(profile, ShootingProfile)
+    for cusp in RadialEquation(solution.problem, profile.center, solution.multiplier).cusps:
+        if cusp.rise:
+            inside = np.flatnonzero(profile.edges[:-1] < 0.99 * cusp.radius)
+            rim = profile.at_radii(np.array([cusp.radius]))[0][0]
+            left, right = (
+                rim + cusp.rise * (1 - profile.edges[inside + side] / cusp.radius) for side in (0, 1)
+            )
+            series = profile.series.copy()
+            series[0, inside] = 0.0
+            series[0, inside, 0], series[0, inside, 1] = (right + left) / 2, (right - left) / 2
+            peak = max(solution.peak, math.exp(rim + cusp.rise))
+            return replace(solution, profile=replace(profile, series=series), peak=peak)
+    return solution
 
 
 @dataclass(frozen=True)
@@ -80,9 +100,14 @@ class _Solver:
             with suppress(NotConverged):
                 return self._continued(near, multiplier, attempts=5)
         equation = RadialEquation(self.problem, self.center, multiplier)
+        for cusp in equation.cusps:
+            if not cusp.resolved:
+                raise cusp.refusal(
+                    self.problem.p, "Weaken it" + ", or move it to the origin" * bool(self.center.any()) + "."
+                )
         shooter = Shooter(equation)
         # Within this margin the coarse shots cannot tell on which side of the linear eigenvalue λ lies.
-        margin = 1e-2 * equation.length**-self.problem.p
+        margin = 1e-2 * equation.well_length**-self.problem.p
         if equation.last_well > 0 and shooter.linear_shot_crosses(-margin):
             raise above_the_spectrum(multiplier)
         try:
@@ -113,7 +138,7 @@ class _Solver:
             'Try a lower multiplier, or the method "ritz".'
         )
 
-        def attempt(rough: Trajectory | None) -> None:
+        def attempt(rough: Trajectory | None, equation: RadialEquation = equation) -> None:
             nonlocal failure
             try:
                 matched = rough and polished(equation, rough)
@@ -125,7 +150,12 @@ class _Solver:
             except NotConverged as error:
                 failure = error
 
-        attempt(shooter.separatrix(one_hump=True))
+        if equation.hollow:
+            with suppress(NotConverged):  # the wall may be too thick to shoot through
+                solid = replace(equation, solid=True)
+                attempt(Shooter(solid).separatrix(one_hump=True), solid)
+        else:
+            attempt(shooter.separatrix(one_hump=True))
         rings = [equation.shoulder]
         if not landscape.constant:
             rings.append(float(np.linalg.norm(landscape.sites[0] - self.center)))

@@ -42,6 +42,7 @@ class Domain:
     center: Array  # (N,)
     length: float
     radial: bool
+    fitted: bool = False  # whether it is an interval with edges at all of V's features
 
     @classmethod
     def of(

@@ -10,10 +10,11 @@ from functools import cached_property
 import numpy as np
 
 from hybrid.arrays import Array
-from hybrid.fem.features import WALL, potential_near
+from hybrid.fem.features import WALL, cusps_on_interval, potential_near, wall_on_interval
 from hybrid.fem.nodes import Nodes
 from hybrid.fem.space import Space
 from hybrid.problem import Problem
+from hybrid.problem.cusps import tempered
 from hybrid.problem.potential import require_finite
 
 
@@ -26,7 +27,17 @@ def potential_at(problem: Problem, nodes: Nodes) -> Array:
     domain = nodes.domain
     points = domain.physical(nodes.points)
     with domain.ranks.jointly():
-        values = np.minimum(potential_near(problem, points) * domain.length**problem.p, WALL)
+        unit, values = domain.length**-problem.p, potential_near(problem, points)
+        if domain.mesh_dim == 1:
+            places = domain.length * nodes.points.ravel() if domain.radial else points[:, 0]
+            found = cusps_on_interval(problem, domain.center, domain.length, domain.radial)
+            # However high a pole is at the centre, it is no wall while V r^p is small.
+            wall = wall_on_interval(problem.p) + (
+                nodes.points.ravel() ** -problem.p if domain.radial else 0.0
+            )
+            values = np.minimum(tempered(values, places, found) / unit, wall)
+        else:
+            values = np.minimum(values / unit, WALL)
         require_finite(values, points)
     return values.reshape(nodes.weights.shape)
 

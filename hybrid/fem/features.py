@@ -11,6 +11,7 @@ from hybrid.fem.domain import RESOLUTION, Domain, least_size
 from hybrid.fem.nodes import Nodes
 from hybrid.fem.plan import Unresolved
 from hybrid.problem import Problem
+from hybrid.problem.cusps import Cusp, cusps, graded
 from hybrid.problem.landscape import survey
 from hybrid.problem.resolution import resolving_edges
 from hybrid.problem.sampling import generic_directions, sampled
@@ -19,6 +20,9 @@ from hybrid.solution import Profile
 from hybrid.solution.features import unseen_potential
 
 WALL = 1e12  # stands for a V that overflows, in mesh units
+_THINNEST_SKIN = (
+    1e-10  # in mesh units: on an interval, a wall that u enters less than this is as good as infinite
+)
 _LOST = 5e-5  # the most by which rounding may change ∫V, in mesh units
 
 
@@ -33,14 +37,32 @@ def potential_near(problem: Problem, points: Array) -> Array:
     return values
 
 
+def wall_on_interval(p: float) -> float:
+    """What stands for any higher V there, in mesh units."""
+    return _THINNEST_SKIN**-p
+
+
+def cusps_on_interval(problem: Problem, center: Array, length: float, radial: bool) -> list[Cusp]:
+    # Well above the least cell; more where the rounding of the mesh's origin blurs the pole's place.
+    finest = 1e-8 if not radial else 1e-10 if problem.dim == 1 else 1e-14
+    return cusps(problem, center if radial else None, length, finest)
+
+
+def fitted_interval(problem: Problem, center: Array, length: float, edges: Array, radial: bool) -> Array:
+    """The solver's edges: at V's features, and graded towards its cusps."""
+    found = cusps_on_interval(problem, center, length, radial)
+    edges = graded(_at_features(problem, center, length, edges), found, 0.0 if radial else center[0], length)
+    return _Line(problem, center, length).finished(edges, found, radial)
+
+
 def resolving_interval(problem: Problem, center: Array, length: float, edges: Array) -> Array:
     """The `edges` of a ray from 0 or of a line, in mesh units, and more where V needs them."""
-    line = _Line(problem, center, length)
-    start = line.points(edges[:1])[0]
-    edges = edges[0] + resolving_edges(problem.potential, start, length * (edges - edges[0])) / length
-    line.require_sharp_spikes(edges)
-    edges = line.distinct(edges)
-    return line.distinct(np.union1d(edges, line.into_walls(edges)))
+    return _Line(problem, center, length).finished(_at_features(problem, center, length, edges), [], False)
+
+
+def _at_features(problem: Problem, center: Array, length: float, edges: Array) -> Array:
+    start = _Line(problem, center, length).points(edges[:1])[0]
+    return edges[0] + resolving_edges(problem.potential, start, length * (edges - edges[0])) / length
 
 
 @dataclass(frozen=True)
@@ -55,9 +77,20 @@ class _Line:
         return self.center + self.length * places[:, None] * np.eye(self.problem.dim)[0]
 
     def potential(self, places: Array) -> Array:
+        p = self.problem.p
         return np.minimum(
-            potential_near(self.problem, self.points(places)) * self.length**self.problem.p, WALL
+            potential_near(self.problem, self.points(places)) * self.length**p, wall_on_interval(p)
         )
+
+    def finished(self, edges: Array, found: list[Cusp], radial: bool) -> Array:
+        """Without edges that rounding would merge, and with some behind walls. Cusps are graded already."""
+        places = self.length * edges[1:-1] + (0.0 if radial else self.center[0])
+        plain = np.ones(len(places), dtype=bool)
+        for cusp in found:
+            plain &= np.abs(places - cusp.place) > 1e3 * cusp.radius
+        self.require_sharp_spikes(edges, plain)
+        behind = self.into_walls(self.distinct(edges[np.concatenate([[True], plain, [True]])]))
+        return self.distinct(np.union1d(self.distinct(edges), behind))
 
     def rise(self, places: Array, distances: Array) -> Array:
         return self.potential(places + distances) - self.potential(places - distances)
@@ -68,7 +101,7 @@ class _Line:
     def distinct(self, edges: Array) -> Array:
         return edges[np.append(True, np.diff(edges) > self.blur(edges[1:]))]
 
-    def require_sharp_spikes(self, edges: Array) -> None:
+    def require_sharp_spikes(self, edges: Array, asked: NDArray[np.bool_]) -> None:
         """Rounding and merging move an edge. That shifts a step harmlessly, but changes a spike's ∫V."""
         inner, jumps = edges[1:-1], np.abs(np.diff(self.potential((edges[1:] + edges[:-1]) / 2)))
         depths, sizes = (jumps + 1) ** (-1 / self.problem.p), np.diff(edges)
@@ -78,7 +111,7 @@ class _Line:
         density = np.abs(inner).clip(max=1) ** (self.problem.dim - 1) / (1 + inner**2)  # roughly
         merging = cdist(inner[:, None], self.distinct(edges)[:, None]).min(axis=1)
         rounding = RESOLUTION * (np.abs(inner) + abs(self.center[0]) / self.length) + 2e-16 * abs(edges[0])
-        if np.sum(jumps * (merging + rounding) * density, where=in_spike) > _LOST:
+        if np.sum(jumps * (merging + rounding) * density, where=in_spike & asked) > _LOST:
             raise Unresolved(
                 "The potential has a spike or a singularity that is too narrow for floating point at its "
                 "place. Widen or soften it, or move it to the origin if it lies elsewhere."
@@ -97,7 +130,7 @@ class _Line:
 def unseen_by(nodes: Nodes, problem: Problem, profile: Profile) -> float:
     """Roughly the part of ∫V|u|^p that falls between the nodes, in the user's units."""
     domain = nodes.domain
-    if domain.radial or survey(problem.potential).constant:  # a radial mesh has edges at V's features
+    if domain.radial or domain.fitted or survey(problem.potential).constant:
         return 0.0
     points, weights = (np.concatenate(domain.ranks.gather(part)) for part in (nodes.points, nodes.weights))
     rule = Rule(domain.physical(points), weights.ravel() * domain.length**domain.dim)

@@ -1,7 +1,7 @@
 """The mesh that a state needs: its centre, its grading, its shape and its radius."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Self
 
@@ -11,7 +11,7 @@ from hybrid.arrays import Array
 from hybrid.errors import NotConverged
 from hybrid.fem.ball import Simplices, ball, interval, marched_edges
 from hybrid.fem.domain import Domain
-from hybrid.fem.features import potential_near, resolving_interval
+from hybrid.fem.features import fitted_interval, potential_near
 from hybrid.fem.guess import Guess
 from hybrid.fem.profile import MeshProfile
 from hybrid.parallel import Ranks
@@ -82,8 +82,10 @@ class Frame:
             else:
                 edges = graded_ball(1, radius, bulk, growth).vertices[:, 0]
             with ranks.jointly():
-                edges = resolving_interval(problem, self.center, self.core, edges)
-            return Domain.of(interval(edges), self.center, self.core, ranks, self.radial)
+                edges = fitted_interval(problem, self.center, self.core, edges, self.radial)
+            return replace(
+                Domain.of(interval(edges), self.center, self.core, ranks, self.radial), fitted=True
+            )
         unit = ranks.on_first(lambda: graded_ball(problem.dim, radius, bulk, growth))
         return Domain.of(Simplices(unit.vertices @ self.stretch, unit.cells), self.center, self.core, ranks)
 

@@ -109,6 +109,24 @@ class Trial:
         return -self.power * log_rho - self.rate * np.expm1(log_rho), slope
 
 
+@dataclass(frozen=True)
+class Ring:
+    """A shape on the line, as a function of the distance from a sphere."""
+
+    section: Shape
+    center: Array
+    radius: float
+
+    def sample(self, points: Array) -> tuple[Array, Array]:
+        offsets = points - self.center
+        radii = np.linalg.norm(offsets, axis=1, keepdims=True) + 1e-300
+        values, slopes = self.section.sample(radii - self.radius)
+        return values, slopes * offsets / radii
+
+    def values(self, points: Array) -> Array:
+        return self.sample(points)[0]
+
+
 @lru_cache(maxsize=1)
 def _log_radii() -> tuple[Array, Array]:
     return gauss_panels(np.linspace(-16, 16, 65), 4)

@@ -6,14 +6,15 @@ from scipy import optimize
 
 from hybrid.arrays import Array
 from hybrid.fem.features import potential_near
+from hybrid.fem.profile import MeshProfile
 from hybrid.fem.stage import Stage
 from hybrid.quadrature import gauss_panels, sphere
 
 _BALL = 1.0  # the radius of the mean, in cores
 
 
-def peak_of(stage: Stage) -> float:
-    summit, height = _climbed(stage)
+def peak_of(stage: Stage, profile: MeshProfile) -> float:
+    summit, height = _climbed(stage, profile)
     if stage.equation.space.domain.mesh_dim < 3 or stage.equation.p != 2:
         return height
     rough, fine = (_by_mean_value(stage, summit, *rule) for rule in ((4, 17), (6, 29)))
@@ -21,9 +22,9 @@ def peak_of(stage: Stage) -> float:
     return fine if abs(fine - rough) < abs(fine - height) / 2 else height
 
 
-def _climbed(stage: Stage) -> tuple[Array, float]:
+def _climbed(stage: Stage, profile: MeshProfile) -> tuple[Array, float]:
     """The profile's own summit and its height, from the highest node."""
-    domain, values, profile = stage.equation.space.domain, stage.state.values, stage.profile
+    domain, values = stage.equation.space.domain, stage.state.values
     nodes = domain.physical(stage.equation.nodes.points)
     local = [(values.max(), nodes[values.argmax()])] if values.size else []
     start = max((top for tops in domain.ranks.gather(local) for top in tops), key=lambda top: top[0])[1]

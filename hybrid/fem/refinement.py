@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hybrid.errors import NotConverged
+from hybrid.fem.cusp import settled_at_center
 from hybrid.fem.domain import Domain
 from hybrid.fem.frame import Frame
 from hybrid.fem.guess import Guess
@@ -152,7 +153,7 @@ def _vouched(task: Task, stage: Stage, judgement: Judgement, remedy: str) -> Res
         if (leverage := task.leverage(stage.state)) > 100:
             remedy = _magnified(leverage)
         raise Unresolved(f"The finite-element solution on {cells} cells is refused, as {complaint}. {remedy}")
-    return Result(stage, judgement, stage.mass_slope())
+    return Result(settled_at_center(stage), judgement, stage.mass_slope())
 
 
 def _magnified(leverage: float) -> str:

@@ -1,6 +1,7 @@
 """The figures of a discrete solution, in the user's units."""
 
 from hybrid.fem.assembly import dof_count
+from hybrid.fem.cusp import with_tip
 from hybrid.fem.peak import peak_of
 from hybrid.fem.refinement import Result
 from hybrid.fem.saddle import is_saddle
@@ -12,7 +13,7 @@ from hybrid.solution import Solution
 def solution_of(result: Result, settings: Settings) -> Solution:
     stage = result.stage
     equation, sums, problem = stage.equation, stage.state.sums, stage.equation.problem
-    unit = equation.energy_unit
+    unit, profile = equation.energy_unit, with_tip(stage.profile, problem)
     excess = 0.0 if equation.norm is None else sums.norm - equation.norm
     landscape, slope = survey(problem.potential), result.mass_slope
     if landscape.constant:  # the scaling law, because the mesh's error would decide a critical state's sign
@@ -26,13 +27,13 @@ def solution_of(result: Result, settings: Settings) -> Solution:
     return Solution(
         problem=problem,
         settings=settings,
-        profile=stage.profile,
+        profile=profile,
         energy=unit * (stage.state.energy if problem.mass is None else stage.state.level),
         multiplier=stage.multiplier if problem.multiplier is None else problem.multiplier,
         mass=problem.mass or equation.mass_unit * sums.norm ** (1 / problem.p),
         kinetic=unit * sums.kinetic,
         interaction=unit * sums.interaction,
-        peak=peak_of(stage),
+        peak=peak_of(stage, profile),
         center=tuple(stage.profile.center.tolist()),
         mass_slope=slope,
         translation_saddle=not landscape.constant and is_saddle(stage),

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy import optimize
@@ -10,16 +11,20 @@ from scipy import optimize
 from hybrid.arrays import Array
 from hybrid.errors import NotConverged
 from hybrid.fem.features import potential_near
-from hybrid.fem.guess import Guess, best_trial
+from hybrid.fem.guess import Guess, Ring, best_trial
+from hybrid.fem.valley import Valley, derivatives
 from hybrid.problem import Problem, Settings
 from hybrid.problem.existence import above_the_spectrum, no_place
 from hybrid.problem.landscape import survey
+from hybrid.problem.roughness import spelt
 from hybrid.problem.sampling import generic_directions, star
-from hybrid.quadrature import Rule, one_direction, sphere
+from hybrid.quadrature import Rule, one_direction, sphere, sphere_area
 from hybrid.solution.search import wanted_state
 
+FAR = 3.0  # in widths: a state this far from a place is not there
 _CLOSE = 0.15  # of a site's scale: how much the trial shape may overrate its level
 _RIVALS = 3
+_ON_THE_SPOT = 0.2  # in widths: a place of rest this near to the center is the one that was meant
 
 
 @dataclass(frozen=True)
@@ -35,7 +40,12 @@ def first_guesses(problem: Problem, settings: Settings) -> list[Guess]:
     asked = None if settings.center is None else np.array(settings.center)
     if landscape.constant or settings.symmetry == "radial":
         site = scan.best_width(asked if landscape.constant and asked is not None else landscape.radial_center)
-        sites = [site] if site else []
+        guesses = ([site.guess] if site else []) + ring_guesses(problem, settings)
+        if not guesses:
+            raise no_place()
+        return guesses
+    if asked is not None and (site := scan.on_the_spot(asked)):
+        sites = [site]
     else:
         starts = landscape.sites if asked is None else asked[None]
         heights = np.nan_to_num(potential_near(problem, starts)).clip(-1e100, 1e100)
@@ -47,10 +57,51 @@ def first_guesses(problem: Problem, settings: Settings) -> list[Guess]:
         if not sites and asked is None:  # a box's lowest point may lie against a wall that no shape can bear
             marks = landscape.landmarks[potential_near(problem, landscape.landmarks) < landscape.limit]
             sites = _ranked([scan.at_rest(mark, +1) for mark in marks[-_RIVALS:]], +1)
-        sites = sites or _ranked([scan.at_rest(starts[index], -1) for index in order[::-1][:3]], -1)[:1]
+        if not sites:
+            sites = _ranked([scan.on_a_pass(starts[index]) for index in order[:3]], -1)[:1]
+            sites = sites or _ranked([scan.at_rest(starts[index], -1) for index in order[::-1][:3]], -1)[:1]
+            if sites and asked is not None:
+                _require_near(sites[0].guess, asked)
     if not sites:
         raise no_place()
     return [site.guess for site in sites if site.level - sites[0].level <= _CLOSE * site.scale][:_RIVALS]
+
+
+def _require_near(bump: Guess, asked: Array) -> None:
+    """A state falls into a well from afar, but nothing leads it up a bump."""
+    if math.dist(bump.center, asked) > FAR * bump.width:
+        raise NotConverged(
+            f"The potential holds no state at rest near the center {spelt(asked)}. "
+            f"The nearest place is the bump at {spelt(bump.center.round(3))}: give that as the center, or none."
+        )
+
+
+def ring_guesses(problem: Problem, settings: Settings) -> list[Guess]:
+    """A radial state in V's lowest ring, if that is lower than its centre."""
+    landscape = survey(problem.potential)
+    middle, site = landscape.radial_center, landscape.sites[0]
+    if middle is None or (problem.mass is not None and wanted_state(problem, settings) != "minimizer"):
+        return []
+    at_site, at_middle = potential_near(problem, np.array([site, middle]))
+    found = (
+        _RingScan(problem, settings, math.dist(site, middle)).best_width(site)
+        if at_site < at_middle
+        else None
+    )
+    if found is None or found.guess.width > math.dist(site, middle):
+        return []
+    guess = found.guess
+    return [
+        replace(
+            guess, shape=Ring(guess.shape, middle, math.dist(site, middle) / guess.dilation), center=middle
+        )
+    ]
+
+
+def is_held(problem: Problem, settings: Settings, guess: Guess) -> bool:
+    """False for a state that rests in a channel only because the floor has become flat there."""
+    valley = _Scan(problem, settings).valley(guess.center, guess.width)
+    return valley is None or valley.holds()
 
 
 def well_beside(problem: Problem, guess: Guess) -> Array | None:
@@ -73,9 +124,12 @@ def _ranked(sites: list[_Site | None], sense: int) -> list[_Site]:
 
 
 class _Scan:
-    def __init__(self, problem: Problem, settings: Settings) -> None:
+    def __init__(self, problem: Problem, settings: Settings, dim: int = 0, log_area: float = 0.0) -> None:
+        """The shape varies in `dim` directions, by default in all, and has the measure e^`log_area` in the others."""
         self.problem, self.landscape = problem, survey(problem.potential)
-        p, q, dim = problem.p, problem.q, problem.dim
+        p, q, dim = problem.p, problem.q, dim or problem.dim
+        self.dim, self.k = dim, dim * (q - p) / p
+        self.log_mass = math.log(problem.mass or 1) - log_area / p
         self.trial = best_trial(dim, p, q)
         self.unit = self.trial.width()
         radii, self.shares = self.trial.density()
@@ -129,6 +183,51 @@ class _Scan:
         if any(_runs_on(height, found.x, way) for way in (found.x, *np.diag(found.x))):
             return None  # or onto a plateau at another level, as beside a step
         center = start + width * found.x
+        if (valley := self.valley(center, width)) and not valley.holds():
+            rest = valley.rest((self.landscape.landmarks - center) / width)
+            if rest is None or rest[1] != sense:
+                return None
+            center = center + width * rest[0]
+        return self._near(center, width)
+
+    def on_a_pass(self, start: Array) -> _Site | None:
+        """On the highest bump of the channel in which `start` lies."""
+        if (site := self.best_width(start)) is None:
+            return None
+        width = site.guess.width
+        valley = self.valley(start, width)
+        rest = valley and valley.rest((self.landscape.landmarks - start) / width)
+        return self._near(start + width * rest[0], width) if rest else None
+
+    def on_the_spot(self, asked: Array) -> _Site | None:
+        """At the bump or the pass that lies at `asked`, off which a descent would slide."""
+        site = self.best_width(asked)
+        if site is None or self._is_central(asked, 1e-7 * site.guess.width):
+            return site
+        width, center = site.guess.width, asked
+        for _ in range(3):
+            slopes, bends = derivatives(partial(self._shifted, center, width), len(asked), 0.25)
+            curvatures, axes = np.linalg.eigh(bends)
+            felt = np.abs(curvatures) > 1e-10 * np.abs(curvatures).max() + 1e-13 * abs(
+                self._mean(center, width)
+            )
+            if not np.any(curvatures[felt] < 0):
+                return None
+            center = center - width * axes[:, felt] @ (slopes @ axes[:, felt] / curvatures[felt])
+            if math.dist(center, asked) > _ON_THE_SPOT * width:
+                return None
+        return self._near(center, width)
+
+    def valley(self, center: Array, width: float) -> Valley | None:
+        # A ring is a valley too, but it is level, and a straight walk would leave it.
+        if self.problem.dim == 1 or self.landscape.radial_center is not None:
+            return None
+        return Valley.at_origin(partial(self._shifted, center, width), self.problem.dim)
+
+    def _shifted(self, center: Array, width: float, shift: Array) -> float:
+        return self._mean(center + width * shift, width)
+
+    def _near(self, center: Array, width: float) -> _Site | None:
         return self.best_width(
             self.landscape.radial_center if self._is_central(center, width / 10) else center
         )
@@ -155,9 +254,9 @@ class _Scan:
         problem, width = self.problem, math.exp(log_width)
         p, q, multiplier = problem.p, problem.q, problem.multiplier
         linear = width**-p + self._mean(center, width, quick)
-        log_focusing = self.log_focusing - problem.k * log_width
+        log_focusing = self.log_focusing - self.k * log_width
         if multiplier is None:
-            log_mass = math.log(problem.mass or 1)
+            log_mass = self.log_mass
             focusing = math.exp(min((q - p) * log_mass + log_focusing, 500))
             multiplier, level = linear - focusing, linear / p - focusing / q
             scale = width**-p
@@ -171,21 +270,24 @@ class _Scan:
             log_coupling = math.log(max(linear - multiplier, 1e-6 * width**-p))
             log_mass, level = (log_coupling - log_focusing) / (q - p), log_coupling - p / q * log_focusing
             scale = max(2.0, width**-p / math.exp(log_coupling))
-        peak = math.exp(np.clip(log_mass + self.log_peak - problem.dim / p * log_width, -700, 700))
+        peak = math.exp(np.clip(log_mass + self.log_peak - self.dim / p * log_width, -700, 700))
         return _Site(Guess(self.trial, center, width, multiplier, peak, width / self.unit), level, scale)
 
     def _log_widths(self, center: Array) -> Array:
         """Around 1, where potentials have their features, and around the potential-free state's width."""
         problem, free = self.problem, 0.0
-        p, q, k = problem.p, problem.q, problem.k
+        p, q, k = problem.p, problem.q, self.k
         if problem.multiplier is not None:
             gap = abs(self._mean(center, 1e-3) - problem.multiplier)
             free = math.log((q - k) / (k * max(gap, 1e-100))) / p
-        elif problem.regime != "critical":
-            free = ((q - p) * math.log(problem.mass or 1) + math.log(k / q) + self.log_focusing) / (k - p)
+        elif not math.isclose(k, p, rel_tol=1e-12):
+            free = ((q - p) * self.log_mass + math.log(k / q) + self.log_focusing) / (k - p)
         if abs(free) > 230 / max(p, problem.dim):
             is_linear = problem.mass is not None and self.sense > 0 and (free > 0) == (k < p)
-            if is_linear and self._mean(center, 1.0) < self.landscape.limit:
+            on_the_floor = (
+                problem.multiplier is not None and free > 0 and not self.landscape.constant
+            )  # V = λ there
+            if on_the_floor or (is_linear and self._mean(center, 1.0) < self.landscape.limit):
                 return np.linspace(-20, 20, 160)  # V alone sets the width
             raise NotConverged(
                 f"The state's width, about 1e{free / math.log(10):+.0f}, is past the range of floating point. "
@@ -193,6 +295,19 @@ class _Scan:
             )
         low, high = min(free - 3, -9), max(free + 3, 9)
         return np.linspace(low, high, min(round(4 * (high - low)), 300))
+
+
+class _RingScan(_Scan):
+    """A thin ring is a state on the line, across a sphere of this radius."""
+
+    def __init__(self, problem: Problem, settings: Settings, radius: float) -> None:
+        log_area = math.log(sphere_area(problem.dim)) + (problem.dim - 1) * math.log(radius)
+        super().__init__(problem, settings, 1, log_area)
+
+    def _mean(self, center: Array, width: float, quick: bool = False) -> float:
+        offsets = width * np.outer([1, -1], self.radii)[..., None] * np.eye(1, self.problem.dim)
+        values = np.nan_to_num(potential_near(self.problem, center + offsets)).clip(-1e200, 1e200)
+        return float(values.mean(axis=0) @ self.shares)
 
 
 def _runs_on(height: Callable[[Array], float], end: Array, way: Array) -> bool:

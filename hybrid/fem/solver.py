@@ -7,19 +7,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hybrid.errors import InputError, SolveError
+from hybrid.errors import InputError, NotConverged, SolveError
 from hybrid.fem.ball import Simplices
 from hybrid.fem.guess import Guess
 from hybrid.fem.meshfile import placed, read_mesh
 from hybrid.fem.plan import Unresolved, plan_for
 from hybrid.fem.refinement import find, on_given_mesh, refine
 from hybrid.fem.result import solution_of
-from hybrid.fem.site import first_guesses, well_beside
+from hybrid.fem.site import FAR, first_guesses, is_held, well_beside
 from hybrid.fem.stage import Task
 from hybrid.parallel import ALONE, Ranks
 from hybrid.problem import Problem, Settings
+from hybrid.problem.existence import require_passable
 from hybrid.problem.landscape import survey
-from hybrid.problem.roughness import singularities
+from hybrid.problem.roughness import spelt
 from hybrid.solution import Solution
 from hybrid.solution.rounding import require_digits
 from hybrid.solution.search import at_mass, wanted_state
@@ -27,11 +28,13 @@ from hybrid.solution.sharing import solved_on_first
 
 log = logging.getLogger(__name__)
 
+_DESERTED = 0.1  # of the peak: a ring's centre is far from any place on it, but u is high there
+
 
 def solve(problem: Problem, settings: Settings, start: Solution | None, ranks: Ranks) -> Solution:
     _require_reachable(problem, settings)
     with ranks.jointly():
-        _require_passable(problem)
+        require_passable(problem)
     mesh = ranks.on_first(lambda: read_mesh(str(settings.mesh), problem.dim)) if settings.mesh else None
     solver = _Solver(settings, mesh, ranks)
     solution = (
@@ -89,7 +92,7 @@ class _Solver:
     def from_any_start(self, problem: Problem, near: Solution | None) -> Solution:
         if near is not None:
             try:
-                return self._from_guess(problem, Guess.continuing(near, problem))
+                return self._in_place(problem, Guess.continuing(near, problem))
             except Unresolved:
                 raise
             except SolveError:
@@ -99,7 +102,24 @@ class _Solver:
         if rivals:
             log.info("Comparing the states in %d wells", 1 + len(rivals))
             guess = min([guess, *rivals], key=lambda one: self._rough_level(problem, one))
-        return self._from_guess(problem, guess)
+        return self._in_place(problem, guess)
+
+    def _in_place(self, problem: Problem, guess: Guess) -> Solution:
+        """The state near `guess`. One that has slid elsewhere is no answer, however well it has converged."""
+        found = self._from_guess(problem, guess)
+        if found.profile.radial or survey(problem.potential).constant:
+            return found
+        moved = math.dist(found.center, guess.center) > FAR * max(found.width, guess.width)
+        left = moved and found(guess.center[None])[0] < _DESERTED * found.peak
+        with self.ranks.jointly():
+            held = is_held(problem, self.settings, Guess.of(found))
+        if left or not held:
+            raise NotConverged(
+                f"The potential does not hold the state at {spelt(guess.center.round(6))}: it "
+                + (f"slides to {spelt(np.round(found.center, 6))}. " if left else "only becomes flat there. ")
+                + "Give a smaller multiplier or a larger mass, or the center of a well or a bump."
+            )
+        return found
 
     def _from_guess(self, problem: Problem, guess: Guess) -> Solution:
         task, guess = self._task(problem, guess)
@@ -152,14 +172,6 @@ def _require_reachable(problem: Problem, settings: Settings) -> None:
         raise InputError('A mesh file assumes no symmetry. Leave the mesh out, or use the symmetry "auto".')
     if settings.mesh or settings.symmetry == "none" or survey(problem.potential).radial_center is None:
         _require_few_dimensions(problem)
-
-
-def _require_passable(problem: Problem) -> None:
-    if problem.dim < problem.p and np.any(singularities(problem.potential) > problem.dim - 0.01):
-        raise InputError(
-            f"The potential grows like 1/r^{problem.dim} or faster at a point, where no state is then positive. "
-            "Soften it, as in 1/(r^2 + 0.01)."
-        )
 
 
 def _require_few_dimensions(problem: Problem) -> None:

@@ -74,7 +74,7 @@ class Stage:
 
     @cached_property
     def hold(self) -> Hold:
-        return Hold.of(self.state)
+        return Hold.of(self.state).sharpened(self.state)
 
     @cached_property
     def profile(self) -> MeshProfile:

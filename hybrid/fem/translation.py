@@ -4,17 +4,21 @@ A translation costs little energy or none, often less than the mesh's error in L
 formed on the mesh: differentiating the equation gives L₊∂ᵢw = −∂ᵢV |w|^(p−2) w.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from hybrid.arrays import Array
 from hybrid.fem.equation import Iterate
+from hybrid.fem.features import WALL, potential_near
 from hybrid.fem.nodes import Nodes
 from hybrid.fem.space import Space
+from hybrid.fem.valley import derivatives
 
 FLAT = 3e-4  # of the largest stiffness: a direction in which the state may move freely
+_FAINT = 1e-6  # of that: what is left of the walls when V is moved along a slightly wrong axis
+_STEP = 0.1  # by which it is moved, in cores
 
 
 def varying_part(nodes: Nodes, potential: Array, density: Array) -> tuple[Array, float]:
@@ -41,7 +45,7 @@ class Hold:
     axes: Array  # rows
     force: Array  # over the kinetic term, as is the stiffness
     stiffness: Array
-    noise: float
+    noise: Array  # of each stiffness
 
     @classmethod
     def of(cls, state: Iterate) -> Self:
@@ -53,12 +57,45 @@ class Hold:
         matrix = space.ranks.sum(loads @ modes.T) / state.sums.kinetic
         force = np.einsum("cn,cni->i", space.nodes.weights * varying * state.momentum, state.gradients)
         stiffness, axes = np.linalg.eigh((matrix + matrix.T) / 2)
-        noise = FLAT * np.abs(stiffness).max() + rounding
+        noise = np.full(len(axes), FLAT * np.abs(stiffness).max() + rounding)
         return cls(axes.T, space.ranks.sum(force) @ axes / state.sums.kinetic, stiffness, noise)
+
+    def sharpened(self, state: Iterate) -> Self:
+        """With the flat axes measured anew, by moving V itself.
+
+        Along a channel its walls then cancel node by node, and what lies on the floor is left, however faint.
+        """
+        equation, flat = state.equation, np.abs(self.stiffness) <= self.noise
+        if flat.all() or not flat.any():
+            return self
+        nodes, axes = equation.nodes, self.axes[flat]
+        density = np.abs(state.values) ** equation.p / equation.p / state.sums.kinetic
+
+        def energy(shift: Array) -> float:
+            values = potential_near(equation.problem, nodes.domain.physical(nodes.points + shift @ axes))
+            values = np.minimum(values / equation.multiplier_unit, WALL).reshape(density.shape)
+            return nodes.integral((values - equation.potential) * density)
+
+        (force, near), (rough_force, far) = (
+            derivatives(energy, len(axes), step) for step in (_STEP, 2 * _STEP)
+        )
+        stiffness, turn = np.linalg.eigh(near)
+        noise = 2 * np.abs(np.diag(turn.T @ (far - near) @ turn)) + _FAINT * self.noise[0]
+        if not np.any(np.abs(stiffness) > noise):
+            return self
+        parts = {
+            "axes": turn.T @ axes,
+            "force": -(4 * force - rough_force) / 3 @ turn,
+            "stiffness": stiffness,
+            "noise": np.where(np.abs(stiffness) > noise, noise, self.noise[0]),
+        }
+        return replace(
+            self, **{name: np.concatenate([new, getattr(self, name)[~flat]]) for name, new in parts.items()}
+        )
 
     @property
     def saddle(self) -> bool:
-        return bool(self.stiffness[0] < -self.noise)
+        return bool(np.any(self.stiffness < -self.noise))
 
     @property
     def way(self) -> Array:

@@ -2,13 +2,16 @@
 
 import math
 
-import numpy as np
-
 from hybrid.errors import InputError, NoSolution, NotConverged
 from hybrid.problem.landscape import survey
+from hybrid.problem.poles import Pole, poles
 from hybrid.problem.problem import Problem
-from hybrid.problem.roughness import needle, singularities, spelt
+from hybrid.problem.roughness import needle, spelt
 from hybrid.problem.settings import Settings
+
+_NEAR_THE_LIMIT = (
+    0.005  # of a singularity's order: its integral then gathers beyond the range of floating point
+)
 
 
 def require_possible(problem: Problem, settings: Settings) -> None:
@@ -24,12 +27,9 @@ def require_possible(problem: Problem, settings: Settings) -> None:
             f"The potential has a spike narrower than 1e-14 at {spelt(spike)}, which no method resolves. "
             "Widen it, keeping its integral, or rescale the problem."
         )
-    order = min(problem.p, problem.dim)
-    if np.any(singularities(problem.potential) < 0.01 - order):
-        raise InputError(
-            f"The potential falls like −1/r^{order:g} or faster at a point, where no state has a finite value. "
-            "Soften it, as in −1/(r^2 + 0.01)."
-        )
+    for pole in poles(problem.potential):
+        if pole.attractive:
+            _require_mild(pole, problem)
     if landscape.limit == -math.inf:
         raise NoSolution(
             "The potential falls without bound at infinity, so no positive state decays there. "
@@ -47,6 +47,33 @@ def require_possible(problem: Problem, settings: Settings) -> None:
                 f"With a constant potential and the mass-{problem.regime} q = {problem.q:g}, "
                 f'every solution is a {only} state, and none is a {settings.state}. Use the state "auto".'
             )
+
+
+def require_passable(problem: Problem) -> None:
+    """A singular wall cuts space in two, unless it stands on a set of no capacity."""
+    for pole in poles(problem.potential):
+        if not pole.attractive and pole.codimension < problem.p:
+            _require_mild(pole, problem)
+
+
+def _require_mild(pole: Pole, problem: Problem) -> None:
+    limit = pole.limit(problem.p)
+    if pole.order < limit - _NEAR_THE_LIMIT:
+        return
+    shape = "point" if pole.codimension == problem.dim else "surface" if pole.codimension == 1 else "line"
+    place = ("at " if shape == "point" else f"on a {shape} through ") + spelt(pole.place.round(9))
+    trend, sign, loss = (
+        ("falls", "−", "no state has a finite value")
+        if pole.attractive
+        else ("grows", "", "no state is then positive")
+    )
+    cause = f"From the order {limit:g} on, {loss} there"
+    if pole.order < limit - 1e-4:
+        cause += ", and this one is too near that limit for floating point"
+    raise InputError(
+        f"The potential {trend} like {sign}1/d^{pole.order:.4g} with the distance d from its singularity {place}. "
+        f"{cause}. Soften it, as in {sign}1/(d^2 + 0.01)."
+    )
 
 
 def above_the_spectrum(multiplier: float) -> NoSolution:

@@ -62,7 +62,9 @@ def _survey(potential: Potential, fingerprint: bytes) -> Landscape:
         minima, maxima = _extrema(potential, marks, cloud)
         sites = _in_turn(minima, maxima, dim)
         middles = [(points[0] + other) / 2 for points in (minima, maxima) for other in points[1:3]]
-        guesses = np.vstack([sites[:4], *middles, marks[1:13]])
+        # Every point of a box's floor is a site, and only its walls tell where the middle is.
+        floors = [_middle_of_floor(potential, points[0]) for points in (minima, maxima) if points]
+        guesses = np.vstack([sites[:4], *middles, marks[1:13], *floors])
         center = radial_center(potential, guesses, np.vstack([sites, witnesses]))
         if center is not None:
             sites = _one_per_sphere(potential, sites, center)
@@ -73,6 +75,14 @@ def _survey(potential: Potential, fingerprint: bytes) -> Landscape:
         return Landscape(
             False, limit, ceiling(potential, limit), center, sites, _distinct(np.vstack([sites, marks]))
         )
+
+
+def _middle_of_floor(potential: Potential, site: Array) -> Array:
+    """Half way, along each axis, between the places where V first differs from its value at the site."""
+    distances = np.geomspace(1e-9, 1e9, 1500)
+    values = sampled(potential, site + distances[:, None, None] * star(potential.dim))
+    ahead, behind = np.split(distances[np.argmax(values != sampled(potential, site[None]), axis=0)], 2)
+    return site + (ahead - behind) / 2
 
 
 def _cloud(potential: Potential) -> Array:

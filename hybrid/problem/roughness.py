@@ -6,6 +6,7 @@ from numpy.polynomial import chebyshev
 from hybrid.arrays import Array
 from hybrid.problem.landmarks import landmarks
 from hybrid.problem.landscape import survey
+from hybrid.problem.poles import poles
 from hybrid.problem.potential import Potential
 from hybrid.problem.sampling import generic_directions, sampled, star
 
@@ -57,12 +58,9 @@ def needle(potential: Potential) -> Array | None:
 
 def singularities(potential: Potential) -> Array:
     """The order s of each singularity c / r^s of V, with the sign of c."""
-    marks = survey(potential).landmarks[:, None]
-    distances = (1 + 1e-2 * np.abs(marks).max(axis=2, keepdims=True)) * np.array([[1e-9], [1e-8], [1e-7]])
-    values = sampled(potential, marks + distances * generic_directions(potential.dim, 1))
-    with np.errstate(all="ignore"):
-        inner, outer = np.log10(values[:, :-1] / values[:, 1:]).T
-        return (np.sign(values[:, 0]) * inner)[(inner > 0.1) & (np.abs(inner - outer) < 0.05)]
+    return np.array(
+        [(-1 if pole.attractive else 1) * pole.order for pole in poles(potential) if pole.order > 0.1]
+    )
 
 
 def spelt(point: Array) -> str:
