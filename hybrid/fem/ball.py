@@ -1,25 +1,18 @@
 """Graded meshes around the origin, as plain arrays: gmsh balls and discs, and intervals."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
 
-import gmsh
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
 from hybrid.arrays import Array
+from hybrid.errors import NotConverged
+from hybrid.fem import gmsh_runner
+from hybrid.fem.locator import boundary
 
 type CellSize = Callable[[float], float]  # the wanted edge length at a distance from the origin
-
-_SIMPLEX_TYPES = {2: 2, 3: 4}  # gmsh's numbers for the straight triangle and tetrahedron
-_OPTIONS = {
-    "General.Terminal": 0,
-    "General.NumThreads": 1,  # threads would make the mesh differ from run to run
-    "Mesh.MeshSizeExtendFromBoundary": 0,
-    "Mesh.MeshSizeFromPoints": 0,
-}
 
 
 @dataclass(frozen=True)
@@ -30,7 +23,9 @@ class Simplices:
 
 def diameters(corners: Array) -> Array:
     """The longest edge of each simplex, from its corners (m, dim + 1, dim)."""
-    return np.linalg.norm(corners[:, :, None] - corners[:, None], axis=-1).max(axis=(1, 2))
+    edges = itertools.combinations(range(corners.shape[1]), 2)
+    lengths = [np.linalg.norm(corners[:, a] - corners[:, b], axis=-1) for a, b in edges]
+    return np.max([np.zeros(len(corners)), *lengths], axis=0)
 
 
 def interval(edges: Array) -> Simplices:
@@ -51,57 +46,24 @@ def ball(dim: int, radius: float, size: CellSize) -> Simplices:
     if dim == 1:
         edges = marched_edges(radius, size)
         return interval(np.concatenate([-edges[:0:-1], edges]))
-    with gmsh_model():
-        build_ball(dim, radius, size)
-        mesh = model_simplices(dim)
-    corners = mesh.vertices[mesh.cells]
-    central = diameters(corners[(np.linalg.norm(corners, axis=2) == 0).any(axis=1)]).max()
-    assert central < 3 * size(size(0)), f"gmsh ignored the grading: the central cells measure {central:.3g}"
+    # In a plain ball gmsh ignores a steep size field; concentric spheres make it obey.
+    radii = marched_edges(radius, lambda r: max(2.5 * size(r), r))[1:]
+    try:
+        mesh = Simplices(*gmsh_runner.run("ball", dim, radii, size))
+        _require_as_ordered(mesh, radius, size)
+    except gmsh_runner.GmshError as error:
+        raise NotConverged(
+            f"gmsh failed to mesh a ball of {radius / size(0):.3g} times its central cells: {error}. "
+            "Try another accuracy, or give a mesh of your own."
+        ) from None
     return mesh
 
 
-@contextmanager
-def gmsh_model() -> Iterator[None]:
-    """An empty, silent gmsh model. Signal handlers, thread counts and a caller's models stay as found."""
-    started_here = not gmsh.isInitialized()
-    with threadpool_limits():  # gmsh sets the OpenMP thread count, which torch shares
-        if started_here:
-            gmsh.initialize(readConfigFiles=False, interruptible=False)
-        model, options = gmsh.model.getCurrent(), {name: gmsh.option.getNumber(name) for name in _OPTIONS}
-        try:
-            _set_options(_OPTIONS)
-            gmsh.model.add("hybrid")
-            yield
-        finally:
-            if started_here:
-                gmsh.finalize()
-            else:
-                gmsh.model.remove()
-                gmsh.model.setCurrent(model)
-                _set_options(options)
-
-
-def build_ball(dim: int, radius: float, size: CellSize) -> None:
-    """Mesh a disc or ball in the current gmsh model."""
-    # In a plain ball gmsh ignores a steep size field; concentric spheres make it obey.
-    radii = marched_edges(radius, lambda r: max(2.5 * size(r), r))[1:]
-    occ = gmsh.model.occ
-    solids = [(dim, occ.addSphere(0, 0, 0, r) if dim == 3 else occ.addDisk(0, 0, 0, r, r)) for r in radii]
-    occ.fragment(solids, [(0, occ.addPoint(0, 0, 0))])
-    occ.synchronize()
-    gmsh.model.mesh.setSizeCallback(lambda _dim, _tag, x, y, z, _size: size((x * x + y * y + z * z) ** 0.5))
-    gmsh.model.mesh.generate(dim)
-
-
-def model_simplices(dim: int) -> Simplices:
-    """The straight triangles or tetrahedra of the current gmsh model, without unused nodes."""
-    tags, coordinates, _ = gmsh.model.mesh.getNodes()
-    used, cells = np.unique(gmsh.model.mesh.getElementsByType(_SIMPLEX_TYPES[dim])[1], return_inverse=True)
-    order = np.argsort(tags)
-    vertices = coordinates.reshape(-1, 3)[order[np.searchsorted(tags, used, sorter=order)], :dim]
-    return Simplices(vertices, cells.reshape(-1, dim + 1).astype(np.int64))
-
-
-def _set_options(options: dict[str, int]) -> None:
-    for name, value in options.items():
-        gmsh.option.setNumber(name, value)
+def _require_as_ordered(mesh: Simplices, radius: float, size: CellSize) -> None:
+    """To gmsh, a volume that it left without cells is only worth a warning."""
+    distances = np.linalg.norm(mesh.vertices, axis=1)
+    central = diameters(mesh.vertices[mesh.cells[(distances[mesh.cells] == 0).any(axis=1)]])
+    if not 0 < central.max(initial=0) < 3 * size(size(0)):
+        raise gmsh_runner.GmshError("it ignored the grading at the centre")
+    if not np.allclose(distances[boundary(mesh.cells)[0]], radius, rtol=1e-6, atol=0):
+        raise gmsh_runner.GmshError("it left a gap")

@@ -6,15 +6,18 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-import gmsh
 import numpy as np
+from numpy.typing import NDArray
 
+from hybrid.arrays import Array
 from hybrid.errors import InputError
-from hybrid.fem.ball import Simplices, diameters, gmsh_model
+from hybrid.fem import gmsh_runner
+from hybrid.fem.ball import Simplices, diameters
+from hybrid.fem.conformity import Flaw, require_conforming
 from hybrid.fem.domain import Domain
 from hybrid.fem.frame import graded_ball
 from hybrid.fem.guess import Guess
-from hybrid.fem.locator import Locator
+from hybrid.fem.locator import Locator, boundary
 from hybrid.fem.plan import Unresolved
 from hybrid.files import scratch_folder
 from hybrid.parallel import Ranks
@@ -22,11 +25,11 @@ from hybrid.problem.problem import finite_number
 
 MAX_CELLS = 300_000
 _MAX_BYTES = 500_000_000
+_FARTHEST = 1e100  # the volumes must not overflow
 
 _CELLS_PER_SHELL = {1: 2, 2: 15, 3: 50}  # in a graded ball, per e-fold of the radius, at the growth 1
 _HEADER = re.compile(rb"\$MeshFormat\s+[\d.]+ (?P<binary>[01]) ")
 _NAMES = {1: "lines", 2: "triangles", 3: "tetrahedra"}
-_TYPES = {1: 1, 2: 2, 3: 4}  # gmsh's numbers for the straight simplices
 
 
 def read_mesh(path: str, dim: int) -> Simplices:
@@ -35,44 +38,40 @@ def read_mesh(path: str, dim: int) -> Simplices:
         raise InputError(
             f"A mesh has at most three dimensions, and the problem has {dim}. Leave the mesh out."
         )
-    with scratch_folder() as folder, gmsh_model():
-        copy = _inert_copy(Path(path), folder)
-        try:
-            gmsh.merge(str(copy))
-        except Exception as error:  # gmsh raises nothing more specific
-            reason = str(error).replace(str(copy), path)
-            raise InputError(f"The mesh {path} cannot be read: {reason}. Save it from gmsh again.") from None
-        corners = _corners(path, dim)
-    if len(corners) > MAX_CELLS:
+    points, cells = _simplices(path, dim)
+    if len(cells) > MAX_CELLS:
         raise InputError(
-            f"The mesh {path} has {len(corners):,} cells, and the limit is {MAX_CELLS:,}. Give a coarser one."
+            f"The mesh {path} has {len(cells):,} cells, and the limit is {MAX_CELLS:,}. Give a coarser one."
         )
-    sizes = diameters(corners)
-    if not np.abs(corners[..., dim:] - corners[0, 0, dim:]).max(initial=0) <= 1e-9 * sizes.max():
+    if not np.abs(points).max() < _FARTHEST:
+        raise InputError(
+            f"The mesh {path} has a coordinate that is no number, or beyond {_FARTHEST:g}. Mesh it again."
+        )
+    if np.ptp(points[:, dim:], axis=0).max(initial=0) > 1e-9 * np.ptp(points, axis=0).max():
         raise InputError(
             f"The mesh {path} must lie along the {'x-axis' if dim == 1 else 'xy-plane'}. Turn it."
         )
-    corners = corners[..., :dim]
-    if not np.all(np.abs(np.linalg.det(corners[:, 1:] - corners[:, :1])) > 1e-12 * sizes**dim):
-        raise InputError(f"The mesh {path} has cells without volume. Mesh it again.")
-    # Format 2.2 repeats a cell for each physical group that it is in.
-    vertices, cells = np.unique(corners.reshape(-1, dim) + 0.0, axis=0, return_inverse=True)
-    cells = np.unique(np.sort(cells.reshape(-1, dim + 1), axis=1), axis=0)
-    facets = np.concatenate([np.delete(cells, corner, axis=1) for corner in range(dim + 1)])
-    if np.unique(facets, axis=0, return_counts=True)[1].max() > 2:
-        raise InputError(f"The mesh {path} has overlapping cells. Fragment its volumes, and mesh it again.")
-    return Simplices(vertices, cells)
+    # Numbered by place, so that the result does not depend on the order in the file.
+    order = np.lexsort(points[:, :dim].T[::-1])
+    cells = np.sort(np.argsort(order)[cells], axis=1)
+    mesh = Simplices(points[order, :dim] + 0.0, cells[np.lexsort(cells.T[::-1])])
+    try:
+        require_conforming(mesh)
+    except Flaw as flaw:
+        place = ", ".join(f"{x:.6g}" for x in flaw.place)
+        raise InputError(
+            f"The mesh {path} has {flaw.cause}: see the point ({place}). {flaw.remedy}"
+        ) from None
+    return mesh
 
 
 def mesh_bytes(mesh: Simplices) -> bytes:
     """Format 4.1, as text, with the cells as the physical group "domain"."""
-    dim = mesh.vertices.shape[1]
-    with scratch_folder() as folder, gmsh_model():
-        entity, points = gmsh.model.addDiscreteEntity(dim), np.pad(mesh.vertices, ((0, 0), (0, 3 - dim)))
-        gmsh.model.mesh.addNodes(dim, entity, 1 + np.arange(len(points)), points.ravel())
-        gmsh.model.mesh.addElementsByType(entity, _TYPES[dim], [], 1 + mesh.cells.ravel())
-        gmsh.model.addPhysicalGroup(dim, [entity], name="domain")
-        gmsh.write(f"{folder}/mesh.msh")
+    with scratch_folder() as folder:
+        try:
+            gmsh_runner.run("write", f"{folder}/mesh.msh", mesh.vertices, mesh.cells)
+        except gmsh_runner.GmshError as error:
+            raise OSError(str(error)) from None
         data = (folder / "mesh.msh").read_bytes()
         if not data.endswith(b"$EndElements\n"):  # gmsh ignores a write that fails
             raise OSError("the mesh is cut short")
@@ -110,6 +109,11 @@ def ball_in_user_units(
 
 def placed(mesh: Simplices, guess: Guess, ranks: Ranks) -> Domain:
     """The mesh in the units of a state that it must contain."""
+    if len(mesh.cells) <= 2 or len(np.unique(boundary(mesh.cells)[0])) == len(mesh.vertices):
+        raise Unresolved(
+            "The mesh is too coarse: all its cells touch the boundary, where the solution is held at zero. "
+            "Give a finer mesh, or leave the mesh out."
+        )
     moved = Simplices((mesh.vertices - guess.center) / guess.width, mesh.cells)
     cell = Locator(moved.vertices, moved.cells).locate(np.zeros((1, len(guess.center))))[0]
     place = ", ".join(f"{x:.4g}" for x in guess.center.round(3 - round(math.log10(guess.width))) + 0.0)
@@ -146,23 +150,23 @@ def _inert_copy(path: Path, folder: Path) -> Path:
     return copy
 
 
-def _corners(path: str, dim: int) -> np.ndarray:
-    """(cells, dim + 1, 3), from the current model."""
-    kinds = {kind: gmsh.model.mesh.getElementProperties(kind) for kind in gmsh.model.mesh.getElementTypes()}
-    highest = max((properties[1] for properties in kinds.values()), default=0)
+def _simplices(path: str, dim: int) -> tuple[Array, NDArray[np.int64]]:
+    """The nodes (n, 3) and the cells, as the file has them."""
+    with scratch_folder() as folder:
+        copy = _inert_copy(Path(path), folder)
+        try:
+            highest, kinds = gmsh_runner.run_apart("read", str(copy))  # a damaged file can crash gmsh
+        except gmsh_runner.GmshError as error:
+            reason = str(error).replace(str(copy), path)
+            raise InputError(f"The mesh {path} cannot be read: {reason}. Save it from gmsh again.") from None
     if highest != dim:
         found = f"cells of dimension {highest}" if highest else "no cells"
         raise InputError(
             f"The mesh {path} has {found}, but the problem needs {_NAMES[dim]}. Mesh it with `gmsh -{dim}`, and "
             "if it has physical groups, put the cells in one."
         )
-    tags, coordinates, _ = gmsh.model.mesh.getNodes()
-    order, blocks = np.argsort(tags), []
-    for kind, (name, cell_dim, _, count, _, corners) in kinds.items():
-        if cell_dim == dim and corners != dim + 1:
-            raise InputError(
-                f"The mesh {path} has cells of the kind {name}. Mesh it with {_NAMES[dim]} only."
-            )
-        if cell_dim == dim:
-            blocks.append(gmsh.model.mesh.getElementsByType(kind)[1].reshape(-1, count)[:, :corners])
-    return coordinates.reshape(-1, 3)[order[np.searchsorted(tags, np.concatenate(blocks), sorter=order)]]
+    if others := sorted(kinds.keys() - {"simplex"}):
+        raise InputError(
+            f"The mesh {path} has cells of the kind {others[0]}. Mesh it with {_NAMES[dim]} only."
+        )
+    return kinds["simplex"]
