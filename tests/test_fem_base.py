@@ -4,16 +4,21 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
 import ufl
+from petsc4py import PETSc
+from scipy import sparse
 
 from hybrid.bridge.fluxes import Fluxes
+from hybrid.errors import NotConverged
 from hybrid.fem import krylov
-from hybrid.fem.assembly import as_function, assembled_matrix, owned
-from hybrid.fem.ball import ball, diameters, marched_edges
+from hybrid.fem.assembly import as_function, assembled_matrix, destroying, owned
+from hybrid.fem.ball import Simplices, ball, diameters, marched_edges
 from hybrid.fem.compiling import compiled
+from hybrid.fem.conformity import require_conforming
 from hybrid.fem.domain import Domain
 from hybrid.fem.nodes import Nodes
 from hybrid.fem.space import Space
@@ -39,6 +44,13 @@ def test_a_steeply_graded_ball_is_fine_at_its_centre_and_the_same_each_time(dim,
     assert np.array_equal(first.vertices, second.vertices) and np.array_equal(first.cells, second.cells)
     assert signal.getsignal(signal.SIGINT) is handler
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("share", [0.305, 0.69])
+def test_a_ball_is_whole_where_gmshs_first_algorithm_leaves_a_sphere_bare(share):
+    mesh = ball(3, 1394, lambda r: min(100 + r, share * 1394))
+    require_conforming(Simplices(mesh.vertices, np.sort(mesh.cells, axis=1)))
+    assert np.linalg.norm(mesh.vertices, axis=1).max() == pytest.approx(1394)
 
 
 @pytest.mark.parametrize(("dim", "radial"), [(1, False), (2, False), (3, False), (1, True), (7, True)])
@@ -112,3 +124,48 @@ def test_forms_compile_after_a_killed_compiler_and_without_a_writable_cache(tmp_
         lost.unlink()
         assert length(tmp_path) == 2
     assert length(mark / "below a file") == 2
+
+
+@contextmanager
+def petsc_matrix(rows):
+    rows = sparse.csr_array(rows, dtype=float)
+    parts = (rows.indptr.astype(PETSc.IntType), rows.indices.astype(PETSc.IntType), rows.data)
+    with destroying(PETSc.Mat().createAIJ(rows.shape, csr=parts, comm=PETSc.COMM_SELF)) as matrix:
+        yield matrix
+
+
+def differences(count, ends=2):
+    diagonal = np.r_[ends, np.full(count - 2, 2), ends]
+    return sparse.diags_array([diagonal, *[-np.ones(count - 1)] * 2], offsets=[0, 1, -1])
+
+
+@pytest.mark.parametrize("library", ["petsc", "mumps"])
+@pytest.mark.parametrize("rows", [np.ones((2, 2)), differences(4, ends=1), [[1, 2], [2, 1]]])
+def test_a_singular_or_indefinite_matrix_is_not_factorised(library, rows):
+    with (
+        petsc_matrix(rows) as matrix,
+        pytest.raises(NotConverged, match="pivot"),
+        krylov.factorised(matrix, library),
+    ):
+        pass
+
+
+def test_mumps_without_workspace_is_noticed():
+    line = differences(200)
+    rows, options = sparse.kronsum(line, line), PETSc.Options()
+    with petsc_matrix(rows) as matrix:
+        options["mat_mumps_icntl_23"] = 1  # megabyte
+        try:
+            with pytest.raises(NotConverged, match="workspace"), krylov.factorised(matrix, "mumps"):
+                pass
+        finally:
+            del options["mat_mumps_icntl_23"]
+        with krylov.factorised(matrix, "mumps") as inverse:
+            assert krylov.applied(inverse, rows @ np.ones(200**2)) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("method", ["cg", "minres"])
+def test_a_system_without_a_solution_does_not_converge(method):
+    with petsc_matrix(differences(9, ends=1)) as matrix, krylov.preconditioner(matrix, "jacobi") as jacobi:
+        assert not krylov.solve(matrix, jacobi, np.arange(9.0), 1e-8, method).converged
+        assert not krylov.solve(matrix, jacobi, np.full(9, np.nan), 1e-8, method).converged

@@ -9,11 +9,19 @@ import numpy as np
 from petsc4py import PETSc
 
 from hybrid.arrays import Array
+from hybrid.errors import NotConverged
 from hybrid.fem.assembly import as_vec, destroying, times
 from hybrid.parallel import Ranks
 
 MAX_ITERATIONS = 1000
 
+_MUMPS_SPARE_PERCENT = 100  # of its estimated workspace. Its own 20 can run out on several ranks
+_MUMPS_SINGULAR = (-6, -10, -40)  # values of INFOG(1)
+_MUMPS_STARVED = (-5, -7, -8, -9, -11, -12, -13, -14, -15, -17, -19, -20)
+_BAD_PIVOT = (
+    "A matrix that must be positive definite has a zero or negative pivot in double precision. "
+    "Soften the potential's highest walls and narrowest features, or give a less steeply graded mesh."
+)
 _PREFIX = "hybrid_"
 # Sparse coarse grids: the defaults are meant for the plane and low degrees.
 _BOOMERAMG: dict[str, Any] = {
@@ -22,6 +30,10 @@ _BOOMERAMG: dict[str, Any] = {
     "P_max": 4,
     "strong_threshold": 0.5,
 }
+
+
+class LinearFailure(NotConverged):
+    """A factorisation or a preconditioner could not be built."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +57,7 @@ def preconditioner(matrix: PETSc.Mat, kind: Literal["amg", "jacobi"] = "amg") ->
         for name in _BOOMERAMG:
             options.delValue(name)
         inverse.setUp()
+        require_built(inverse)
         yield inverse
 
 
@@ -57,8 +70,28 @@ def factorised(matrix: PETSc.Mat, library: Literal["petsc", "mumps"]) -> Iterato
         inverse.setType("cholesky")
         inverse.setFactorSolverType(library)
         inverse.setFactorPivot(1e-300)  # the weight r^(N−1) makes true pivots tiny
-        inverse.setUp()
+        inverse.setFactorSetUpSolverType()
+        with destroying(inverse.getFactorMatrix()) as factor:
+            if library == "mumps":
+                factor.setMumpsIcntl(14, _MUMPS_SPARE_PERCENT)
+            inverse.setUp()
+            status = factor.getMumpsInfog(1) if library == "mumps" else 0
+            if status < 0 and status not in _MUMPS_SINGULAR:
+                cause = "ran out of workspace" if status in _MUMPS_STARVED else "failed"
+                raise LinearFailure(
+                    f"MUMPS {cause}, with INFOG(1) = {status}. Free some memory, or use fewer processes."
+                )
+            require_built(inverse)
+            # Neither library counts a negative pivot as a failure.
+            if factor.getMumpsInfog(12) if library == "mumps" else factor.getInertia()[0]:
+                raise LinearFailure(_BAD_PIVOT)
         yield inverse
+
+
+def require_built(inverse: PETSc.PC) -> None:
+    """A failed set-up raises nothing: PETSc keeps a status, and every later solve gives infinities."""
+    if any(Ranks(inverse.comm.tompi4py()).gather(inverse.getFailedReason())):
+        raise LinearFailure(_BAD_PIVOT)
 
 
 def applied(inverse: PETSc.PC, loads: Array) -> Array:
@@ -91,13 +124,16 @@ def solve(
         size = 1.0
         if method == "cg":
             krylov.setNormType(PETSc.KSP.NormType.NATURAL)
-        else:  # PETSc's MINRES reports success as soon as the solution's norm passes 7e7
+        else:  # PETSc's MINRES stops as soon as the solution's norm passes 7e7
             inverse.apply(given, unknown)
             size = float(unknown.norm()) or 1.0  # type: ignore[arg-type]
             given.scale(1 / size)
         krylov.setTolerances(rtol=tolerance, atol=1e-300, divtol=1e300, max_it=MAX_ITERATIONS)
         krylov.solve(given, unknown)
-        return Solved(size * solution, krylov.getConvergedReason() > 0, krylov.getIterationNumber())
+        # The other positive reasons include a breakdown, and a singular system that has no solution.
+        reasons = PETSc.KSP.ConvergedReason
+        converged = krylov.getConvergedReason() in (reasons.CONVERGED_RTOL, reasons.CONVERGED_ATOL)
+        return Solved(size * solution, converged, krylov.getIterationNumber())
 
 
 @contextmanager
@@ -121,7 +157,12 @@ class Bordered:
         self._ranks = Ranks(matrix.comm.tompi4py())
         self._sizes = ((border.shape[1], PETSc.DETERMINE),) * 2
         lifted = applied(inverse, border)
-        self._schur_inverse = np.linalg.inv(self._ranks.sum(border @ lifted.T))
+        try:
+            self._schur_inverse = np.linalg.inv(self._ranks.sum(border @ lifted.T))
+        except np.linalg.LinAlgError:
+            raise LinearFailure(
+                "The mesh is too coarse to tell the state's constraints apart. Give a finer one, or none."
+            ) from None
         self._lift = self._schur_inverse @ lifted  # B liftᵀ is the identity
 
     def solve(self, rhs: Array, values: Array, tolerance: float) -> tuple[Solved, Array]:

@@ -70,6 +70,7 @@ class Multigrid:
             smoother.setTolerances(max_it=1)
             sweep.setType("sor")
         cycle.setUp()
+        krylov.require_built(cycle)
         return cycle
 
 
