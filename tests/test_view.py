@@ -1,16 +1,23 @@
 import io
 import math
+import os
+import subprocess
+import sys
 
 import meshio
 import numpy as np
 import pytest
 import pyvista
+from matplotlib.figure import Figure
 from PIL import Image
+from scipy.spatial import Delaunay
 
 import hybrid
 from hybrid import view
+from hybrid.view import charts
 from hybrid.view.fibre import fibre_map
-from hybrid.view.frame import Frame
+from hybrid.view.frame import Frame, grid
+from hybrid.view.section import section
 
 
 @pytest.fixture(scope="module")
@@ -55,6 +62,42 @@ def test_pictures_in_the_plane_and_in_space(planar, shot_well):
     assert colours(view.picture(shot_well)) > 500
 
 
+def test_without_a_graphics_driver_matplotlib_draws_and_a_window_is_refused(shot_well, tmp_path):
+    shot_well.save(tmp_path)
+
+    def plot(*arguments, **variables):
+        environment = os.environ | {"__EGL_VENDOR_LIBRARY_DIRS": str(tmp_path / "no drivers"), **variables}
+        command = [sys.executable, "-m", "hybrid", "plot", tmp_path, "--kind", "state", *arguments]
+        return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=200)
+
+    assert plot().returncode == 0
+    assert (tmp_path / "solution.png").read_bytes() == view.picture(shot_well, "profile")
+    refusal = plot("--window", DISPLAY="not a display")
+    assert refusal.returncode == 2 and "No window" in refusal.stderr
+
+
+def test_a_picture_leaves_the_environment_alone(shot_well, monkeypatch):
+    for name in ("__EGL_VENDOR_LIBRARY_DIRS", "VTK_DEFAULT_OPENGL_WINDOW"):
+        monkeypatch.delenv(name, raising=False)
+    before = dict(os.environ)
+    view.picture(shot_well)
+    assert os.environ == before
+
+
+@pytest.mark.parametrize("height", [0.0, 0.37])
+def test_a_section_of_tetrahedra_has_the_area_and_the_values_of_the_cut(shot_well, height):
+    from hybrid.bridge import Fields
+
+    inner = np.random.default_rng(0).uniform(-1, 1, (40, 3))
+    points = np.vstack([grid(2, 3), np.zeros(3), inner])
+    fields = Fields(points, Delaunay(points).simplices, False, 9 + points @ [1, 2, 3], None)
+    cut = section(fields, height)
+    corners = cut.points[cut.cells]
+    assert np.abs(np.linalg.det(corners[:, 1:] - corners[:, :1])).sum() / 2 == pytest.approx(4)
+    assert cut.residual == pytest.approx(9 + cut.points @ [1, 2] + 3 * height)
+    charts.residual(Figure(), shot_well, fields)
+
+
 def test_plot_refusals(cli, planar, tmp_path, monkeypatch):
     monkeypatch.delenv("DISPLAY", raising=False)
     planar.save(tmp_path)
@@ -71,15 +114,18 @@ def test_plot_refusals(cli, planar, tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", ["sech_solution", "planar", "shot_well"])
 @pytest.mark.parametrize("ending", ["vtu", "xdmf"])
 def test_an_exported_mesh_fills_its_box_and_holds_the_solution(cli, request, tmp_path, name, ending):
-    solution, file = request.getfixturevalue(name), tmp_path / "à voir" / f"state.{ending}"
+    solution, file = request.getfixturevalue(name), tmp_path / "à voir" / f"my état.{ending}"
     dim = solution.problem.dim
     solution.save(tmp_path)
     assert cli("export", tmp_path, "--out", file, "--points", 7, "--radius", 1.5).status == 0
-    mesh = meshio.read(file)
-    points = mesh.points[:, :dim]
-    assert mesh.point_data["u"] == pytest.approx(solution(points), rel=1e-13)
-    assert mesh.point_data["gradient"][:, :dim] == pytest.approx(solution.gradient(points), abs=1e-13)
-    sizes = (pyvista.read(file) if ending == "vtu" else pyvista.from_meshio(mesh)).compute_cell_sizes()
+    opened = pyvista.read(file)
+    for mesh in (meshio.read(file), opened):
+        points = np.array(mesh.points[:, :dim])
+        assert len(points) == 7**dim
+        assert np.array(mesh.point_data["u"]) == pytest.approx(solution(points), rel=1e-13)
+        gradient = np.array(mesh.point_data["gradient"][:, :dim])
+        assert gradient == pytest.approx(solution.gradient(points), abs=1e-13)
+    sizes = opened.compute_cell_sizes()
     assert sizes[["Length", "Area", "Volume"][dim - 1]] == pytest.approx(np.full(6**dim, 0.5**dim))
 
 

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from hybrid.solution import Solution
 from hybrid.view.fibre import fibre_map
 from hybrid.view.frame import Frame, axis_names, colour_range, grid, mesh_fields, potential_at
+from hybrid.view.section import section
 
 if TYPE_CHECKING:
     from hybrid.bridge import Fields
@@ -105,10 +106,13 @@ def history(figure: Figure, solution: Solution) -> None:
 
 
 def residual(figure: Figure, solution: Solution, fields: "Fields") -> None:
-    """The residual and the estimated error on the mesh of a verification, in one or two dimensions."""
-    frame, shown = Frame.around(solution, 1e-3), mesh_fields(fields)
+    """The residual and the estimated error on the mesh of a verification. Tetrahedra are cut by a plane."""
+    frame, where = Frame.around(solution, 1e-3), ""
+    if fields.cells.shape[1] == 4:
+        fields, where = section(fields, frame.center[2]), " in a plane through the centre"
+    shown = mesh_fields(fields)
     for axes, field in zip(figure.subplots(1, len(shown), squeeze=False)[0], shown, strict=True):
-        axes.set_title(field.title)
+        axes.set_title(field.title + where)
         if fields.cells.shape[1] == 2:
             along = fields.points[:, 0] - (frame.center[0] if fields.radial else 0.0)
             order = np.argsort(along)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal, Self
+from xml.etree import ElementTree
 
 import numpy as np
 
@@ -38,9 +39,11 @@ def exported(
     samples = _Samples.of(solution, points, radius)
     writers = {"vtu": samples.as_mesh, "xdmf": samples.as_mesh, "csv": samples.as_csv, "npz": samples.as_npz}
     with scratch_folder() as scratch:
+        folder = scratch / "export"  # all that it holds is returned
+        folder.mkdir()
         for name in formats:
-            writers[name](scratch / f"{stem}.{name}")
-        return {file.name: file.read_bytes() for file in sorted(scratch.iterdir())}
+            writers[name](folder / f"{stem}.{name}")
+        return {file.name: file.read_bytes() for file in sorted(folder.iterdir())}
 
 
 @dataclass(frozen=True)
@@ -90,6 +93,8 @@ class _Samples:
             file.write_bytes(bytes(2**16 + sum(array.nbytes for array in (points, cells, *fields.values()))))
             file.unlink()
         meshio.Mesh(points, [(_CELLS[self.axes], cells)], point_data=fields).write(file)
+        if file.suffix == ".xdmf":
+            _add_time(file)
 
     def as_csv(self, file: Path) -> None:
         header = ",".join([*axis_names(self.points.shape[1]), *self.scalars])
@@ -101,3 +106,19 @@ class _Samples:
         np.savez(
             file, allow_pickle=False, points=self.points, gradient=self.gradient, shape=shape, **self.scalars
         )
+
+
+def _add_time(file: Path) -> None:
+    """PyVista fails on an XDMF grid without a time, and meshio on one with a time.
+
+    So the grid refers to a timed copy of its few lines, within a note. VTK follows the reference; meshio does not.
+    """
+    document = ElementTree.parse(file)
+    plain = next(document.iter("Grid"))
+    timed = ElementTree.Element("Grid", plain.attrib)
+    timed.extend([ElementTree.Element("Time", Value="0"), *plain])
+    note = ElementTree.SubElement(plain, "Information", Name="timed", Value="The same grid, for VTK")
+    note.text = "<main/>"  # meshio reads a note's text as XML
+    note.append(timed)
+    plain.set("Reference", "/Xdmf/Domain/Grid/Information/Grid")
+    document.write(file, encoding="utf-8", xml_declaration=True)

@@ -3,22 +3,25 @@
 import io
 import os
 import sys
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from hybrid.errors import InputError
 from hybrid.problem.potential import MissingPotential
 from hybrid.problem.spelling import unknown_name
 from hybrid.solution import Solution
+from hybrid.view import graphics
 from hybrid.view.frame import caption, mesh_fields
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from hybrid.bridge import Verification
 
 # Each is a function of `charts`, and some also of `scene`.
 Kind = Literal["state", "profile", "fibre", "history", "residual"]
 
 _FIGURE: dict[str, Any] = {"figsize": (12, 4.8), "dpi": 110, "layout": "constrained"}
+_FILE_BACKENDS = ("agg", "cairo", "pdf", "pgf", "ps", "svg", "template")
 
 
 def picture(solution: Solution, kind: Kind = "state", verification: "Verification | None" = None) -> bytes:
@@ -53,32 +56,48 @@ def _draw(solution: Solution, kind: Kind, verification: "Verification | None", w
             f"This solution has no data for a {kind} picture. Choose from {', '.join(available)}."
         )
     subjects: list[Any] = [solution]
-    spatial = kind == "state" and solution.problem.dim == 3 and find_spec("pyvista") is not None
+    spatial = kind == "state" and solution.problem.dim == 3
     if kind == "residual":
         assert verification and verification.fields
         subjects.append(verification.fields)
         spatial = verification.fields.cells.shape[1] == 4
-    if spatial and find_spec("pyvista") is None:
-        raise InputError("A picture of a three-dimensional mesh needs PyVista. Install it.")
-    if spatial:
-        from hybrid.view import scene
+    if spatial and graphics.can_render(window):
+        with graphics.renderer(window):
+            from hybrid.view import scene
 
-        return getattr(scene, kind)(*subjects, window=window)
+            return getattr(scene, kind)(*subjects, window=window)
     return _chart(kind, subjects, caption(solution), window)
 
 
 def _chart(kind: Kind, subjects: list[Any], title: str, window: bool) -> bytes:
-    from matplotlib import pyplot
     from matplotlib.figure import Figure
 
     from hybrid.view import charts
 
-    figure = pyplot.figure(**_FIGURE) if window else Figure(**_FIGURE)
+    figure = _window() if window else Figure(**_FIGURE)
     getattr(charts, kind)(figure, *subjects)
     figure.suptitle(title)
     stream = io.BytesIO()
     if window:
+        from matplotlib import pyplot
+
         pyplot.show()
     else:
         figure.savefig(stream, format="png")
     return stream.getvalue()
+
+
+def _window() -> "Figure":
+    """matplotlib takes a backend without windows if it finds no toolkit or no display, and then shows nothing."""
+    from matplotlib import pyplot
+
+    refusal = InputError(
+        "No window can be opened: matplotlib finds no working display, or no toolkit such as Tk or Qt. "
+        "Write the picture to a file."
+    )
+    try:
+        if pyplot.get_backend().lower() in _FILE_BACKENDS:
+            raise refusal
+        return pyplot.figure(**_FIGURE)
+    except ImportError as error:
+        raise refusal from error

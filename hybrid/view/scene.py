@@ -1,12 +1,9 @@
 """Three-dimensional pictures, with PyVista."""
 
 import io
-import os
-import sys
 from collections.abc import Callable
 from functools import partial
 from importlib.resources import files
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -128,8 +125,6 @@ def _paint(
 
 
 def _render(panels: dict[str, Panel], frame: Frame, title: str, window: bool) -> bytes:
-    if not window:
-        _prepare_off_screen()
     width, height = _PANEL_SIZE
     theme = pv.themes.DocumentTheme()
     theme.multi_samples, theme.anti_aliasing = 0, None
@@ -185,11 +180,3 @@ def _label_axes(plotter: Any, frame: Frame) -> None:
         label.prop.set_font_file(_FONT)
         label.prop.justification_horizontal = label.prop.justification_vertical = "center"
         plotter.add_actor(label, reset_camera=False)
-
-
-def _prepare_off_screen() -> None:
-    """Point VTK to the environment's software renderer; without a graphics driver it would crash."""
-    vendors = Path(sys.prefix, "share/glvnd/egl_vendor.d")
-    if vendors.is_dir():
-        os.environ.setdefault("__EGL_VENDOR_LIBRARY_DIRS", str(vendors))
-        os.environ.setdefault("VTK_DEFAULT_OPENGL_WINDOW", "vtkEGLRenderWindow")
