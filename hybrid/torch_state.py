@@ -1,5 +1,6 @@
 """The state in which all torch work runs, whatever the caller has set. The caller's is back afterwards."""
 
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -51,6 +52,9 @@ class _ProcessFlags:
         if strictness := torch.get_deterministic_debug_mode():
             self._undo.callback(torch.set_deterministic_debug_mode, strictness)
             torch.set_deterministic_debug_mode(0)
+        # A compiled function has no second derivatives, and would be compiled anew for each kind of call.
+        if "torch._dynamo" in sys.modules:  # slow to import, and nothing is compiled without it
+            self._undo.enter_context(torch.compiler.set_stance("force_eager"))
 
 
 _PROCESS_FLAGS = _ProcessFlags()

@@ -1,11 +1,12 @@
 """Candidates whose residual's dual norm, or whose distance from a solution, is known in closed form."""
 
+import decimal
 import math
 from dataclasses import replace
 
 import numpy as np
 import torch
-from scipy import integrate
+from scipy import integrate, special
 
 from hybrid.problem import Problem
 from hybrid.quadrature import gauss_panels, graded_edges, one_direction, shells, sphere, sphere_area
@@ -106,3 +107,24 @@ def distance(solution, truth):
     )
     exact = truth(rule.points)
     return math.sqrt(rule.weights @ (solution(rule.points) - exact) ** 2 / (rule.weights @ exact**2))
+
+
+def scaled_soliton(rate, q=4.0, detuning=0.0):
+    """A sech^(2/(q−2)) soliton at λ = −rate², with its height as it was rounded, and its exact dual norm.
+
+    The residual is c · w^(q−1), and c is rounding alone without a `detuning`. On the line (1 − Δ)⁻¹ is a
+    convolution with exp(−|x|)/2.
+    """
+    problem, half = Problem(dim=1, q=q, multiplier=-(rate**2)), (q - 2) / 2
+    height = (1 + detuning) * (q / 2 * rate**2) ** (1 / (q - 2))
+    with decimal.localcontext(prec=300):
+        exponent, square = decimal.Decimal(q), decimal.Decimal(rate) ** 2
+        assert square == decimal.Decimal(rate**2)
+        excess = float(exponent / 2 * square / decimal.Decimal(height) ** (exponent - 2) - 1)
+    k, weights = gauss_panels(graded_edges(min(1, rate) / 4, 40 * (half + 1) * rate, 200), 10)
+    # The Fourier transform of sech^power, in terms of the gamma function.
+    power, width = (q - 1) / half, 1 / (half * rate)
+    logarithm = 2 * special.loggamma((power + 1j * k * width) / 2).real - math.lgamma(power)
+    transform = width * 2 ** (power - 1) * np.exp(logarithm)
+    norm = abs(excess) * height ** (q - 1) * math.sqrt(weights @ (transform**2 / (1 + k**2)) / math.pi)
+    return candidate(problem, lambda x: height / torch.cosh(half * rate * x[:, 0]) ** (1 / half)), norm

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hybrid.arrays import Array
+from hybrid.bridge.black_box import resolving_bumps
 from hybrid.bridge.enclosure import Enclosure
 from hybrid.bridge.ends import has_strong_form, tail
-from hybrid.bridge.kinks import Kinked, kink_allowance
+from hybrid.bridge.kinks import ROUNDING_NOISE, Kinked, kink_allowance
 from hybrid.bridge.plan import Plan
 from hybrid.bridge.state import State
 from hybrid.errors import NotConverged
@@ -39,6 +40,7 @@ class Bounds:
 
 
 def enclose(state: State, plan: Plan, domain: Domain) -> Bounds:
+    domain = resolving_bumps(state, plan, domain)
     with domain.ranks.jointly():
         strong = has_strong_form(state)
     reason = "its p-Laplacian is not a function in L^p′"
@@ -96,12 +98,13 @@ def _refine(state: State, plan: Plan, domain: Domain, strong: bool) -> Bounds:
 
 
 def _close(enclosure: Enclosure, lower: float, upper: float) -> bool:
-    return upper <= (1 + enclosure.plan.slack) * lower + 4 * enclosure.rounding
+    return upper <= (1 + enclosure.plan.slack) * lower + 4 * enclosure.rounding.dual
 
 
 def _checked(enclosure: Enclosure, last: bool) -> tuple[Bounds, list[Array]]:
     """The bounds, and for each thing that they still lack, how much each cell is to blame."""
-    state, first, check, rounding = enclosure.state, enclosure.first, enclosure.check, enclosure.rounding
+    state, first, check = enclosure.state, enclosure.first, enclosure.check
+    rounding, strong_rounding = enclosure.rounding
     # Our own solvers' profiles have no kinks.
     missed = kink_allowance(enclosure) if enclosure.strong and state.solution.settings is None else 0.0
     doubt = abs(check.upper - first.upper)
@@ -113,12 +116,12 @@ def _checked(enclosure: Enclosure, last: bool) -> tuple[Bounds, list[Array]]:
         coarse = first.nodes.cell_integrals(np.abs(first_values) ** power)
         return np.abs(check.nodes.cell_integrals(np.abs(check_values) ** power) - coarse)
 
-    if missed > _SETTLED * upper:
+    if missed > max(_SETTLED * upper, ROUNDING_NOISE * rounding):
         notes.append("The function has slight kinks, which widen the bounds and leave it no strong bound.")
     elif first.terms.strong is not None and check.terms.strong is not None:
         change = abs(check.strong - first.strong)
-        if change <= _SETTLED * check.strong + rounding * max(1, 1 / state.length):
-            strong = check.strong + change + rounding
+        if change <= _SETTLED * check.strong + strong_rounding:
+            strong = check.strong + change + strong_rounding
             upper = min(upper, strong)
         else:
             needs.append(disagreement(state.conjugate, first.terms.strong, check.terms.strong))

@@ -9,14 +9,12 @@ from hybrid.arrays import Array
 from hybrid.bridge.fluxes import Fluxes
 from hybrid.bridge.lower import Trial, riesz
 from hybrid.bridge.plan import Plan
+from hybrid.bridge.rounding import Rounding, rounding_of
 from hybrid.bridge.state import State, Terms, modulus
 from hybrid.bridge.upper import balancing_flux, cell_bounds, fitted_flux
 from hybrid.fem.domain import Domain
 from hybrid.fem.nodes import Nodes
 from hybrid.fem.space import Space
-
-_ROUNDING = 2e-15  # of the residual's terms
-_EPSILON = 2e-16
 
 
 @dataclass(frozen=True)
@@ -59,13 +57,10 @@ class Enclosure:
         nodes = Nodes(self.domain, self.plan.rules[1])
         return self._read(nodes, self.state.on(nodes, self.strong))
 
-    @property
-    def rounding(self) -> float:
+    @cached_property
+    def rounding(self) -> Rounding:
         """The size below which a residual cannot be told from zero."""
-        state = self.state
-        # V − λ loses digits under a large constant, and so do the points far from the origin.
-        lost = abs(state.multiplier) + np.abs(state.center).max() / state.length
-        return (_ROUNDING + _EPSILON * lost) * self.scale
+        return rounding_of(self.state, self.nodes, self.terms)
 
     def _read(self, nodes: Nodes, terms: Terms) -> Reading:
         state, ranks, power = self.state, self.domain.ranks, self.state.conjugate

@@ -14,6 +14,7 @@ _NODES = chebyshev.chebpts2(12)
 _HIGHEST_TERMS = np.linalg.inv(chebyshev.chebvander(_NODES, 11))[-2:]
 # On triangles and tetrahedra, the weak form of a smooth function can have a quadrature error of this size.
 _QUADRATURE_NOISE = 1e-3
+ROUNDING_NOISE = 100  # the two forms of a smooth function differ by fewer times the strong form's rounding
 
 
 class Kinked(Exception):
@@ -33,8 +34,8 @@ def kink_allowance(enclosure: Enclosure) -> float:
     again = abs(check.nodes.integral(trial.paired(check.terms.flux, check.terms.source - check.terms.strong)))
     # A kink of size k, under a quadrature error `first`, shows as about k²/`first` on the better rule.
     allowance = 2 * max(again, (first * again) ** 0.5)
-    if allowance < 1e3 * enclosure.rounding:
-        return 0.0
+    if allowance < ROUNDING_NOISE * enclosure.rounding.dual:
+        return allowance
     suspect = enclosure.domain.mesh_dim == 1 or again > _QUADRATURE_NOISE * enclosure.scale
     if not (suspect or enclosure.domain.ranks.on_first(lambda: _gradient_jumps(state))):
         return 0.0

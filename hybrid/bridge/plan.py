@@ -11,6 +11,7 @@ from hybrid.fem.domain import Domain
 from hybrid.fem.features import resolving_interval
 from hybrid.parallel import Ranks
 from hybrid.problem.settings import Accuracy
+from hybrid.solution.bumps import outermost
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,7 @@ def _grading(state: State, plan: Plan) -> tuple[float, float, CellSize]:
         min(extent.reach(state.p, share), farthest) / length
         for share in (plan.bulk, plan.tail**state.conjugate)
     )
+    reach = max(reach, outermost(state.bumps, state.center) / length)
     # gmsh makes another mesh of a change in the last bit, which another number of threads or ranks brings.
     core, bulk, radius = (float(f"{r:.4g}") for r in (extent.core / length, bulk, reach + _RANGE / length))
 

@@ -16,6 +16,7 @@ from hybrid.fem.equation import squares
 from hybrid.fem.features import WALL, potential_near
 from hybrid.fem.nodes import Nodes
 from hybrid.problem.landscape import Landscape, survey
+from hybrid.problem.narrow import Bump
 from hybrid.problem.potential import require_finite
 from hybrid.solution import Extent, Solution
 from hybrid.solution.concentric import concentric
@@ -52,6 +53,7 @@ class State:
     extent: Extent
     landscape: Landscape
     use_symmetry: bool
+    bumps: tuple[Bump, ...] = ()  # of a candidate and of a callable V
 
     @classmethod
     def of(cls, solution: Solution, use_symmetry: bool = True) -> Self:

@@ -7,6 +7,7 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
+from hybrid.bridge.black_box import vetted, without_false_symmetry
 from hybrid.bridge.bounds import enclose
 from hybrid.bridge.estimate import Estimate, estimate_error
 from hybrid.bridge.fields import Fields, gathered_fields
@@ -21,12 +22,17 @@ from hybrid.fem.profile import MeshProfile
 from hybrid.fem.spectrum import spectrum
 from hybrid.fem.stability import Spectrum
 from hybrid.parallel import Ranks
+from hybrid.problem.landscape import survey
 from hybrid.problem.settings import Accuracy
 from hybrid.solution import Solution
 
 log = logging.getLogger(__name__)
 
 _NEAR = 0.05  # the largest error of a candidate whose spectrum says something of the solution's
+_NOT_RADIAL = (
+    "The function or the potential was taken for radial, but is not on the spheres through the mesh's nodes. "
+    "The bounds count that; the energy that was found before does not."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,14 +68,15 @@ def verify(
     def seconds() -> float:
         return max(ranks.gather(time.perf_counter() - began))
 
-    with ranks.jointly():
-        state = State.of(solution, use_symmetry=cells is None)
-    if not state.radial and solution.problem.dim > 3:
-        note = (
-            "Nothing can be verified: without radial symmetry, finite elements reach three dimensions only."
-        )
-        return Verification(ranks=ranks.size, seconds=seconds(), notes=(note,))
-    bounds = enclose(state, *_discretised(state, accuracy, cells, ranks))
+    state, notes = vetted(solution, cells is None, ranks), tuple[str, ...]()
+    while True:
+        if not state.radial and solution.problem.dim > 3:
+            note = "Nothing can be verified: without radial symmetry, finite elements reach three dimensions only."
+            return Verification(ranks=ranks.size, seconds=seconds(), notes=(*notes, note))
+        bounds = enclose(state, *_discretised(state, accuracy, cells, ranks))
+        if (asymmetric := without_false_symmetry(bounds.enclosure)) is None:
+            break
+        state, notes = asymmetric, (_NOT_RADIAL,)
     estimate = Estimate(None, None)
     if math.isfinite(bounds.lower):
         log.info("Estimating the error")
@@ -78,7 +85,7 @@ def verify(
         float(bound * state.residual_unit) if math.isfinite(bound) else None
         for bound in (bounds.lower, bounds.upper, bounds.strong)
     )
-    modes = _spectrum(solution, estimate.relative_l2, ranks)
+    modes = _spectrum(state, estimate.relative_l2, ranks)
     return Verification(
         residual_lower=lower,
         residual_upper=upper,
@@ -89,7 +96,7 @@ def verify(
         stable=modes.stable,
         dofs=dof_count(bounds.enclosure.space.functions),
         fields=gathered_fields(bounds.enclosure, estimate.values),
-        notes=bounds.notes + estimate.notes + modes.notes,
+        notes=notes + bounds.notes + estimate.notes + modes.notes,
         ranks=ranks.size,
         seconds=seconds(),
     )
@@ -109,9 +116,15 @@ def _discretised(
     return on_users_mesh(state, cells, plan, ranks)
 
 
-def _spectrum(solution: Solution, error: float | None, ranks: Ranks) -> Spectrum:
+def _spectrum(state: State, error: float | None, ranks: Ranks) -> Spectrum:
+    solution = state.solution
     if solution.problem.p == 2:
         if solution.settings is None and not (error is not None and error < _NEAR):
             return Spectrum(notes=("There is no spectrum: the function is not near enough to a solution.",))
+        if (
+            state.landscape.radial_center is None
+            and survey(solution.problem.potential).radial_center is not None
+        ):
+            return Spectrum(notes=("There is no spectrum: its mesh would miss the potential's asymmetry.",))
         log.info("Finding the spectrum")
     return spectrum(solution, ranks)

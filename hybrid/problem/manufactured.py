@@ -11,7 +11,7 @@ import numpy as np
 
 from hybrid.arrays import Array
 from hybrid.errors import InputError
-from hybrid.problem.potential import TorchFunction, TorchPotential, call_on_points
+from hybrid.problem.potential import TorchFunction, TorchPotential
 from hybrid.problem.problem import MAX_DIM, finite_number
 from hybrid.problem.sampling import generic_directions, sampled, star
 from hybrid.quadrature import Rule, gauss_panels, graded_edges, shells, sphere, sphere_area
@@ -58,13 +58,21 @@ def manufacture(
     if len(middle) != dim:
         raise InputError(f"center has {len(middle)} coordinates, but dim is {dim}. Give one per axis.")
 
-    function = TorchPotential(dim, lambda points: call_on_points(profile, points, "The profile"))
+    from hybrid.problem.vetting import probes, require_function, require_true_gradient
+
+    if not callable(profile):
+        raise InputError(f"The profile must be a torch function, not {profile!r}.")
+    function = TorchPotential(dim, profile, "The profile")
     peak, core, reach = _extent(function, middle, p)
+    points = middle + core * probes(dim, 128)
+    require_function(profile, points, function.subject)
+    noise = 1e-13 * peak * (1 + np.linalg.norm(middle) / core)
+    require_true_gradient(profile, points, np.full(len(points), core), noise, function.subject)
     coarse, (norm, interaction) = (
         _norms(function, middle, core, reach, [p, q], fine) for fine in (False, True)
     )
     return Manufactured(
-        potential=_Potential(function.function, middle, peak, p, q, multiplier),
+        potential=_Potential(function.tensor, middle, peak, p, q, multiplier),
         multiplier=multiplier,
         mass=float(norm ** (1 / p)),
         energy=float((1 / p - 1 / q) * interaction + multiplier * norm / p),
@@ -85,22 +93,27 @@ class _Potential:
         """Through g = log w: Δ_p w / w^(p−1) = div(|∇g|^(p−2) ∇g) + (p−1) |∇g|^p."""
         import torch
 
+        from hybrid.problem.calling import derivative
+
         tracked = points.requires_grad and torch.is_grad_enabled()
         with own_torch_state():
-            x = self._short_of_underflow(points if tracked else points.detach().clone().requires_grad_())
+            x = self._short_of_underflow(
+                points if tracked else points.detach().clone().requires_grad_(), tracked
+            )
             values = self.profile(x)
-            (slope,) = torch.autograd.grad(torch.log(values / self.peak).sum(), x, create_graph=True)
+            slope = derivative(torch.log(values / self.peak), x, "The profile", again=True)
             square = slope.square().sum(dim=1)
             flux = slope if self.p == 2 else square[:, None] ** (self.p / 2 - 1) * slope
             potential = self.multiplier + values ** (self.q - self.p) + (self.p - 1) * square ** (self.p / 2)
             for axis in range(x.shape[1]):
-                (row,) = torch.autograd.grad(flux[:, axis].sum(), x, retain_graph=True, create_graph=tracked)
-                potential = potential + row[:, axis]
+                potential = potential + derivative(flux[:, axis], x, "The profile", again=tracked)[:, axis]
         return potential if tracked else potential.detach()
 
-    def _short_of_underflow(self, points: "Tensor") -> "Tensor":
+    def _short_of_underflow(self, points: "Tensor", tracked: bool) -> "Tensor":
         """Points where w is below the floor move towards the centre, to where it is not."""
         import torch
+
+        from hybrid.problem.calling import derivative
 
         center = points.new_tensor(self.center)
         with torch.no_grad():
@@ -114,7 +127,13 @@ class _Potential:
                 factors = torch.where(
                     self.profile(center + trial * offsets)[:, None] > _FLOOR * self.peak, trial, factors
                 )
-        return points.index_put((far,), center + factors * (points[far] - center))
+        moved = factors * (points[far] - center)
+        if tracked:  # a moved point stays on the floor's level surface, which its gradient must know
+            level = (center + moved).detach().requires_grad_()
+            normal = derivative(torch.log(self.profile(level)), level, "The profile")
+            normal = (normal / (normal * moved.detach()).sum(dim=1, keepdim=True)).nan_to_num(0.0, 0.0, 0.0)
+            moved = moved - moved.detach() * (normal * (moved - moved.detach())).sum(dim=1, keepdim=True)
+        return points.index_put((far,), center + moved)
 
 
 def _extent(function: TorchPotential, center: Array, p: float) -> tuple[float, float, float]:

@@ -1,8 +1,10 @@
 """V, from a formula or a torch callable, for NumPy arrays and for tensors."""
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 type TorchFunction = Callable[["Tensor"], "Tensor"]
+
+_BLOCK = 2**15  # points in one call of a user's function, which may be a wide network
 
 
 class Potential(ABC):
@@ -37,14 +41,12 @@ class Potential(ABC):
         return values
 
     def tensor_with_gradient(self, points: "Tensor") -> tuple["Tensor", "Tensor"]:
-        import torch
+        from hybrid.problem.calling import derivative
 
         with own_torch_state():
             variable = points.detach().clone().requires_grad_()
             values = self.tensor(variable)
-            if not values.requires_grad:
-                return values, torch.zeros_like(points)
-            (gradient,) = torch.autograd.grad(values.sum(), variable, materialize_grads=True)
+            gradient = derivative(values, variable, "The potential")
         # Where an inner term overflows, as in 1/cosh(r), the chain rule gives 0·∞ for a slope that is zero.
         return values.detach(), gradient.nan_to_num(nan=0.0)
 
@@ -92,40 +94,58 @@ class Formula(Potential):
         return values, gradients
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class TorchPotential(Potential):
+    """The function is held as it is, so a change of its parameters between two solves counts."""
+
     dim: int
     function: TorchFunction
+    subject: str = field(default="The potential", repr=False)  # its name in messages
+
+    def __post_init__(self) -> None:
+        from hybrid.problem.vetting import probes, require_function
+
+        require_function(self.function, probes(self.dim), self.subject)
+
+    def __eq__(self, other: object) -> bool:
+        """By identity: a callable may have no hash, or an equality that compares tensors."""
+        return isinstance(other, TorchPotential) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    @property
+    def _key(self) -> tuple[int, object]:
+        return self.dim, self.function if inspect.ismethod(self.function) else id(self.function)
 
     def unchecked(self, points: Array) -> Array:
         import torch
 
         with own_torch_state(), torch.no_grad():
-            return self.tensor(torch.tensor(points, device="cpu")).numpy()
+            blocks = torch.tensor(points).split(_BLOCK)
+            return torch.cat([self.tensor(block) for block in blocks]).detach().numpy()
 
     def tensor(self, points: "Tensor") -> "Tensor":
+        from hybrid.problem.calling import call_on_points
+
         # Always on the CPU, where the tensors that the function holds must then live too.
-        return call_on_points(self.function, points.cpu(), "The potential").to(points.device)
+        return call_on_points(self.function, points.cpu(), self.subject).to(points.device)
 
+    def tensor_with_gradient(self, points: "Tensor") -> tuple["Tensor", "Tensor"]:
+        _ = self._gradient_is_true
+        return super().tensor_with_gradient(points)
 
-def call_on_points(function: TorchFunction, points: "Tensor", subject: str) -> "Tensor":
-    """A user's function at float64 points (n, dim), as (n,); `subject` names it in messages."""
-    import torch
+    @cached_property
+    def _gradient_is_true(self) -> bool:
+        """Or else raises. Methods that need only values never ask."""
+        from hybrid.problem.vetting import probes, require_true_gradient
 
-    count, dim = points.shape
-    expected = f"{subject} must map a float64 tensor of shape (n, {dim}) to a float64 tensor of shape (n,)"
-    try:
-        with torch.random.fork_rng(devices=[]):
-            values = function(points)
-    except Exception as error:
-        raise InputError(f"{expected}, but raised {type(error).__name__}: {error}") from error
-    if not isinstance(values, torch.Tensor):
-        raise InputError(f"{expected}, but returned a {type(values).__name__}.")
-    if values.shape not in ((count,), (count, 1)) or values.dtype != torch.float64:
-        raise InputError(
-            f"{expected}, but returned {values.dtype} of shape {tuple(values.shape)} for n = {count}."
-        )
-    return values.reshape(count)
+        points = probes(self.dim, 128)
+        sizes = np.abs(np.nan_to_num(self.unchecked(points), posinf=0.0, neginf=0.0))
+        # Terms may cancel, as in 1 − tanh², so rounding is not in proportion to V alone.
+        noise = 1e-9 * sizes + 1e-14 * sizes.max() + 1e-10
+        require_true_gradient(self.function, points, np.linalg.norm(points, axis=1), noise, self.subject)
+        return True
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,16 @@
 """Whether V is radial, and about which point. On the line that means even."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from hybrid.arrays import Array
-from hybrid.problem.potential import Potential
-from hybrid.problem.sampling import along_radius, sampled, star
+from hybrid.problem.potential import Formula, Potential
+from hybrid.problem.sampling import along_radius, generic_directions, sampled, star
 
 _EPSILON = np.finfo(float).eps
 _SECTIONS = 16
+_DIRECTIONS = 48  # on each sphere, besides the axes
 
 
 def radial_center(potential: Potential, guesses: Array, witnesses: Array) -> Array | None:
@@ -46,7 +49,50 @@ def _is_radial(potential: Potential, center: Array, witnesses: Array) -> bool:
         outside |= np.isnan(band).all(axis=0) & np.isfinite(values)  # sin(x)/x · sin(y)/y is 0/0 on the axes
         if np.any(outside & (radii > 4 * blur)):
             return False
-    return True
+    # A formula's features are among the witnesses. A callable's are not, so it is sampled densely.
+    return isinstance(potential, Formula) or not any(
+        len(off_symmetry(potential.unchecked, center, offsets, 1e-12 * size, 1e-12))
+        for offsets in dense_offsets(center, 0.5, 40.0)
+    )
+
+
+def dense_offsets(center: Array, core: float, reach: float) -> list[Array]:
+    """Sets (spheres, points on each, dim) that fill a ball, more densely within `core`."""
+    dim, spheres = len(center), 2**15 if len(center) == 1 else 2**11
+    radii = core * np.sinh(np.arcsinh(reach / core) * (np.arange(spheres) + 0.5) / spheres)
+    # People put things on the axes and at round coordinates.
+    unit = 10 ** np.floor(np.log10(core / 2))
+    cloud = center + unit * np.geomspace(3, 100, 2**12)[:, None] * generic_directions(dim, 2**12)
+    round_ones = np.vstack([step * np.round(cloud / step) for step in (unit, 5 * unit)])
+    return [on_spheres(radii, dim), (np.unique(round_ones, axis=0) - center)[:, None]]
+
+
+def on_spheres(radii: Array, dim: int) -> Array:
+    """Offsets (radii, points, dim): along the axes, and in other directions on each sphere."""
+    count = 0 if dim == 1 else _DIRECTIONS
+    generic = generic_directions(dim, len(radii) * count).reshape(len(radii), count, dim)
+    return radii[:, None, None] * np.hstack([np.tile(star(dim), (len(radii), 1, 1)), generic])
+
+
+def off_symmetry(
+    values: Callable[[Array], Array], center: Array, offsets: Array, noise: float, share: float
+) -> Array:
+    """The points center + `offsets` at which a function differs from its value on a ray, the worst first.
+
+    Each row of `offsets` lies on one sphere. Rounding is allowed `noise`, and that `share` of the value.
+    """
+    dim, radii = len(center), np.linalg.norm(offsets[:, 0], axis=1)
+    blur = 16 * _EPSILON * (radii + np.linalg.norm(center))
+    ray = (radii + blur * np.array([[-1.0], [0.0], [1.0]]))[..., None] * np.eye(dim)[
+        np.argmin(np.abs(center))
+    ]
+    band = values(center + ray.reshape(-1, dim)).reshape(3, -1, 1)
+    points = center + offsets
+    found = values(points.reshape(-1, dim)).reshape(points.shape[:2])
+    with np.errstate(invalid="ignore"):
+        excess = np.maximum(band.min(axis=0) - found, found - band.max(axis=0))
+        outside = (excess > noise + share * np.abs(band[1]) + 1e-300) & (radii > 4 * blur)[:, None]
+    return points[outside][np.argsort(-excess[outside])]
 
 
 def _chord_midpoints(potential: Potential, guess: Array) -> Array | None:

@@ -1,6 +1,8 @@
 """Anybody's torch function, dressed as a solution so that it can be verified."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,15 +13,21 @@ from hybrid.problem.landscape import survey
 from hybrid.problem.potential import TorchFunction
 from hybrid.problem.problem import finite_number
 from hybrid.problem.resolution import resolving_edges
+from hybrid.problem.vetting import probes
 from hybrid.quadrature import Rule, gauss_panels, graded_edges, one_direction, shells, sobol_lines, sphere
+from hybrid.solution.bumps import edges_around, outermost, potential_bumps, with_patches
 from hybrid.solution.concentric import concentric
-from hybrid.solution.function import FunctionProfile, in_double_precision
+from hybrid.solution.function import FunctionProfile
 from hybrid.solution.integrals import Integrals, peak_value
-from hybrid.solution.locating import decaying_extent, located
+from hybrid.solution.locating import decaying_extent, located, with_bumps
+from hybrid.solution.profile import Extent
+from hybrid.solution.snapshot import snapshot
 from hybrid.solution.solution import Solution
 
 _AGREED = 1e-11  # between two rules
 _UNUSABLE = 1e-2
+_DECADES = 280  # of float64's 308; the rest is for the tails
+_MAX_PATCHES = 16  # each costs as much as the rule around the centre
 
 
 def candidate(
@@ -37,12 +45,39 @@ def candidate(
         raise InputError(f"candidate needs a hybrid.Problem first, not {problem!r}.")
     multiplier = problem.multiplier if multiplier is None else finite_number("multiplier", multiplier)
     hint = None if center is None else _checked_center(center, problem.dim)
-    unplaced = FunctionProfile(in_double_precision(function), np.zeros(problem.dim))
+    unplaced = FunctionProfile(snapshot(function), np.zeros(problem.dim))
     profile = located(unplaced, problem.p, survey(problem.potential), hint)
-    integrals, rule, uncertainty = _checked_integrals(problem, profile)
-    _require_true_gradient(problem, profile, rule, uncertainty)
+    return _measured(problem, profile, multiplier)
+
+
+def without_symmetry(solution: Solution, suspects: Array) -> Solution:
+    """The same candidate, now that it has proved not to be radial at these points."""
+    assert isinstance(solution.profile, FunctionProfile)
+    profile = with_bumps(replace(solution.profile, radial=False), solution.problem.p, suspects)
+    return _measured(solution.problem, profile, solution.multiplier)
+
+
+def require_unchanged(solution: Solution) -> None:
+    """A function that calls a module follows that module's further training, but its integrals do not."""
+    profile = solution.profile
+    assert isinstance(profile, FunctionProfile) and profile.record is not None
+    points, values = profile.record
+    if not np.allclose(profile.values(points), values, rtol=0, atol=_AGREED * solution.peak):
+        raise InputError(
+            "The candidate's values have changed since it was made. Call hybrid.candidate again after training, "
+            "and .eval() first on a module with a running state."
+        )
+
+
+def _measured(problem: Problem, profile: FunctionProfile, multiplier: float | None) -> Solution:
+    extent = decaying_extent(profile, problem.p)
+    _require_representable(problem, extent)
+    points = profile.center + extent.core * probes(problem.dim, 128) / 10
+    profile = replace(profile, record=(points, profile.values(points)))
+    integrals, rule, uncertainty = _checked_integrals(problem, profile, extent)
+    _require_no_jump(problem, profile, rule, uncertainty)
     multiplier = integrals.multiplier if multiplier is None else multiplier
-    return Solution(
+    solution = Solution(
         problem=problem,
         settings=None,
         profile=profile,
@@ -57,6 +92,19 @@ def candidate(
         translation_saddle=None,
         diagnostics=integrals.defects(multiplier) | {"quadrature_error": uncertainty},
     )
+    require_unchanged(solution)
+    return solution
+
+
+def _require_representable(problem: Problem, extent: Extent) -> None:
+    height, width = float(extent.heights.max()), extent.core
+    up, across = math.log10(height), math.log10(width)
+    densities = np.array([problem.p * up, problem.q * up, problem.p * (up - across), 2 * (up - across)])
+    if max(np.abs(densities).max(), np.abs(densities[:3] + problem.dim * across).max()) > _DECADES:
+        raise InputError(
+            f"The candidate's integrals lie beyond the range of floating point: its height is {height:.1e} and "
+            f"its width {width:.1e}. Pose the problem in units in which these are nearer to 1."
+        )
 
 
 def _checked_center(center: object, dim: int) -> Array:
@@ -68,18 +116,18 @@ def _checked_center(center: object, dim: int) -> Array:
     return np.array(point)
 
 
-def _checked_integrals(problem: Problem, profile: FunctionProfile) -> tuple[Integrals, Rule, float]:
+def _checked_integrals(
+    problem: Problem, profile: FunctionProfile, extent: Extent
+) -> tuple[Integrals, Rule, float]:
     """The integrals on the finest rule needed, that rule, and their relative change from the one before."""
     last = np.full(4, np.inf)
-    for rule in _rules(problem, profile):
+    for rule in _rules(problem, profile, extent):
         integrals = Integrals.of(problem, profile, rule)
         now = np.array([integrals.norm, integrals.kinetic, integrals.interaction, integrals.potential])
         if not np.isfinite(now).all():
             raise InputError("The candidate is NaN or infinite somewhere. Define it on all of space.")
         if integrals.kinetic == 0:
-            raise InputError(
-                "The candidate has no gradient. Compute it with torch, without detach or no_grad."
-            )
+            raise InputError("The candidate has no gradient: it only jumps. Make it continuous.")
         change = float(np.max(np.abs(now - last) / (np.abs(now) + np.array([0, 0, 0, integrals.kinetic]))))
         if change < _AGREED:
             break
@@ -92,29 +140,42 @@ def _checked_integrals(problem: Problem, profile: FunctionProfile) -> tuple[Inte
     return integrals, rule, change
 
 
-def _rules(problem: Problem, profile: FunctionProfile) -> Iterator[Rule]:
+def _rules(problem: Problem, profile: FunctionProfile, extent: Extent) -> Iterator[Rule]:
     """Ever finer rules."""
-    dim, center, landscape = problem.dim, profile.center, survey(problem.potential)
-    extent = decaying_extent(profile, problem.p)
-    core, reach = extent.core, min(extent.reach(problem.p, 1e-18), extent.radii[-1])
-    on_a_ray = concentric(profile, landscape, core)
+    dim, center, core = problem.dim, profile.center, extent.core
+    on_a_ray = concentric(profile, survey(problem.potential), core)
+    reach = max(min(extent.reach(problem.p, 1e-18), extent.radii[-1]), outermost(profile.bumps, center))
+    shell_bumps, point_bumps = (profile.bumps, ()) if profile.radial else ((), profile.bumps)
+    point_bumps += potential_bumps(problem, center, extent, on_a_ray)
+    if on_a_ray:
+        shell_bumps, point_bumps = shell_bumps + point_bumps, ()
+    if dim > 1 and len(point_bumps) > _MAX_PATCHES:
+        raise NotConverged(
+            f"The candidate and the potential have {len(point_bumps)} narrow bumps, and at most {_MAX_PATCHES} "
+            "can be integrated. Make them smoother."
+        )
     for level in range(9 if on_a_ray or dim == 1 else 4):
-        edges = graded_edges(core, reach, 8 << level, levels=3 + level)
+        panels = 8 << level
+        edges = graded_edges(core, reach, panels, levels=3 + level)
+        edges = np.union1d(edges, np.abs(edges_around(shell_bumps, center, core, panels)).clip(max=reach))
         if on_a_ray:
-            rule = shells(
-                *gauss_panels(resolving_edges(problem.potential, center, edges), 10), one_direction(dim)
-            )
+            radii = gauss_panels(resolving_edges(problem.potential, center, edges), 10)
+            yield shells(*radii, one_direction(dim)).placed(center)
+        elif dim == 1:
+            around = edges_around(point_bumps, center, core, panels).clip(-reach, reach)
+            places, weights = gauss_panels(np.unique(np.concatenate([-edges, edges, around])), 10)
+            yield Rule(center + places[:, None], weights)
         elif dim <= 3:
-            degree = (17, 29, 47, 71)[level] if dim == 3 else 64 << level
-            rule = shells(*gauss_panels(edges, 6 if dim == 3 else 10), sphere(dim, degree))
+            directions = sphere(dim, (17, 29, 47, 71)[level] if dim == 3 else 64 << level)
+            rule = shells(*gauss_panels(edges, 6 if dim == 3 else 10), directions).placed(center)
+            yield with_patches(rule, point_bumps, center, reach, panels, directions)
         else:
-            rule = sobol_lines(dim, core, reach, 1024 << level, 32, np.random.default_rng(level))
-        yield rule.placed(center)
+            yield sobol_lines(dim, core, reach, 1024 << level, 32, np.random.default_rng(level)).placed(
+                center
+            )
 
 
-def _require_true_gradient(
-    problem: Problem, profile: FunctionProfile, rule: Rule, uncertainty: float
-) -> None:
+def _require_no_jump(problem: Problem, profile: FunctionProfile, rule: Rule, uncertainty: float) -> None:
     """∫ div((x − center)|u|^p) = 0 fails at a jump, and where autograd sees only a part of the function."""
     values, gradients = profile.sample(rule.points)
     outward = np.sum((rule.points - profile.center) * gradients, axis=1)

@@ -1,6 +1,5 @@
 """A user's torch function as a profile, with derivatives by autograd."""
 
-import copy
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -12,21 +11,14 @@ from torch import Tensor
 
 from hybrid.arrays import Array
 from hybrid.errors import InputError
-from hybrid.problem.potential import TorchFunction, call_on_points
+from hybrid.problem.calling import call_on_points, derivative
+from hybrid.problem.narrow import Bump
+from hybrid.problem.potential import TorchFunction
 from hybrid.solution.profile import Profile
 from hybrid.torch_state import own_torch_state
 
+SUBJECT = "The candidate"
 _CHUNK = 4096  # points in one autograd graph
-
-
-@own_torch_state()
-def in_double_precision(function: TorchFunction) -> TorchFunction:
-    """A module's own float64 copy on the CPU, which further training does not change."""
-    if not callable(function):
-        raise InputError(f"A candidate must be a torch function or module, not {function!r}.")
-    if isinstance(function, torch.nn.Module):
-        return copy.deepcopy(function).to("cpu", torch.float64).eval().requires_grad_(False)
-    return function
 
 
 @dataclass(eq=False)
@@ -37,6 +29,8 @@ class FunctionProfile(Profile):
     center: Array
     radial: bool = False
     support: float = math.inf  # further from the centre it has underflowed, and may give ∞/∞
+    bumps: tuple[Bump, ...] = ()  # too narrow for a rule or a mesh that is graded around the centre alone
+    record: tuple[Array, Array] | None = None  # points, and the values that it had when it was measured
 
     def values(self, points: Array) -> Array:
         return self._map(points, torch.no_grad()(lambda x: self._call(x)[:, None]), 1)[:, 0]
@@ -44,15 +38,15 @@ class FunctionProfile(Profile):
     def sample(self, points: Array) -> tuple[Array, Array]:
         def jet(x: Tensor) -> Tensor:
             values = self._call(x.requires_grad_())
-            return torch.column_stack([values, _derivative(values, x).nan_to_num(nan=0.0)])
+            return torch.column_stack([values, derivative(values, x, SUBJECT).nan_to_num(nan=0.0)])
 
         table = self._map(points, jet, 1 + len(self.center))
         return table[:, 0], table[:, 1:]
 
-    def p_laplacian(self, points: Array, p: float) -> Array:
+    def p_laplacian(self, points: Array, p: float) -> Array | None:
         def divergence(x: Tensor) -> Tensor:
-            gradient = _derivative(self._call(x.requires_grad_()), x, again=True)
-            hessian = torch.stack([_derivative(column, x) for column in gradient.T], dim=1)
+            gradient = derivative(self._call(x.requires_grad_()), x, SUBJECT, again=True)
+            hessian = torch.stack([derivative(column, x, SUBJECT) for column in gradient.T], dim=1)
             # Scaled first, because in a tail the gradient's square underflows long before the gradient.
             largest = gradient.detach().abs().amax(dim=1, keepdim=True).clamp(min=1e-300)
             scaled = gradient.detach() / largest
@@ -61,7 +55,11 @@ class FunctionProfile(Profile):
             bending = torch.einsum("nii->n", hessian) + (p - 2) * along
             return ((largest * slope) ** (p - 2) * bending[:, None]).nan_to_num(nan=0.0)
 
-        return self._map(points, divergence, 1)[:, 0]
+        try:
+            return self._map(points, divergence, 1)[:, 0]
+        except InputError:
+            self.sample(points)  # raises unless only the second derivative is missing, as for torch.cdist
+            return None
 
     def to_arrays(self) -> NoReturn:
         raise InputError(
@@ -73,7 +71,7 @@ class FunctionProfile(Profile):
         raise InputError("A candidate is a Python function, which cannot be loaded.")
 
     def _call(self, points: Tensor) -> Tensor:
-        return call_on_points(self.function, points, "A candidate")
+        return call_on_points(self.function, points, SUBJECT)
 
     @own_torch_state()
     def _map(self, points: Array, work: Callable[[Tensor], Tensor], columns: int) -> Array:
@@ -83,12 +81,3 @@ class FunctionProfile(Profile):
             rows = inside[first : first + _CHUNK]
             table[rows] = work(torch.tensor(points[rows], dtype=torch.float64, device="cpu")).detach().numpy()
         return table
-
-
-def _derivative(values: Tensor, points: Tensor, again: bool = False) -> Tensor:
-    """Callers read NaN as zero: autograd gives it at single points, such as the centre of √(x·x)."""
-    if not values.requires_grad:
-        return torch.zeros_like(points)
-    return torch.autograd.grad(
-        values.sum(), points, retain_graph=True, create_graph=again, materialize_grads=True
-    )[0]

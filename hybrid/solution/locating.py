@@ -7,12 +7,19 @@ import numpy as np
 from hybrid.arrays import Array
 from hybrid.errors import InputError
 from hybrid.problem.landscape import Landscape
-from hybrid.problem.sampling import star
+from hybrid.problem.narrow import Search
+from hybrid.problem.sampling import generic_directions, star
+from hybrid.problem.symmetry import dense_offsets, off_symmetry
+from hybrid.problem.vetting import probes, require_function, require_true_gradient
 from hybrid.quadrature import Rule, gauss_panels, graded_edges, shells, sobol_lines, sphere
-from hybrid.solution.function import FunctionProfile
-from hybrid.solution.profile import Extent
+from hybrid.solution.bumps import outermost
+from hybrid.solution.function import SUBJECT, FunctionProfile
+from hybrid.solution.profile import Extent, Profile
 
 _FARTHEST = 1e12
+_SEARCHED = 1e3  # in half widths: how far the search for bumps goes at least
+_OFF_CENTRE = 1e-6  # in half widths: the error of the barycentre
+_JUMP = 100  # times the noise
 _NO_DECAY = (
     "The candidate does not decay at infinity, or too slowly to have a mass. "
     "Multiply it by a decaying factor such as exp(−√(1 + r²))."
@@ -20,7 +27,8 @@ _NO_DECAY = (
 
 
 def located(profile: FunctionProfile, p: float, landscape: Landscape, hint: Array | None) -> FunctionProfile:
-    """The profile with the barycentre of |u|^p as its centre, and with its symmetry and support."""
+    """The profile with the barycentre of |u|^p as its centre, and with its symmetry, bumps and support."""
+    require_function(profile.function, probes(len(profile.center)) + (0 if hint is None else hint), SUBJECT)
     sighted = _first_sighting(profile, landscape.landmarks if hint is None else hint[None])
     profile = replace(profile, center=_summit(profile, sighted))
     moved = np.inf
@@ -35,15 +43,59 @@ def located(profile: FunctionProfile, p: float, landscape: Landscape, hint: Arra
         before, moved = moved, float(np.linalg.norm(shift))
         if moved < 1e-15 * blur or before / 2 < moved < 1e-3 * extent.core:
             break
+    _require_differentiable(profile, extent, p)
     _require_one_piece(profile, sighted, extent, p)
-    profile = replace(profile, support=extent.radius_below(1e-150))
+    suspects = [np.empty((0, extent.dim))]
     for middle in (landscape.radial_center, profile.center):
-        if middle is not None and np.linalg.norm(middle - profile.center) < 1e-6 * extent.core:
-            on_axis = np.linalg.norm(rule.points, axis=1)[:, None] * np.eye(1, extent.dim)
-            difference = profile.values(middle + rule.points) - profile.values(middle + on_axis)
-            if np.abs(difference).max() <= 2e-14 * extent.heights.max() * blur / extent.core:
-                return replace(profile, center=middle, radial=True)
-    return profile
+        if middle is not None and np.linalg.norm(middle - profile.center) < _OFF_CENTRE * extent.core:
+            centred = replace(profile, center=middle)
+            sets = dense_offsets(middle, extent.core, _searched(extent, p))
+            suspects.append(np.vstack([asymmetric_points(centred, extent, offsets) for offsets in sets]))
+            if len(suspects[-1]) == 0:
+                return with_bumps(replace(centred, radial=True), p, None)
+    return with_bumps(profile, p, np.vstack(suspects))
+
+
+def asymmetric_points(profile: Profile, extent: Extent, offsets: Array) -> Array:
+    """Where the profile is not radial, among `offsets` from its centre whose rows lie on spheres."""
+    return off_symmetry(profile.values, profile.center, offsets, _noise(profile, extent) / 5, 0.0)
+
+
+def with_bumps(profile: FunctionProfile, p: float, suspects: Array | None) -> FunctionProfile:
+    """With its narrow bumps and its support. `suspects` are points near which a bump may lie."""
+    profile = replace(profile, support=np.inf)
+    extent, bumps = decaying_extent(profile, p), []
+    noise = _noise(profile, extent)
+    if profile.radial or extent.dim <= 3:
+        search = Search(
+            profile.values, profile.center, extent.core, _searched(extent, p), noise, profile.radial
+        )
+        bumps = search.bumps(suspects)
+    for bump in bumps:
+        if bump.width == 0 and bump.height > _JUMP * noise:
+            raise InputError(
+                f"The candidate jumps at {bump.place}, so its kinetic energy is infinite. Make it continuous."
+            )
+    bumps = [bump for bump in bumps if bump.width > 0]
+    support = max(extent.radius_below(1e-150), 10 * outermost(bumps, profile.center))
+    return replace(profile, bumps=tuple(bumps), support=support)
+
+
+def _searched(extent: Extent, p: float) -> float:
+    return max(_SEARCHED * extent.core, min(extent.reach(p, 1e-16), _FARTHEST * extent.core))
+
+
+def _noise(profile: Profile, extent: Extent) -> float:
+    """More than the rounding of its values, which grows where the points lie far from the origin."""
+    return 1e-13 * extent.heights.max() * (1 + float(np.linalg.norm(profile.center)) / extent.core)
+
+
+def _require_differentiable(profile: FunctionProfile, extent: Extent, p: float) -> None:
+    """The checks of any torch function, now at the function's own place and scale."""
+    radii = extent.core * np.sinh(np.linspace(0.01, np.arcsinh(extent.reach(p, 1e-6) / extent.core), 128))
+    points = profile.center + radii[:, None] * generic_directions(extent.dim, len(radii))
+    require_function(profile.function, points, SUBJECT)
+    require_true_gradient(profile.function, points, extent.core + radii, _noise(profile, extent), SUBJECT)
 
 
 def decaying_extent(profile: FunctionProfile, p: float) -> Extent:

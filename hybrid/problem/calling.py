@@ -1,0 +1,87 @@
+"""Calling a user's torch function, so that its failures are messages and its habits do no harm."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from hybrid.errors import InputError
+
+_INFERENCE = "Inference tensors cannot be saved for backward"
+# Words in torch's messages, and what to do about them.
+_REMEDIES = {
+    "numpy": "Compute all of it with torch, so that autograd sees it.",
+    "nference tensor": "Make its tensors outside torch.inference_mode().",
+    "float": "Convert its modules and tensors with .double(), before any tracing.",
+    "device": "Move its modules and tensors to the CPU.",
+}
+_ANY_COUNT = "It must take any number of points, and keep nothing from one call to the next."
+
+
+def call_on_points(function: Callable[[Tensor], Tensor], points: Tensor, subject: str) -> Tensor:
+    """The function at float64 points (n, dim), as (n,); `subject` names it in messages."""
+    count, dim = points.shape
+    expected = f"{subject} must map a float64 tensor of shape (n, {dim}) to a float64 tensor of shape (n,)"
+    try:
+        values = _called(function, points)
+    except InputError:
+        raise
+    except Exception as error:
+        cause = (str(error).strip().splitlines() or [""])[-1].rstrip(".")
+        remedy = next((remedy for word, remedy in _REMEDIES.items() if word in cause.lower()), _ANY_COUNT)
+        raise InputError(f"{expected}, but raised {type(error).__name__}: {cause}. {remedy}") from error
+    if not isinstance(values, Tensor):
+        raise InputError(f"{expected}, but returned a {type(values).__name__}. {_REMEDIES['numpy']}")
+    if values.shape not in ((count,), (count, 1)):
+        raise InputError(
+            f"{expected}, but returned the shape {tuple(values.shape)} for n = {count}. {_ANY_COUNT}"
+        )
+    if values.dtype != torch.float64:
+        raise InputError(f"{expected}, but returned {values.dtype}. Compute it in float64 throughout.")
+    if values.device != points.device:
+        raise InputError(f"{expected}, but returned one on {values.device}. {_REMEDIES['device']}")
+    return values.reshape(count).clone()  # it may write its next result into the same tensor
+
+
+def derivative(values: Tensor, points: Tensor, subject: str, again: bool = False) -> Tensor:
+    """Of each value in its own row of `points`. It is NaN at single points, such as the centre of √(x·x)."""
+    if not values.requires_grad:
+        return torch.zeros_like(points)
+    try:
+        return torch.autograd.grad(
+            values.sum(), points, retain_graph=True, create_graph=again, materialize_grads=True
+        )[0]
+    except Exception as error:
+        raise InputError(
+            f"{subject} cannot be differentiated by autograd, which raised {type(error).__name__}: "
+            f"{str(error).strip().rstrip('.')}. Use differentiable operations, and none in place."
+        ) from error
+
+
+def _called(function: Callable[[Tensor], Tensor], points: Tensor) -> Any:
+    """On a copy of the points, which it may write to. TorchScript's fused kernels would round otherwise."""
+    with torch.jit.optimized_execution(False):
+        try:
+            return function(points.clone())
+        except RuntimeError as error:
+            if _INFERENCE not in str(error):
+                raise
+        with _CopyingInferenceTensors():
+            return function(points.clone())
+
+
+class _CopyingInferenceTensors(TorchFunctionMode):
+    """Autograd refuses the constants that were made in inference mode, but takes their copies."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        def usable(value: Any) -> Any:
+            return value.clone() if isinstance(value, Tensor) and value.is_inference() else value
+
+        try:
+            return func(*args, **(kwargs or {}))
+        except RuntimeError as error:
+            if _INFERENCE not in str(error):
+                raise
+        return func(*map(usable, args), **{name: usable(value) for name, value in (kwargs or {}).items()})
