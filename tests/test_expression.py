@@ -9,9 +9,11 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 from hybrid import InputError
-from hybrid.problem.expression import FUNCTIONS, MAX_DEPTH, MAX_LENGTH, MAX_OPERATIONS
+from hybrid.problem.expression import MAX_LENGTH
+from hybrid.problem.functions import FUNCTIONS, RESERVED
 from hybrid.problem.landmarks import landmarks
 from hybrid.problem.potential import Formula
+from hybrid.problem.tree import MAX_DEPTH, MAX_OPERATIONS
 
 X, Y, Z = 0.3, -1.2, 2.0
 R = math.hypot(X, Y, Z)
@@ -50,7 +52,7 @@ def test_a_parameter_may_be_a_python_keyword_or_greek():
     assert formula("lambda * ω", **{"lambda": 2.0, "ω": 3.0})(POINT) == [6]
 
 
-@pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.parametrize("name", RESERVED)
 def test_gradient_of_every_function_matches_differences(name):
     arguments = ["1.5 + x*y*z/9" if name == "acosh" else "0.5 + x*y*z/9", "z", "x"][: FUNCTIONS[name][0]]
     potential, steps = formula(f"{name}({', '.join(arguments)})"), 1e-6 * np.eye(3)
@@ -61,21 +63,24 @@ def test_gradient_of_every_function_matches_differences(name):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("2x", "Write 2*x"),
-        ("2(x+1)", "Write 2*("),
-        ("x(y+1)", "Write x*(…)"),
-        ("exp r", "Write exp(…)"),
+        ("x 2", "no operator"),
+        ("exp + r", "Write exp(…)"),
         ("1,5*r", "decimals with a point"),
         ("exp(-1,5*r)", "decimals with a point"),
         ("epx(r)", "Did you mean 'exp'"),
-        ("Exp(r)", "Did you mean 'exp'"),
         ("x4", "Unknown name 'x4'"),
-        ("e^(-r)", "exp("),
-        ("|x|", "abs(x)"),
-        ("np.exp(r)", "not np.exp"),
+        ("(x - x_1)^2", "Unknown name 'x_1'"),
+        (r"\gamma x^2", "needs a value"),
+        ("5*(x > 0) & (x < 1)", "no comparison"),
+        ("besselj(r, 0)", "order"),
+        ("a = 2; a*r", "under [parameters]"),
+        (
+            "clip(" * 40 + "r" + ", 0, 1)" * 40 + " < " + "step(" * 40 + "r" + ", 1)" * 40,
+            f"{MAX_OPERATIONS:,}",
+        ),
         ("exp(-(r^2)", "parentheses"),
         ("r +", "missing"),
-        ("1 < r < 2", "chains"),
+        ("1 < r > 2", "chains"),
         ("1e999", "not finite"),
         (" ", "empty"),
         ("__import__('os')", "not part of a formula"),
@@ -137,8 +142,11 @@ def test_a_formula_means_what_python_means_by_it(text):
     assert formula(text)(POINT) == pytest.approx([expected], rel=1e-7, abs=1e-9)
 
 
-@settings(max_examples=300)
-@given(st.text(max_size=12) | st.lists(st.sampled_from([*"xr12.e+-*/^(),<=² ", "exp", "max"])).map("".join))
+PIECES = [*"xr12.ed+-*/^(),<=² |[]{}&%?:!_\\", "exp", "max", "sin", "sn", "norm", " if ", r"\frac", r"\sqrt"]
+
+
+@settings(max_examples=600)
+@given(st.text(max_size=12) | st.lists(st.sampled_from(PIECES), max_size=9).map("".join))
 def test_any_text_is_a_formula_or_an_input_error(text):
     try:
         potential = formula(text)

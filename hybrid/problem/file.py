@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from hybrid.errors import InputError
 from hybrid.files import Location, located
-from hybrid.problem.expression import names_in
+from hybrid.problem.expression import parameters_in
 from hybrid.problem.problem import Problem
 from hybrid.problem.settings import Settings
 from hybrid.problem.spelling import unknown_name
@@ -28,6 +28,7 @@ _SLIPS = {
     r"=\s*[-+]?(\.\d|\d+\.(?!\d))": "Write a digit on both sides of the decimal point, as in 0.5 or 4.0.",
     r"^\s*(potential|method|accuracy|symmetry|state|device|mesh)\s*=\s*[^\"'\s]": "Put the value in quotes.",
     r"=\s*[-+]?[\d.]+\s*[*/^]": "Give one number here, not a formula.",
+    r"^\s*potential\s*=.*\\": "Put a formula with backslashes in single quotes.",
     r"\\": "Write paths with forward slashes.",
 }
 
@@ -69,7 +70,7 @@ def pose(keys: Mapping[str, Any], changes: Mapping[str, Any]) -> Problem:
     text = problem.description()["potential"]
     # A mistyped parameter would leave the intended one at its old value.
     for name in changed:
-        if name not in known and text is not None and name not in names_in(text):
+        if name not in known and text is not None and name not in parameters_in(text, problem.parameters):
             if known:
                 raise InputError(unknown_name("parameter", name, known))
             raise InputError(f"The potential {text!r} does not use the parameter {name!r}. Leave it out.")
@@ -134,7 +135,7 @@ def _refuse_misplaced_keys(table: dict[str, Any], file: Path) -> None:
     parameters, solver = (
         table[name] if isinstance(table.get(name), dict) else {} for name in ("parameters", "solver")
     )
-    used = names_in(str(table.get("potential", "")))
+    used = parameters_in(str(table.get("potential", "")), parameters)
     strays = [name for name in parameters if name not in used]
     for section, names in (("parameters", strays), ("solver", solver)):
         for name in names:

@@ -6,10 +6,16 @@ import numpy as np
 
 from hybrid.arrays import Array
 from hybrid.problem.descent import descend
-from hybrid.problem.expression import FUNCTIONS, Node, evaluate
+from hybrid.problem.expression import evaluate
+from hybrid.problem.functions import FUNCTIONS
 from hybrid.problem.potential import Formula, Potential
+from hybrid.problem.tree import COMPARISONS, Node, applied, number
 
-_SWITCHES = ("Lt", "LtE", "Gt", "GtE", "min", "max")
+_SWITCHES = (*COMPARISONS.values(), "min", "max")
+_FIRST_JUMPS = {
+    "round": number("0.5"),
+    "trunc": number("1"),
+}  # at plus and minus this; floor, ceil and mod jump at 0
 _MANY = 64  # groups
 
 
@@ -56,15 +62,16 @@ def _marks(node: Node) -> list[Node]:
     marks: tuple[Node, ...] = ()
     if node.operation in _SWITCHES:
         marks = (*node.arguments, Node("Sub", node.arguments))
+    elif node.operation in (*_FIRST_JUMPS, "fmod"):
+        argument, step = node.arguments[0], _FIRST_JUMPS.get(node.operation, node.arguments[-1])
+        marks = (applied("Sub", argument, step), applied("Sum", argument, step), *node.arguments)
+    elif node.operation == "hypot":
+        marks = (node, *node.arguments)
     elif node.operation in FUNCTIONS or node.operation == "Pow":
         marks = node.arguments
     elif node.operation == "Div":
         marks = node.arguments[1:]
-    return [
-        mark
-        for mark in marks
-        if mark.arguments and any(leaf.operation in ("coordinate", "r") for leaf in mark.walk())
-    ]
+    return [mark for mark in marks if mark.arguments and not mark.is_constant]
 
 
 def _outer_marks(node: Node) -> Iterator[Node]:

@@ -10,7 +10,8 @@ from typing import Any, Literal, cast
 import numpy as np
 
 from hybrid.errors import InputError
-from hybrid.problem.expression import FUNCTIONS, variables
+from hybrid.problem.expression import variables
+from hybrid.problem.functions import RESERVED
 from hybrid.problem.potential import Formula, MissingPotential, Potential, TorchFunction, TorchPotential
 from hybrid.problem.spelling import unknown_name
 
@@ -131,7 +132,7 @@ def _checked_parameters(parameters: Mapping[str, float], dim: int) -> dict[str, 
             raise InputError(
                 f"The parameter name {name!r} must be letters, digits and _, and start with a letter."
             )
-        if name in variables(dim) or name in FUNCTIONS:
+        if name in variables(dim) or name in RESERVED:
             raise InputError(
                 f"The parameter {name!r} would hide a built-in name of the potential. Rename it."
             )

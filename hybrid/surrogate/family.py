@@ -14,10 +14,11 @@ from hybrid.arrays import Array
 from hybrid.errors import InputError
 from hybrid.files import Location, located
 from hybrid.problem import Problem, Settings
-from hybrid.problem.expression import evaluate, names_in, parse
+from hybrid.problem.expression import evaluate, parameters_in, parse
 from hybrid.problem.landscape import survey
 from hybrid.problem.problem import finite_number
 from hybrid.problem.spelling import unknown_name
+from hybrid.problem.tree import with_values
 
 MAX_RANGES = 8
 KEYS = ("mass", "multiplier", "q")  # those that may be ranges, beside the parameters
@@ -87,7 +88,8 @@ class Family:
         self._text = self._lowest.description()["potential"]
         if self._text is None:
             raise InputError("A family's potential must be a formula: a callable has no parameters to vary.")
-        for name in set(self.names) - {*KEYS, *names_in(self._text)}:
+        self._tree = parse(self._text, self.dim, self._lowest.parameters)
+        for name in set(self.names) - {*KEYS, *parameters_in(self._text, self._lowest.parameters)}:
             raise InputError(f"The potential does not use the parameter {name!r}. Leave its range out.")
         if self.settings.symmetry == "none" or self.settings.center or self.settings.mesh:
             raise InputError(
@@ -152,10 +154,9 @@ class Family:
         varied = {
             name: x[:, None] for name, x in zip(self.names, instances.T, strict=True) if name not in KEYS
         }
-        parameters: dict[str, Any] = {**self._lowest.parameters, **varied}
         points = np.moveaxis(self.center[:, None, None] + np.eye(self.dim, 1)[..., None] * radii, 0, -1)
         with np.errstate(all="ignore"):
-            return np.broadcast_to(evaluate(parse(self._text, self.dim, parameters), points), radii.shape)
+            return np.broadcast_to(evaluate(with_values(self._tree, varied), points), radii.shape)
 
     def instances(self, values: Mapping[str, ArrayLike]) -> Array:
         """Rows from a user's numbers or arrays by name, refused unless they lie in the ranges."""
