@@ -9,6 +9,7 @@ from hybrid.fem.translation import FLAT
 
 _MAX_ROUNDS = 30
 _TRACKED = 4
+_LEVEL_ERROR = 1e-6  # the eigensolver's tolerance. The state's own error comes on top
 
 
 class Modes:
@@ -29,6 +30,13 @@ class Modes:
     def count(self) -> int:
         """By Haynsworth's formula, the inertia is a block's plus its Schur complement's."""
         return self.deformations + len(self.falling_axes)
+
+    @property
+    def has_lower_level(self) -> bool:
+        """Whether L₋ is negative on something. The other functions are orthonormal with respect to P."""
+        rest = slice(self.sector.known, None)
+        levels = np.linalg.eigvalsh(self.sector.reduced(self.sector.minus)[rest, rest])
+        return bool(levels.min(initial=0.0) < -_LEVEL_ERROR - self.sector.defect)
 
     def mass_slope(self) -> float:
         """⟨L₊⁻¹w, w⟩ / ‖w‖², which is d(log m)/dλ."""

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from hybrid.errors import SolveError
+from hybrid.fem.coverage import Coverage
 from hybrid.fem.domain import Domain
 from hybrid.fem.frame import Frame, own_domain
 from hybrid.fem.guess import Guess
@@ -57,6 +58,8 @@ def _examine(solution: Solution, ranks: Ranks, dynamics: bool) -> Spectrum:
     plan = _PLANS[1 if radial else problem.dim]
     if problem.dim == 3 and not (radial or dynamics):
         plan = replace(plan, degree=3, goal=3 * plan.goal)
+    if solution.multiplier > survey(problem.potential).ceiling:
+        return _nothing("λ lies above the potential's level at infinity, so the Morse index is infinite")
     try:
         with ranks.jointly():
             frame = Frame.around(guess, problem, radial, plan.tail)
@@ -64,26 +67,48 @@ def _examine(solution: Solution, ranks: Ranks, dynamics: bool) -> Spectrum:
         return _nothing("the function does not decay as a solution with its multiplier would")
 
     def on_meshes(team: Ranks) -> Spectrum:
-        with suppress(Unresolved):
-            for domain, tolerance in _meshes(solution, frame, plan, team):
-                nodes = Nodes(domain, rule_for(domain.mesh_dim, plan.degree))
-                sectors = Sectors(solution, nodes, plan.degree, plan.flat_slope, dynamics)
-                if sectors.run(tolerance):
-                    return sectors.verdict()
-        return _nothing("the function is too far from a solution, or has features too fine for the mesh")
+        def counted(coverage: Coverage) -> Sectors | None:
+            with suppress(Unresolved):
+                for domain, tolerance in _meshes(solution, frame, coverage, plan, team):
+                    nodes = Nodes(domain, rule_for(domain.mesh_dim, plan.degree))
+                    sectors = Sectors(solution, nodes, plan.degree, plan.flat_slope, dynamics)
+                    if sectors.run(tolerance):
+                        return sectors
+            return None
+
+        with team.jointly():
+            coverage = Coverage.of_vacant_wells(solution)
+        sectors = counted(coverage)
+        if sectors is None and not coverage.binds:
+            return _nothing("the function is too far from a solution, or has features too fine for the mesh")
+        if sectors and sectors.is_ground_state:  # L₋ ≥ 0, so no well that is left out has a level below λ
+            return sectors.verdict()
+        complete = coverage.complete()
+        if sectors and complete:
+            whole = sectors if complete.is_met_by(sectors.nodes.domain) else counted(complete)
+            if whole:
+                return whole.verdict()
+        note = (
+            f"The Morse index is at least {sectors.index if sectors else 2}, but cannot be counted: "
+            "the potential lies below λ in more places than a mesh can cover."
+        )
+        return Spectrum(stable=sectors.verdict().stable if sectors else False, notes=(note,))
 
     return ranks.on_first(lambda: on_meshes(ALONE)) if radial or problem.dim == 1 else on_meshes(ranks)
 
 
-def _meshes(solution: Solution, frame: Frame, plan: _Plan, ranks: Ranks) -> Iterator[tuple[Domain, float]]:
+def _meshes(
+    solution: Solution, frame: Frame, coverage: Coverage, plan: _Plan, ranks: Ranks
+) -> Iterator[tuple[Domain, float]]:
     """Meshes to try in turn, each with the defect that is accepted on it."""
-    coarse, fine = plan.growths
-    yield frame.domain(coarse, ranks), plan.goal
-    profile = solution.profile
+    (coarse, fine), frame, profile = plan.growths, coverage.widened(frame), solution.profile
+    yield coverage.resolved(frame.domain(coarse, ranks)), plan.goal
     if isinstance(profile, MeshProfile) and not profile.radial and len(profile.cells) <= _MAX_OWN_CELLS:
-        yield own_domain(profile, ranks), _TOO_FAR  # it has been refined where V needs it
-    else:
-        yield frame.domain(fine, ranks), _TOO_FAR
+        own = own_domain(profile, ranks)  # it has been refined where V needs it
+        if coverage.fits_in(own):
+            yield coverage.resolved(own), _TOO_FAR
+            return
+    yield coverage.resolved(frame.domain(fine, ranks)), _TOO_FAR
 
 
 def _nothing(reason: str) -> Spectrum:

@@ -41,6 +41,7 @@ class Sectors:
     index: int = 0
     rate: float = 0.0
     positive: bool = True
+    lower_levels: bool = False  # whether L₋ is negative on something
     decided: bool = True
     instabilities: list[str] = field(default_factory=list)
     orders: list[int] = field(default_factory=list)  # above 1, with a negative eigenvalue
@@ -63,11 +64,17 @@ class Sectors:
                     return False
                 modes = Modes(sector, self._rotations())
                 self.index += modes.count * _harmonics(domain.dim, order or 0)
-                if self.dynamics and self.positive and self._grows(modes, order):
+                self.lower_levels |= modes.has_lower_level
+                if self.dynamics and self.is_ground_state and self._grows(modes, order):
                     self.rate = max(self.rate, modes.growth_rate() / domain.length**2)
             if order and modes.count == 0:  # the centrifugal term only rises from here
                 return True
         return order != _MAX_ORDER - 1
+
+    @property
+    def is_ground_state(self) -> bool:
+        """Of L₋, as every positive solution is."""
+        return self.positive and not self.lower_levels
 
     def verdict(self) -> Spectrum:
         if not self.positive:
@@ -75,6 +82,12 @@ class Sectors:
                 "There is no growth rate: the function changes sign, and only positive states are analysed."
             )
             return Spectrum(self.index, notes=(note,))
+        if self.lower_levels:
+            note = (
+                "No positive solution on all of R^N lies near this function: another well has a level below λ, "
+                "and moving mass there lowers the energy. There is no growth rate."
+            )
+            return Spectrum(self.index, stable=False, notes=(note,))
         ways = self.instabilities
         if self.orders:
             highest = f" to {self.orders[-1]}" if len(self.orders) > 1 else ""
