@@ -2,9 +2,11 @@
 
 import contextlib
 from collections.abc import Iterator
+from typing import Self
 
 import numpy as np
 
+from hybrid.arrays import Array
 from hybrid.errors import NotConverged
 from hybrid.problem import Problem
 from hybrid.problem.existence import above_the_spectrum
@@ -20,6 +22,14 @@ _DROWNED = 1e5  # V over the kinetic term
 
 class RoughPotential(NotConverged):
     """The state belongs where the network cannot follow V, and one at a worse place would mislead."""
+
+    @classmethod
+    def near(cls, spot: Array, dim: int) -> Self:
+        remedy = 'Use the method "fem", or smooth it.' if dim <= 3 else "Smooth it."
+        return cls(
+            f"The potential has a jump, a kink or a spike near {spelt(spot)}, "
+            f"which the network resolves only in a radial state. {remedy}"
+        )
 
 
 @contextlib.contextmanager
@@ -58,11 +68,7 @@ def with_cause(error: NotConverged, problem: Problem, place: Place) -> NotConver
     decay_length = max(site.mean_potential - site.multiplier, 1e-100) ** (-1 / problem.p)
     spot = rough_spot(problem.potential, place.center, min(site.placement.length, 2 * decay_length))
     if spot is not None:
-        remedy = 'Use the method "fem", or smooth it.' if problem.dim <= 3 else "Smooth it."
-        return RoughPotential(
-            f"The potential has a jump, a kink or a spike near {spelt(spot)}, "
-            f"which the network resolves only in a radial state. {remedy}"
-        )
+        return RoughPotential.near(spot, problem.dim)
     if place.in_well:
         return error
     return NotConverged(

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from hybrid.arrays import Array
+from hybrid.ritz.core import Core
 from hybrid.ritz.features import Chart
 from hybrid.ritz.network import Evaluation, Network
 from hybrid.solution import Profile
@@ -21,7 +22,7 @@ _LAYERS = ("hidden", "output", "linear")
 
 @dataclass(eq=False)
 class NetworkProfile(Profile):
-    """u(x) = exp(log_amplitude + f((x − center)/length))."""
+    """u(x) = exp(log_amplitude + f((x − center)/length)). Inside a radial state's `core`, that gives f."""
 
     kind = "network"
 
@@ -29,6 +30,7 @@ class NetworkProfile(Profile):
     log_amplitude: float
     length: float
     center: Array
+    core: Core | None = None
 
     def __post_init__(self) -> None:
         self.radial = self.network.chart.radial
@@ -49,12 +51,14 @@ class NetworkProfile(Profile):
         return np.exp(self.logarithm(points))
 
     def logarithm(self, points: Array) -> Array:
-        return self.log_amplitude + self._map(points, lambda evaluation, _: evaluation.value)
+        logarithm = self._map(points, lambda evaluation, _: evaluation.value)
+        return self.log_amplitude + self._cored(points, logarithm, lambda jets, _: jets[:, 0])
 
     def sample(self, points: Array) -> tuple[Array, Array]:
         jets = self._map(
             points, lambda evaluation, _: torch.cat([evaluation.value[:, None], evaluation.gradient], 1)
         )
+        jets = self._cored(points, jets, lambda jets, _: jets[:, :2])
         values = np.exp(self.log_amplitude + jets[:, 0])
         gradients = values[:, None] * jets[:, 1:] / self.length
         if self.radial:
@@ -67,13 +71,20 @@ class NetworkProfile(Profile):
             logarithm = (p - 1) * (self.log_amplitude + evaluation.value) - p * math.log(self.length)
             return logarithm.exp() * relative_p_laplacian(evaluation, offsets, p)
 
-        return self._map(points, of_chunk)
+        def of_core(jets: Array, radii: Array) -> Array:
+            logarithm, slope, bend = jets.T
+            spreading = (len(self.center) - 1) * slope / radii.clip(min=1e-100)
+            relative = (np.abs(slope) + 1e-150) ** (p - 2) * ((p - 1) * (bend + slope**2) + spreading)
+            return np.exp((p - 1) * (self.log_amplitude + logarithm) - p * math.log(self.length)) * relative
+
+        return self._cored(points, self._map(points, of_chunk), of_core)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         network, rounding = self.network, self.network.chart.rounding
         return {
             "chart": network.chart.numbers,
             **({} if rounding is None else {"rounding": rounding}),
+            **(self.core.to_arrays() if self.core else {}),
             "placement": np.array([self.log_amplitude, self.length, *self.center]),
             **{name: getattr(network, name).cpu().numpy().copy() for name in _LAYERS},
         }
@@ -88,7 +99,16 @@ class NetworkProfile(Profile):
             log_amplitude,
             length,
             np.array(center),
+            Core.from_arrays(arrays),
         )
+
+    def _cored(self, points: Array, results: Array, of_core: Callable[[Array, Array], Array]) -> Array:
+        """`results`, replaced inside the core by a function of its jets and the radius."""
+        if self.core:
+            radii = np.linalg.norm(points - self.center, axis=1) / self.length
+            inside = radii < self.core.radius
+            results[inside] = of_core(self.core.jets(radii[inside]), radii[inside])
+        return results
 
     @own_torch_state()
     def _map(self, points: Array, work: Callable[[Evaluation, Tensor], Tensor]) -> Array:

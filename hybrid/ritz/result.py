@@ -1,16 +1,21 @@
 """A trained network as a `Solution`, or the reason why it is none."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from hybrid.errors import NotConverged
 from hybrid.problem import Settings
 from hybrid.problem.landscape import survey
+from hybrid.ritz.causes import RoughPotential
+from hybrid.ritz.core import missed_cusp, solved_core
 from hybrid.ritz.judging import Judgement
 from hybrid.ritz.training import Fit
 from hybrid.solution import Solution
 from hybrid.solution.integrals import Integrals, peak_value
 from hybrid.solution.leaning import is_translation_saddle
-from hybrid.solution.summit import radial_peak
+
+_CUSP = 1e-3  # of the peak: the tallest cusp that a profile may leave out
 
 
 class Unresolved(NotConverged):
@@ -24,21 +29,18 @@ def vouched_for(
     if complaint := judgement.complaint():
         # A radial rule follows V's jumps only while no dilation moves it, so the search may yet succeed.
         failure = NotConverged if radial else Unresolved
-        remedy = (
-            "Check that the potential has a well or bump, and none far narrower than the state. "
-            f'If so, try the method "{"shooting" if radial else "fem"}".'
-            if judgement.is_hopeless
-            else _remedy(settings, radial)
-        )
-        raise failure(f"The network did not converge: {complaint}. {remedy}")
-    integrals = judgement.integrals
-    peak = peak_value(judgement.profile, integrals)
+        raise failure(f"The network did not converge: {complaint}. {_remedy(judgement, settings)}")
+    integrals, profile = judgement.integrals, judgement.profile
     if radial:
-        peak = radial_peak(problem, judgement.profile, judgement.multiplier, peak)
+        core = solved_core(problem, profile, judgement.multiplier, profile.length, profile.log_amplitude)
+        profile = replace(profile, core=core) if core else profile
+    peak = peak_value(profile, integrals)
+    if not radial and (cusp := missed_cusp(problem, profile, integrals.width, _CUSP * peak)) is not None:
+        raise RoughPotential.near(cusp, problem.dim)
     return Solution(
         problem=problem,
         settings=settings,
-        profile=judgement.profile,
+        profile=profile,
         energy=integrals.energy,
         multiplier=judgement.multiplier,
         mass=integrals.mass,
@@ -76,6 +78,12 @@ def _is_saddle(fit: Fit, integrals: Integrals) -> bool:
     return bool(curvatures[0] < -1e-3 * np.abs(curvatures).max())
 
 
-def _remedy(settings: Settings, radial: bool) -> str:
-    other = 'the method "shooting"' if radial else 'a smoother potential or the method "fem"'
+def _remedy(judgement: Judgement, settings: Settings) -> str:
+    radial, dim = judgement.profile.radial, judgement.integrals.problem.dim
+    other = 'the method "shooting"' if radial else 'the method "fem"' if dim <= 3 else "a smoother potential"
+    if judgement.is_hopeless:
+        return (
+            "Check that the potential has a well or bump, and none far narrower than the state. "
+            f"If so, try {other}."
+        )
     return f"Try {other}." if settings.accuracy == "high" else f'Try the accuracy "high", or {other}.'

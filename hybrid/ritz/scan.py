@@ -216,7 +216,8 @@ class Scan:
             ) / (k - p)
         elif self.problem.multiplier is not None:
             gap = abs(self.mean_potential(center, 1e-3, radial=True) - self.problem.multiplier)
-            free = math.log(self.kinetic * (q - k) / (k * max(gap, 1e-100))) / p
+            if gap > 0:  # else V's walls alone set the width
+                free = math.log(self.kinetic * (q - k) / (k * gap)) / p
         if abs(free) > 230 / max(p, self.problem.dim):
             raise NotConverged(
                 f"The state's width, about 1e{free / math.log(10):+.0f}, is past the range of floating point."

@@ -54,7 +54,7 @@ def _trained(training: Training, start: Solution, profile: NetworkProfile) -> tu
     multiplier, _, narrowing = predicted(start, problem)
     layers = {name: getattr(profile.network, name).to(device) for name in ("hidden", "output", "linear")}
     network = replace(profile.network, frozen=True, **layers)
-    guess = replace(profile, network=network, length=profile.length / narrowing)
+    guess = replace(profile, network=network, length=profile.length / narrowing, core=None)
     frame = ranks.on_first(lambda: Frame.around(problem, guess, multiplier, guess.radial))
     own = Frame(problem, guess.center, guess.length, network.chart)
     # A new fit sheds the large weights that training piles up, and costs a radial network next to nothing.
