@@ -1,5 +1,7 @@
 """A light state must not be left in one well when it tunnels into another, or belongs there."""
 
+import contextlib
+
 import numpy as np
 import pytest
 from scipy.linalg import eigh_tridiagonal
@@ -56,3 +58,17 @@ def test_a_light_radial_state_chooses_between_the_centre_and_a_shell(method, dep
     problem = Problem(dim=3, q=3, mass=1e-2, potential=f"-40*exp(-r^2) - {depth}*exp(-(r-5)^2)")
     found = hybrid.solve(problem, method=method, symmetry="radial")
     assert found.multiplier + found.interaction / found.mass**2 == pytest.approx(level, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("q", "mass", "depth", "place"), [(5, 0.1871, 6.06, 3.4), (4, 0.24, 5.9, 3.2), (3, 0.0523, 2.88, 3.87)]
+)
+def test_a_small_share_in_the_other_well_is_right_or_refused(q, mass, depth, place):
+    """The energy does not show it."""
+    wells = f"-{depth}*(exp(-(x-{place})^2) + exp(-(x+{place})^2))"
+    problem = Problem(dim=1, q=q, mass=mass, potential=wells)
+    reference = hybrid.solve(problem, method="fem", center=[place])
+    assert hybrid.verify(reference).error_l2 < 1e-6
+    with contextlib.suppress(NotConverged):
+        found = hybrid.solve(problem, method="ritz", center=[place])
+        assert hybrid.compare(found, reference).profile < 1.5e-3

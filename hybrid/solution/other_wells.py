@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 _OCCUPIED = 0.3  # from this share of the amplitude on, the state lives in a well
 _ITSELF = 0.85  # a trial state that overlaps u by more has spread over u's own well
-_MISSING = 0.02  # the share of the amplitude that another well may lack
+_MISSING = 1e-3  # the share of the amplitude that another well may lack
 _GAIN = 3e-5  # and the energy, relative to A, that this may cost
 
 
