@@ -125,7 +125,7 @@ def verify(
     from hybrid.fem import runtime  # noqa: I001 (before DOLFINx)
     from hybrid import bridge
 
-    with ranks.sharing_cores(), runtime.isolated():
+    with ranks.sharing_cores(), runtime.isolated(ranks):
         return bridge.verify(solution, accuracy=settings.accuracy, mesh=settings.mesh, ranks=ranks)
 
 

@@ -20,11 +20,11 @@ _BRIEF_SECONDS = 1.0  # the wait for an ordinary save, which is not worth a word
 def lock(file: Path, on_busy: Callable[[], None] = lambda: None) -> Iterator[None]:
     """Wait for the lock. `on_busy` is called if that takes a while, and may raise.
 
-    The system frees the flock of a killed process. Without flock the file itself is the lock, and its holder keeps
-    renewing it: a dead holder's is taken at once on the same machine, and from another when the lease ends.
+    The system frees the flock of a killed process. Without flock the lock is a marker beside the file, which its
+    holder renews: a dead holder's is taken at once on the same machine, and from another when the lease ends.
     """
-    native = _has_flock(file.parent)
-    guard: BaseFileLock = FileLock(file) if native else SoftFileLease(file, lease_duration=_LEASE_SECONDS)
+    native, marker = _has_flock(file.parent), file.with_name(f"{file.name}.lease")
+    guard: BaseFileLock = FileLock(file) if native else SoftFileLease(marker, lease_duration=_LEASE_SECONDS)
     with ExitStack() as held:
         try:
             held.enter_context(guard.acquire(timeout=_BRIEF_SECONDS))
@@ -32,7 +32,7 @@ def lock(file: Path, on_busy: Callable[[], None] = lambda: None) -> Iterator[Non
             on_busy()
             held.enter_context(guard.acquire())
         if not native:
-            held.enter_context(removed_on_signal(file))
+            held.enter_context(removed_on_signal(marker))
         yield
 
 

@@ -3,8 +3,27 @@
 import os
 import subprocess
 
+import pytest
 
-def mpirun(ranks, *command, timeout=600):
-    environment = dict(os.environ, OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
-    arguments = ["mpirun", "-n", str(ranks), *map(str, command)]
-    return subprocess.run(arguments, env=environment, capture_output=True, text=True, timeout=timeout)
+
+def mpirun(ranks, *command, timeout=600, **keywords):
+    return finished("mpirun", "-n", ranks, *command, timeout=timeout, **keywords)
+
+
+def finished(*command, timeout=120, variables=None, cwd=None):
+    """A job that hangs gets SIGTERM, which mpirun hands on to its ranks, and fails the test."""
+    quiet = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "MPIR_CVAR_ENABLE_HEAVY_YIELD": "1"}
+    words, pipes = list(map(str, command)), {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(
+        words, env=os.environ | quiet | (variables or {}), cwd=cwd, text=True, **pipes
+    ) as job:
+        try:
+            out, err = job.communicate(timeout=timeout)
+        except subprocess.TimeoutExpired:
+            job.terminate()
+            try:
+                out, err = job.communicate(timeout=10)
+            finally:
+                job.kill()
+            pytest.fail(f"No end after {timeout} s:\n{out}\n{err}")
+    return subprocess.CompletedProcess(words, job.returncode, out, err)

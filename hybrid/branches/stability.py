@@ -37,7 +37,7 @@ def judged(solution: Solution, ranks: Ranks) -> Point:
         return without_index(None, "the Morse index needs DOLFINx and SLEPc and gmsh")
     from hybrid.fem import runtime, spectrum
 
-    with ranks.sharing_cores(), runtime.isolated():
+    with ranks.sharing_cores(), runtime.isolated(ranks):
         index = spectrum.morse_index(solution, ranks)
     if index is None:
         return without_index(None, "the finite elements cannot find this state's Morse index")

@@ -13,5 +13,5 @@ def solve(
     """All ranks call this together, and each gets the whole solution."""
     from hybrid.fem import runtime, solver  # a saved profile is evaluated without DOLFINx, gmsh and MPI
 
-    with runtime.isolated():
+    with runtime.isolated(ranks):
         return solver.solve(problem, settings, start, ranks)

@@ -14,6 +14,7 @@ import petsc4py.lib
 import slepc4py.lib
 
 from hybrid.launcher import started_mpi
+from hybrid.parallel import ALONE, Ranks
 from hybrid.process_state import signal_handlers_kept, without_warnings
 
 # They override PETSC_OPTIONS and .petscrc. A trap would end the process at the first overflow of a trial step.
@@ -23,11 +24,14 @@ _MPI = started_mpi()
 with signal_handlers_kept():
     _PETSc = petsc4py.lib.ImportPETSc()
 _library = ctypes.CDLL(_PETSc.__file__)  # for the few names that petsc4py does not offer
+_on_every_rank = _MPI.COMM_WORLD.size == 1  # as far as is known
 
 
 @contextmanager
-def isolated() -> Iterator[None]:
+def isolated(ranks: Ranks = ALONE) -> Iterator[None]:
     """Work that the caller's PETSc options do not reach: DOLFINx's matrices and MUMPS read them unasked."""
+    global _on_every_rank
+    _on_every_rank |= ranks.size == _MPI.COMM_WORLD.size
     empty = ctypes.c_void_p()
     _call("PetscOptionsCreate", ctypes.byref(empty))
     _call("PetscOptionsPush", empty)
@@ -49,25 +53,23 @@ def _start() -> None:
         petsc4py.init(["hybrid", *(word for pair in _START.items() for word in pair)], comm=_MPI.COMM_SELF)
         for name in _START:
             _PETSc.Options().delValue(name)
-        _set_world(_MPI.COMM_WORLD)
-        atexit.register(_end_alone)
+        world = ctypes.c_char.in_dll(_library, "PETSC_COMM_WORLD")
+        ctypes.memmove(ctypes.byref(world), _MPI._addressof(_MPI.COMM_WORLD), _MPI._sizeof(_MPI.Comm))
+        petsc4py.init()  # now it only reads its world anew
+        atexit.unregister(_PETSc._pre_finalize)
+        atexit.register(_end)
     # Not slepc4py.init(), which would add a collective call to this rank's exit.
     slepc4py.lib.ImportSLEPc()._initialize()
 
 
-def _set_world(communicator: object) -> None:
-    world = ctypes.c_char.in_dll(_library, "PETSC_COMM_WORLD")
-    ctypes.memmove(ctypes.byref(world), _MPI._addressof(communicator), _MPI._sizeof(communicator))
-    petsc4py.init()  # once PETSc runs, this only reads its world anew
-
-
-def _end_alone() -> None:
-    """PETSc's end is collective on its world. That is safe only if the caller has used it there, on all ranks."""
+def _end() -> None:
+    """petsc4py's last cleaning is collective on the world, and so are reports such as -log_view."""
     if _MPI.Is_finalized() or _PETSc.Sys.isFinalized():
         return
-    # Only a communicator on which PETSc has made an object has tags to give.
-    if _library.PetscCommGetNewTag(ctypes.c_void_p(_MPI.COMM_WORLD.handle), ctypes.byref(ctypes.c_int())):
-        _set_world(_MPI.COMM_SELF)
+    if _on_every_rank:
+        _PETSc._pre_finalize()
+    else:
+        _call("PetscOptionsClear", None)
 
 
 with signal_handlers_kept():
