@@ -12,7 +12,7 @@ import pytest
 from launching import mpirun
 
 import hybrid
-from hybrid import InputError, NoSolution
+from hybrid import InputError, NoSolution, NotConverged
 from hybrid.solution.integrals import Integrals, strong_residual
 from hybrid.surrogate import Family, Predictions
 from hybrid.surrogate.objective import Data, Physics
@@ -65,6 +65,36 @@ def test_scales_over_many_orders_match_the_closed_form(tmp_path):
     assert predictions[-1](x[:, None] / k[-1]) == pytest.approx(np.sqrt(2) * k[-1] / np.cosh(x), rel=1e-3)
 
 
+def test_masses_that_fall_to_zero_at_the_end_of_the_range_match_the_closed_form(tmp_path):
+    """u = √(2 − a) sech x, whose mass falls by two decades in the last hundredth of the range."""
+    keys = {"potential": "-a * sech(x)^2", "parameters": {"a": (-1, 1.9995)}, "solver": SHOOT}
+    surrogate = hybrid.train_surrogate(
+        Family(dim=1, q=4, multiplier=-1, **keys), tmp_path, pairs=24, unseen=4
+    )
+    a = 2 - np.geomspace(5e-4, 3, 400)
+    predictions = hybrid.load_surrogate(tmp_path).predict(a=a)
+    assert surrogate.report["added_pairs"] > 0 and not predictions.doubtful.any()
+    assert predictions.mass == pytest.approx(np.sqrt(2 * (2 - a)), rel=2e-3)
+    assert predictions.peak == pytest.approx(np.sqrt(2 - a), rel=2e-3)
+
+
+@pytest.mark.parametrize("potential", ["-exp(-x^2)", "abs(x)"])
+def test_a_family_over_decades_of_mass_is_right_between_its_few_pairs(potential, tmp_path):
+    family = Family(dim=1, q=4, mass=(0.01, 10), potential=potential, solver=SHOOT)
+    surrogate = hybrid.train_surrogate(family, tmp_path, pairs=12, unseen=4)
+    for prediction in surrogate.predict(mass=np.geomspace(0.02, 9, 12)):
+        errors = hybrid.compare(prediction, hybrid.solve(prediction.problem, **SHOOT))
+        assert max(errors.sobolev, errors.energy) < 2e-3
+
+
+def test_a_peak_that_stays_off_by_percents_is_refused(tmp_path):
+    family = Family(dim=3, q=4, multiplier=(-3, -1), potential="-1/r^1.5", solver=SHOOT)
+    with pytest.raises(NotConverged, match=r"peak is off by .* the limit is 0\.5%"):
+        hybrid.train_surrogate(family, tmp_path, pairs=12, unseen=4, physics=False)
+    with pytest.raises(InputError, match="no trained surrogate"):
+        hybrid.load_surrogate(tmp_path)
+
+
 def test_the_saved_format_still_loads_and_predicts():
     a = np.linspace(-1, 1, 21)
     predictions = hybrid.load_surrogate(SAVED).predict(a=a)
@@ -88,10 +118,10 @@ def test_a_trap_agrees_with_shooting_and_polishes(trap):
         prediction.save(trap[1] / "one")
 
 
-def test_the_physics_terms_lower_the_error(trap, tmp_path):
+def test_the_physics_terms_save_pairs(trap, tmp_path):
     shutil.copytree(trap[1], tmp_path, dirs_exist_ok=True)
     data_only = hybrid.train_surrogate(trap[0].family, tmp_path, pairs=20, unseen=4, physics=False)
-    assert trap[0].report["error_sobolev"]["median"] < data_only.report["error_sobolev"]["median"] / 2
+    assert trap[0].report["added_pairs"] < data_only.report["added_pairs"]
 
 
 def test_diagnostics_are_those_of_the_profile_and_flag_a_bad_one(trap):
@@ -187,6 +217,27 @@ def test_a_family_without_a_single_valued_map_is_refused(keys, words, tmp_path):
         hybrid.train_surrogate(Family(**keys, solver=SHOOT), tmp_path, pairs=12, unseen=4)
     with pytest.raises(InputError, match="no trained surrogate"):
         hybrid.load_surrogate(tmp_path)
+
+
+def test_two_ranks_share_the_probes(tmp_path):
+    file = tmp_path / "family.toml"
+    file.write_text(SECH.replace("[-1, 1]", "[-1, 1.99]") + '[solver]\nmethod = "shooting"')
+    finished = mpirun(
+        2,
+        sys.executable,
+        "-m",
+        "hybrid",
+        "surrogate",
+        "train",
+        file,
+        "--out",
+        tmp_path / "out",
+        *FEW,
+        "--json",
+    )
+    assert finished.returncode == 0, finished.stderr
+    report = json.loads(finished.stdout)
+    assert report["added_pairs"] > 0 and report["error_worst"] < 1e-3
 
 
 def test_two_ranks_train_and_one_resumes(sech_file, tmp_path, cli):

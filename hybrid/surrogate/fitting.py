@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,11 +27,17 @@ _STRENGTHS = (1.0, 1e-2, 1e-4, 0.0)
 _UNSOLVED = 2  # the stream of the instances that only the physics terms see
 
 
+class Fit(NamedTuple):
+    operator: Operator
+    strength: float  # the factor that the physics terms had
+    misses: Array  # the regression's error at each pair, when that pair is left out
+
+
+@np.errstate(all="ignore")  # a step that overflows is not taken, and a bad fit is judged
 def fitted(
-    family: Family, instances: Array, solutions: Sequence[Solution], physics: bool = True
-) -> tuple[Operator, float]:
-    """The operator, and the factor that its physics terms had."""
-    operator, ridge = _regressed(family, instances, solutions)
+    family: Family, instances: Array, solutions: Sequence[Solution], physics: bool, warped: bool
+) -> Fit:
+    operator, ridge, misses = _regressed(family, instances, solutions, warped)
     floor = ridge.error**2 / 10
     _log.info("%d modes and %d branch units", operator.trunk.modes.shape[1], operator.branch.hidden.shape[1])
 
@@ -62,25 +69,28 @@ def fitted(
                 break
             best = (error, strength, weights) if math.isfinite(error) else best
     operator = replace(operator, weights=trained(data(everyone), *best[1:]))
-    return _with_best_energy(operator, instances, solutions), best[1]
+    return Fit(_with_best_energy(operator, instances, solutions), best[1], misses)
 
 
-def _regressed(family: Family, instances: Array, solutions: Sequence[Solution]) -> tuple[Operator, Ridge]:
-    """The operator from linear least squares on the pairs alone, and the regression of its shapes."""
-    p, (trunk, exact) = family.p, _trunk_and_scales(family, solutions)
+def _regressed(
+    family: Family, instances: Array, solutions: Sequence[Solution], warped: bool
+) -> tuple[Operator, Ridge, Array]:
+    """The operator from linear least squares on the pairs alone, the regression of its shapes, and the misses."""
+    p, (trunk, exact, misfit) = family.p, _trunk_and_scales(family, solutions)
     limits = [survey(solution.problem.potential).limit for solution in solutions[:2]]
     level = min(limits, key=abs) if math.isfinite(sum(limits)) else 0.0
 
     def targets(scales: Scales) -> tuple[Trunk, Array]:
         jets = _sampled(family, trunk, solutions, scales)
-        shapes = (jets, scales.rate, _typical_density(trunk, jets))
+        shapes = (jets, scales.rate, _typical_density(trunk, jets, misfit))
         reduced = trunk.reduced(*shapes)
         multipliers = family.gives_mass * scales.length**p * (_each(solutions, "multiplier") - level)
         return reduced, np.column_stack([reduced.projected(*shapes), multipliers])
 
     logarithms, unit = np.log(exact).T, family.to_unit(instances)
     rng, width = np.random.default_rng(family.settings.seed), min(len(instances) + 200, 800)
-    branch = Branch.tuned(unit, np.hstack([logarithms, targets(exact)[1]]), width, rng)
+    everything = np.hstack([logarithms, targets(exact)[1]])
+    branch = (Branch.warped if warped else Branch.tuned)(unit, everything, width, rng)
     features = branch.features(unit)
     scale_weights = Ridge.of(features, logarithms).weights
 
@@ -88,11 +98,15 @@ def _regressed(family: Family, instances: Array, solutions: Sequence[Solution]) 
     operator = Operator(family, trunk, branch, level, scale_weights, np.empty(0), np.empty((0, 1)))
     reduced, outputs = targets(operator.members(instances, features).scales)
     ridge = Ridge.of(features, outputs)
-    return replace(operator, trunk=reduced, weights=ridge.weights), ridge
+    return (
+        replace(operator, trunk=reduced, weights=ridge.weights),
+        ridge,
+        Ridge.of(features, everything).misses,
+    )
 
 
-def _trunk_and_scales(family: Family, solutions: Sequence[Solution]) -> tuple[Trunk, Scales]:
-    """The coarsest trunk that fits the solutions, and their scales, which are smooth functions of the instance."""
+def _trunk_and_scales(family: Family, solutions: Sequence[Solution]) -> tuple[Trunk, Scales, float]:
+    """The coarsest trunk that fits, the scales, which are smooth functions of the instance, and the misfit."""
     p, masses, extents = family.p, _each(solutions, "mass"), [Extent.of(each.profile) for each in solutions]
     widths = _each(solutions, "width")
     lengths = widths * np.median([extent.core for extent in extents] / widths)
@@ -101,15 +115,20 @@ def _trunk_and_scales(family: Family, solutions: Sequence[Solution]) -> tuple[Tr
         trunk = Trunk.full(family.dim, p, reach, grain)
         jets = _sampled(family, trunk, solutions, Scales(lengths, np.ones(len(lengths)), masses))
         rates = np.average(np.abs(jets[1]), axis=1, weights=trunk.rule.weights * np.exp(p * jets[0] / 2))
-        if trunk.misfit(jets, rates, _typical_density(trunk, jets)) < _MISFIT:
+        if (misfit := trunk.misfit(jets, rates, _typical_density(trunk, jets))) < _MISFIT:
             break
-    return trunk, Scales(lengths, rates, masses)
+    return trunk, Scales(lengths, rates, masses), misfit
 
 
-def _typical_density(trunk: Trunk, jets: Array) -> Array:
-    """Each node's mean share of the mass, with a floor that holds the peak and the tail in place."""
+def _typical_density(trunk: Trunk, jets: Array, misfit: float = 0.0) -> Array:
+    """The weights of f and f′: each node's mean share of the mass, and a floor that holds the peak and the tail.
+
+    Least squares would give up the tail to shave a little off a misfit, so the floor rises with that. It spares
+    f′ at the centre, which a narrow well makes steeper than the trunk can follow.
+    """
     shares = trunk.rule.weights * np.exp(trunk.chart.p * jets[0])
-    return shares.mean(axis=0) + 1e-7 / shares.shape[1]
+    floor = max(1e-7, misfit**2) / shares.shape[1]
+    return shares.mean(axis=0) + floor * np.minimum(trunk.radii, 1.0) ** np.array([[0], [2]])
 
 
 def _sampled(family: Family, trunk: Trunk, solutions: Sequence[Solution], scales: Scales) -> Array:

@@ -61,6 +61,7 @@ class Operator:
             "trunk.hidden": self.trunk.hidden,
             "trunk.modes": self.trunk.modes,
             "branch.hidden": self.branch.hidden,
+            "branch.warp": self.branch.warp,
             "branch.scales": self.scale_weights,
             "branch.outputs": self.weights,
             "branch.energy": self.energy_weights,
@@ -75,7 +76,7 @@ class Operator:
             Trunk(
                 chart, Grain(*arrays["trunk.grain"].tolist()), arrays["trunk.hidden"], arrays["trunk.modes"]
             ),
-            Branch(arrays["branch.hidden"]),
+            Branch(arrays["branch.hidden"], arrays.get("branch.warp", np.empty((0, 0)))),
             float(arrays["level"][0]),
             *(arrays[f"branch.{name}"] for name in ("scales", "outputs", "energy")),
         )

@@ -1,10 +1,13 @@
 """Training: solve the pairs, see that they lie on one branch, fit the operator, and judge it on other instances."""
 
+import itertools
 import logging
 import os
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,23 +15,20 @@ from scipy.spatial.distance import cdist
 
 from hybrid import api
 from hybrid.arrays import Array
-from hybrid.errors import InputError, NoSolution, NotConverged
+from hybrid.errors import InputError, NoSolution
 from hybrid.files import Location, located, require_writable, writing
 from hybrid.parallel import Ranks
 from hybrid.problem.counts import whole_number
 from hybrid.solution import Solution
-from hybrid.solution.compare import compare
 from hybrid.surrogate.family import KEYS, Family, read_family
-from hybrid.surrogate.fitting import fitted
-from hybrid.surrogate.operator import Operator
 from hybrid.surrogate.pairs import drawn, solve_member, solved, spread
-from hybrid.surrogate.prediction import COLUMNS, Predictions
+from hybrid.surrogate.prediction import COLUMNS
+from hybrid.surrogate.refinement import Refinement
 from hybrid.surrogate.surrogate import Surrogate, SurrogateFolder
 
 _log = logging.getLogger(__name__)
 
 MAX_PAIRS = 5000
-WORST_ERROR = 0.05  # in W^{1,p}, on an unseen instance or a corner; a worse surrogate is not saved
 _TRAINING, _UNSEEN = 0, 1  # streams of instances
 
 
@@ -72,8 +72,7 @@ def train_surrogate(
             held.enter_context(folder.locked(wait=False))  # two runs would mix their pairs
 
     def learn() -> Surrogate:
-        _require_one_branch(learnt, np.vstack([seen, others]), solutions, ranks)
-        surrogate = _judged(learnt, seen, others, solutions, physics, began)
+        surrogate = _judged(refinement, pairs, began)
         with writing(out):
             folder.require_room_for(learnt, overwrite)
             folder.save(surrogate)
@@ -83,52 +82,41 @@ def train_surrogate(
         ranks.on_first(claim)
         with ranks.sharing_cores():
             solutions = solved(learnt, wanted, overwrite, ranks)
+        ranks.on_first(lambda: _require_one_branch(learnt, np.vstack([seen, others]), solutions, ranks))
+        refinement = Refinement(learnt, seen, others, solutions, physics)
+        _refine(refinement, folder.path / "probes", ranks)
         return ranks.on_first(learn)
 
 
-def _judged(
-    family: Family, seen: Array, others: Array, solutions: Sequence[Solution], physics: bool, began: float
-) -> Surrogate:
-    """Fitted to the instances `seen`, and refused unless it holds at the `others`."""
-    pairs, corners = len(seen), 2 ** len(family.ranges)
-    operator, strength = fitted(family, seen, solutions[:pairs], physics)
-    errors = errors_of(operator, others, solutions[pairs:])
-    # Random instances seldom come near a corner, where the error is often largest.
-    at_corners = errors_of(operator, seen[:corners], solutions[:corners])["error_sobolev"]
-    judged = np.vstack([others, seen[:corners]])
-    _require_faithful(family, judged, np.append(errors["error_sobolev"], at_corners), pairs)
+def _refine(refinement: Refinement, place: Path, ranks: Ranks) -> None:
+    """The first rank fits, and all of them solve its probes."""
+    numbers, is_done = itertools.count(), False
+    while not is_done:
+        probes = ranks.on_first(refinement.probes)
+        wanted = {place / f"{next(numbers):04d}": row for row in probes}
+        with ranks.sharing_cores():  # a probe of an earlier run that had other pairs is of no use
+            solutions = solved(refinement.family, wanted, True, ranks) if wanted else []
+        is_done = ranks.on_first(partial(refinement.accept, probes, solutions))
+
+
+def _judged(refinement: Refinement, pairs: int, began: float) -> Surrogate:
+    """The best fit, which is refused unless it keeps the promise at every instance that it was tried on."""
+    (fit, trial), family, others = refinement.best, refinement.family, refinement.others
+    trial.require_promise(len(fit.misses))
+    errors = {name: x[: len(others)] for name, x in trial.errors.items()}
+    at_corners = trial.errors["error_sobolev"][len(others) :][: 2 ** len(family.ranges)]
     report = {
         "ranges": {each.name: [each.low, each.high] for each in family.ranges},
         "pairs": pairs,
+        "added_pairs": len(fit.misses) - pairs,
         "unseen": len(others),
-        "physics": strength,
+        "physics": fit.strength,
         **{name: {"median": float(np.median(x)), "worst": float(x.max())} for name, x in errors.items()},
         "error_sobolev_corners": float(at_corners.max()),
+        "error_worst": trial.worst,
         "seconds": time.perf_counter() - began,
     }
-    return Surrogate(operator, report, errors | {"instances": others})
-
-
-def errors_of(operator: Operator, instances: Array, solutions: Sequence[Solution]) -> dict[str, Array]:
-    """The predictions' relative errors against `solutions`, and their residuals."""
-    predictions = Predictions.of(operator, instances, np.inf)
-    rows: list[list[float | None]] = []
-    for prediction, solution in zip(predictions, solutions, strict=True):
-        if not (np.isfinite(prediction.energy) and prediction.peak > 0):
-            rows.append([np.inf] * 4)
-            continue
-        comparison = compare(prediction, solution)
-        if operator.family.gives_mass:  # in a trap λ passes through zero, as J does
-            floor = solution.kinetic / solution.mass**solution.problem.p / 10
-            other = abs(prediction.multiplier - solution.multiplier) / max(abs(solution.multiplier), floor)
-        else:
-            other = abs(prediction.mass / solution.mass - 1)
-        rows.append(
-            [comparison.sobolev, other, comparison.energy, prediction.diagnostics["residual_weighted"]]
-        )
-    other_name = "error_multiplier" if operator.family.gives_mass else "error_mass"
-    names = ("error_sobolev", other_name, "error_energy", "residual_weighted")
-    return dict(zip(names, np.array(rows).T, strict=True))
+    return Surrogate(fit.operator, report, errors | {"instances": others})
 
 
 def _checked(family: object) -> Family:
@@ -167,13 +155,3 @@ def _require_one_branch(
         f"its peak from {np.exp(marks[0, 0]):.4g} to {np.exp(marks[1, 0]):.4g}, so its branch folds or gives way to "
         "another inside the ranges. Train one surrogate on each side."
     )
-
-
-def _require_faithful(family: Family, instances: Array, errors: Array, pairs: int) -> None:
-    worst = int(np.argmax(errors))
-    if not errors[worst] <= WORST_ERROR:
-        raise NotConverged(
-            f"The surrogate is off by {errors[worst]:.1%} at {family.label(instances[worst])}; "
-            f"the limit is {WORST_ERROR:.0%}. The state changes too fast for {pairs} pairs, as it does near a fold. "
-            "Narrow the ranges, or ask for more --pairs: those that are solved are kept."
-        )

@@ -88,13 +88,13 @@ class Trunk:
         return shapes @ self.table.transpose(0, 2, 1)
 
     def reduced(self, jets: Array, rates: Array, density: Array) -> Self:
-        """The principal components of the given f and f′, orthonormal in the H¹ norm of weight `density`."""
+        """The principal components of the given f and f′, orthonormal in the H¹ norm of weights `density`."""
         rows, targets = self._weighted(jets, rates, density)
         left, sizes, right = np.linalg.svd(rows, full_matrices=False)
         usable = sizes > 1e-9 * sizes[0]
         orthonormal = right[usable].T / sizes[usable]
         # Amplitude and rate are predicted by themselves, and the modes must be able to undo their errors.
-        corrections = np.concatenate(self.table[:2] * np.sqrt(density)[:, None])[:, -2:].T
+        corrections = np.concatenate(self.table[:2] * np.sqrt(density)[..., None])[:, -2:].T
         corrections *= 1e-3 * math.sqrt(len(targets))
         _, shares, components = np.linalg.svd(np.vstack([targets, corrections]) @ left[:, usable], False)
         count = min(int(np.sum(shares > _NEGLECTED * math.sqrt(len(targets)))), _MAX_MODES)
@@ -119,8 +119,8 @@ class Trunk:
 
     def _weighted(self, jets: Array, rates: Array, density: Array) -> tuple[Array, Array]:
         root = np.sqrt(density)
-        targets = (jets[:2] - rates[:, None] * self.table[:2, None, :, -1]) * root
-        return np.concatenate(self.table[:2, :, :-1] * root[:, None]), np.hstack(list(targets))
+        targets = (jets[:2] - rates[:, None] * self.table[:2, None, :, -1]) * root[:, None]
+        return np.concatenate(self.table[:2, :, :-1] * root[..., None]), np.hstack(list(targets))
 
     @own_torch_state()
     def _network(self, weights: Array, rate: float) -> Network:
