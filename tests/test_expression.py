@@ -64,6 +64,7 @@ def test_gradient_of_every_function_matches_differences(name):
     ("text", "message"),
     [
         ("x 2", "no operator"),
+        ("exp(-x^2)\n exp(-y^2)", "no operator"),
         ("exp + r", "Write exp(…)"),
         ("1,5*r", "decimals with a point"),
         ("exp(-1,5*r)", "decimals with a point"),

@@ -224,7 +224,8 @@ class _Parser:
         return applied("Mult" if sign == "*" else "Div", left, right)
 
     def juxtaposed(self, left: Node) -> Node:
-        if self.next.kind == "number" and not (self.next.text == "10" and self.waiting[-2].text == "^"):
+        is_power_of_ten = self.next.text == "10" and self.waiting[-2].text == "^"
+        if self.next.starts_line or (self.next.kind == "number" and not is_power_of_ten):
             # It may as well be a lost exponent, the rest of a number, or a term that lacks its sign.
             raise InputError(
                 f"The potential has no operator between {self.last.text!r} and {self.next.text!r}. "

@@ -16,6 +16,7 @@ class Token(NamedTuple):
     text: str
     spaced: bool = True  # from the token before it
     mark: str = ""  # the module, backslash or dot in front of it; for a name, how it was typed
+    starts_line: bool = False
 
 
 class _Slip(NamedTuple):
@@ -124,7 +125,11 @@ def tokens_of(text: str, names: Collection[str], reading: Reading) -> tuple[list
     for pattern in _HEADS:
         if (head := re.match(pattern, text)) and head.groupdict().get("name") not in names:
             text, arguments = text[head.end() :], re.findall(r"[^\W_]+", head["arguments"] or "")
-    return [token for match in _TOKEN.finditer(text) for token in _read(match, names)], arguments
+    tokens: list[Token] = []
+    for line in text.splitlines():
+        found = [token for match in _TOKEN.finditer(line) for token in _read(match, names)]
+        tokens += [token._replace(spaced=True, starts_line=True) for token in found[:1]] + found[1:]
+    return tokens, arguments
 
 
 def known_as(word: str, names: Collection[str]) -> str | None:
