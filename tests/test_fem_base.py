@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import pytest
@@ -20,6 +20,7 @@ from hybrid.fem.ball import Simplices, ball, diameters, marched_edges
 from hybrid.fem.compiling import compiled
 from hybrid.fem.conformity import require_conforming
 from hybrid.fem.domain import Domain
+from hybrid.fem.multigrid import Multigrid
 from hybrid.fem.nodes import Nodes
 from hybrid.fem.space import Space
 from hybrid.parallel import ALONE
@@ -169,3 +170,15 @@ def test_a_system_without_a_solution_does_not_converge(method):
     with petsc_matrix(differences(9, ends=1)) as matrix, krylov.preconditioner(matrix, "jacobi") as jacobi:
         assert not krylov.solve(matrix, jacobi, np.arange(9.0), 1e-8, method).converged
         assert not krylov.solve(matrix, jacobi, np.full(9, np.nan), 1e-8, method).converged
+
+
+def test_a_preconditioner_survives_a_pivot_that_rounding_took():
+    domain = Domain.ball(8, lambda r: 0.5, np.zeros(1), 1.0, ALONE)
+    space = Space(Nodes(domain, 10), 4)
+    y = space.nodes.points[..., 0]
+    stiff = np.abs(y).max(axis=1, keepdims=True) < 1.1
+    for contrast in 10.0 ** np.arange(16, 24):
+        with ExitStack() as held:
+            cycle = Multigrid(space, held)
+            cycle.rebuild(np.where(stiff, contrast, np.ones_like(y)), np.ones_like(y))
+            assert np.linalg.eigvalsh(cycle(np.eye(space.size))).min() > -1e-14

@@ -1,11 +1,16 @@
 """`hybrid mesh`, the geometries in meshes/, and the user's own gmsh files."""
 
+import contextlib
+import re
 import subprocess
 from pathlib import Path
 
+import meshio
 import numpy as np
 import pytest
 from exact_residuals import bell
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from references import ROWS, energy_error, problem_of
 
 import hybrid
@@ -71,6 +76,7 @@ def test_the_ball_geometry_follows_its_parameters(tmp_path):
         ("", "-format msh22 -bin"),
         ("Physical Surface(1) = {1}; Physical Surface(2) = {1};", "-format msh22"),
         ("Physical Curve(1) = {1};", "-format msh41 -bin -save_all -order 2"),
+        ("", "-part 3 -part_ghosts"),
     ],
 )
 def test_formats_and_groups(tmp_path, groups, options):
@@ -81,6 +87,50 @@ def test_formats_and_groups(tmp_path, groups, options):
 def test_line_ends_and_a_byte_order_mark(disc, tmp_path):
     (tmp_path / "saved.msh").write_bytes(b"\xef\xbb\xbf" + disc.read_bytes().replace(b"\n", b"\r\n"))
     assert np.array_equal(read_mesh(str(tmp_path / "saved.msh"), 2).cells, read_mesh(str(disc), 2).cells)
+
+
+@pytest.mark.parametrize("form", ["gmsh", "gmsh22"])
+def test_files_of_other_programs(disc, tmp_path, form):
+    mesh, file = read_mesh(str(disc), 2), tmp_path / "other.msh"
+    points = np.pad(np.vstack([mesh.vertices] * 2), ((0, 0), (0, 1)))  # half of them unused
+    meshio.Mesh(points, [("triangle", mesh.cells)], point_data={"u": points[:, 0]}).write(
+        file, form, binary=False
+    )
+    file.write_text(
+        "$Comments\nMine\n$EndComments\n" + file.read_text().replace(" ", " \t").replace("\n", "\n  ")
+    )
+    assert np.array_equal(read_mesh(str(file), 2).cells, mesh.cells)
+
+
+@settings(max_examples=8)
+@given(st.integers(0, 10**6), st.sampled_from(["", "0", "-1", "999", "nan"]))
+def test_a_damaged_file_is_refused_or_still_a_mesh(disc, seed, word):
+    words = re.split(r"(\s+)", disc.read_text())
+    words[2 * np.random.default_rng(seed).integers(len(words) // 2)] = word
+    (file := disc.with_name("damaged.msh")).write_text("".join(words))
+    with contextlib.suppress(InputError):
+        assert area(read_mesh(str(file), 2)) == pytest.approx(area(read_mesh(str(disc), 2)), rel=0.1)
+
+
+def test_a_file_on_which_gmsh_crashes_is_refused(disc, tmp_path):
+    (tmp_path / "mine.msh").write_text(disc.read_text().replace('2 1 "domain"', '999 1 "domain"'))
+    with pytest.raises(InputError, match="cannot be read"):
+        read_mesh(str(tmp_path / "mine.msh"), 2)
+
+
+def test_a_notch_is_harmless_in_the_tail_and_refused_near_the_state(tmp_path):
+    def solved(start):
+        geometry = (
+            'SetFactory("OpenCASCADE"); Mesh.MeshSizeMax = 0.7; Disk(1) = {0, 0, 0, 7};'
+            f"Rectangle(2) = {{{start}, -0.001, 0, 9, 0.002}};"
+            "BooleanDifference{ Surface{1}; Delete; }{ Surface{2}; Delete; }\n"
+        )
+        problem = hybrid.Problem(dim=2, q=4, mass=2, potential="r^2")
+        return hybrid.solve(problem, method="fem", mesh=gmsh(geometry, tmp_path / "notched.msh", "-2"))
+
+    assert solved(5).energy == pytest.approx(3.291593140, rel=1e-6)
+    with pytest.raises(NotConverged, match="mesh"):
+        solved(2)
 
 
 def test_a_mesh_file_is_never_run_as_a_script(disc, tmp_path):

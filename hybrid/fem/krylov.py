@@ -11,6 +11,7 @@ from petsc4py import PETSc
 from hybrid.arrays import Array
 from hybrid.errors import NotConverged
 from hybrid.fem.assembly import as_vec, destroying, times
+from hybrid.fem.plan import Unresolved
 from hybrid.parallel import Ranks
 
 MAX_ITERATIONS = 1000
@@ -30,10 +31,6 @@ _BOOMERAMG: dict[str, Any] = {
     "P_max": 4,
     "strong_threshold": 0.5,
 }
-
-
-class LinearFailure(NotConverged):
-    """A factorisation or a preconditioner could not be built."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +60,7 @@ def preconditioner(matrix: PETSc.Mat, kind: Literal["amg", "jacobi"] = "amg") ->
 
 @contextmanager
 def factorised(matrix: PETSc.Mat, library: Literal["petsc", "mumps"]) -> Iterator[PETSc.PC]:
-    """The exact inverse of a small or banded positive definite matrix."""
+    """The exact inverse of a small or banded positive definite matrix. `Unresolved` if it is none."""
     with destroying(PETSc.PC().create(matrix.comm)) as inverse:
         matrix.setOption(PETSc.Mat.Option.SPD, True)  # type: ignore[arg-type]
         inverse.setOperators(matrix)
@@ -78,20 +75,20 @@ def factorised(matrix: PETSc.Mat, library: Literal["petsc", "mumps"]) -> Iterato
             status = factor.getMumpsInfog(1) if library == "mumps" else 0
             if status < 0 and status not in _MUMPS_SINGULAR:
                 cause = "ran out of workspace" if status in _MUMPS_STARVED else "failed"
-                raise LinearFailure(
+                raise NotConverged(
                     f"MUMPS {cause}, with INFOG(1) = {status}. Free some memory, or use fewer processes."
                 )
             require_built(inverse)
             # Neither library counts a negative pivot as a failure.
             if factor.getMumpsInfog(12) if library == "mumps" else factor.getInertia()[0]:
-                raise LinearFailure(_BAD_PIVOT)
+                raise Unresolved(_BAD_PIVOT)
         yield inverse
 
 
 def require_built(inverse: PETSc.PC) -> None:
     """A failed set-up raises nothing: PETSc keeps a status, and every later solve gives infinities."""
     if any(Ranks(inverse.comm.tompi4py()).gather(inverse.getFailedReason())):
-        raise LinearFailure(_BAD_PIVOT)
+        raise Unresolved(_BAD_PIVOT)
 
 
 def applied(inverse: PETSc.PC, loads: Array) -> Array:
@@ -160,7 +157,7 @@ class Bordered:
         try:
             self._schur_inverse = np.linalg.inv(self._ranks.sum(border @ lifted.T))
         except np.linalg.LinAlgError:
-            raise LinearFailure(
+            raise Unresolved(
                 "The mesh is too coarse to tell the state's constraints apart. Give a finer one, or none."
             ) from None
         self._lift = self._schur_inverse @ lifted  # B liftᵀ is the identity

@@ -28,7 +28,10 @@ _MAX_BYTES = 500_000_000
 _FARTHEST = 1e100  # the volumes must not overflow
 
 _CELLS_PER_SHELL = {1: 2, 2: 15, 3: 50}  # in a graded ball, per e-fold of the radius, at the growth 1
-_HEADER = re.compile(rb"\$MeshFormat\s+[\d.]+ (?P<binary>[01]) ")
+_HEADER = re.compile(
+    rb"(\$Comments.*?\$EndComments\s+)?(?P<format>\$MeshFormat)\s+[\d.]+\s+(?P<binary>[01])\s", re.S
+)
+_END = b"$EndElements"
 _NAMES = {1: "lines", 2: "triangles", 3: "tetrahedra"}
 
 
@@ -73,7 +76,7 @@ def mesh_bytes(mesh: Simplices) -> bytes:
         except gmsh_runner.GmshError as error:
             raise OSError(str(error)) from None
         data = (folder / "mesh.msh").read_bytes()
-        if not data.endswith(b"$EndElements\n"):  # gmsh ignores a write that fails
+        if not data.endswith(_END + b"\n"):  # gmsh ignores a write that fails
             raise OSError("the mesh is cut short")
         return data
 
@@ -145,8 +148,14 @@ def _inert_copy(path: Path, folder: Path) -> Path:
             f"{path} is no gmsh mesh: it does not begin with $MeshFormat. Save the mesh in format 4.1 or 2.2; "
             "`gmsh -3 FILE.geo` makes one from a geometry."
         )
+    # What follows the cells is of no use here: fields, and the ghost cells of a partition.
+    data = data[header.start("format") :].rpartition(_END)[0]
+    if not data:
+        raise InputError(f"The mesh {path} cannot be read: it has no cells, or is cut short. Save it again.")
+    if header["binary"] == b"0":
+        data = b"\n".join(map(bytes.strip, data.replace(b"\t", b" ").splitlines())).rstrip() + b"\n"
     copy = folder / "mesh.msh"
-    copy.write_bytes(data if header["binary"] == b"1" else b"\n".join([*data.splitlines(), b""]))
+    copy.write_bytes(data + _END + b"\n")
     return copy
 
 

@@ -10,8 +10,11 @@ from petsc4py import PETSc
 
 from hybrid.arrays import Array
 from hybrid.fem import krylov
-from hybrid.fem.assembly import destroying, times
+from hybrid.fem.assembly import as_vec, destroying, times
+from hybrid.fem.plan import Unresolved
 from hybrid.fem.space import Space
+
+_ROUNDING = 1e-13  # of a diagonal entry: more than assembly and elimination lose
 
 
 class Multigrid:
@@ -29,11 +32,7 @@ class Multigrid:
         self._held.close()
         self._reaction = reaction
         self.matrix = self._held.enter_context(self._space.operator(diffusion, reaction))
-        if self._lift is None:
-            library: Literal["petsc", "mumps"] = "mumps" if self._space.ranks.size > 1 else "petsc"
-            self.inverse = self._held.enter_context(krylov.factorised(self.matrix, library))
-        else:
-            self.inverse = self._two_levels(self._lift)
+        self.inverse = self._banded() if self._lift is None else self._two_levels(self._lift)
 
     def __call__(self, loads: Array) -> Array:
         """On one vector, or on each row."""
@@ -54,6 +53,17 @@ class Multigrid:
     def diagonal(self) -> Array:
         with destroying(self.matrix.getDiagonal()) as diagonal:
             return np.array(diagonal.array, dtype=float)
+
+    def _banded(self) -> PETSc.PC:
+        library: Literal["petsc", "mumps"] = "mumps" if self._space.ranks.size > 1 else "petsc"
+        try:
+            return self._held.enter_context(krylov.factorised(self.matrix, library))
+        except Unresolved:
+            # A cell 1e16 times stiffer than its neighbours, as at the peak for p < 2, rounds a pivot away.
+            lifted = self._held.enter_context(destroying(self.matrix.copy()))
+            with as_vec(self.diagonal() * (1 + _ROUNDING), lifted) as diagonal:
+                lifted.setDiagonal(diagonal)
+            return self._held.enter_context(krylov.factorised(lifted, library))
 
     def _two_levels(self, lift: PETSc.Mat) -> PETSc.PC:
         cycle = self._held.enter_context(destroying(PETSc.PC().create(self.matrix.comm)))
