@@ -34,12 +34,13 @@ def writing(place: object) -> Iterator[None]:
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """For libraries that read and write named files only."""
+    """An empty one, for libraries that read and write named files only."""
     with (
         writing("the temporary folder (TMPDIR)"),
         _claimed(Path(tempfile.gettempdir()), "hybrid-scratch-") as folder,
     ):
-        yield folder
+        (empty := folder / "files").mkdir()
+        yield empty
 
 
 @contextmanager

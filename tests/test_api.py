@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import hybrid
@@ -28,6 +29,12 @@ def test_a_start_may_be_a_folder(sech_solution, tmp_path):
 def test_bad_keywords(keywords, message):
     with pytest.raises(InputError, match=message):
         hybrid.solve(LINE, **keywords)
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_overflow_is_a_refusal_whatever_the_caller_makes_of_warnings():
+    with pytest.raises(hybrid.HybridError), np.errstate(all="raise"):
+        hybrid.solve(hybrid.Problem(dim=1, q=2.001, multiplier=-100))
 
 
 def test_a_start_of_another_dimension(shot_well):

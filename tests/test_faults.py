@@ -99,13 +99,13 @@ def test_standard_output_on_a_full_disk():
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_inside_gmsh_ends_the_command(number, tmp_path):
-    """The cell size is a callback, which swallows exceptions, and PETSc is loaded, which has its own handlers."""
+    """The cell size is a callback, which swallows exceptions."""
     script = f"""
 import os, signal, sys
 from hybrid.cli import main
 
 def on_call(frame, event, _):
-    if "_size" in frame.f_code.co_varnames:
+    if "_tag" in frame.f_code.co_varnames:
         os.kill(os.getpid(), {number})
 
 signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -122,7 +122,7 @@ def test_a_signal_leaves_no_temporary_file(desk):
     (scratch := desk / "scratch").mkdir()
     command, before = ["hybrid", "export", "well", "--format=csv", "--points=80"], contents(desk)
     with subprocess.Popen(command, env=dict(os.environ, TMPDIR=str(scratch))) as process:
-        while process.poll() is None and not list(scratch.glob("*/*.csv")):
+        while process.poll() is None and not list(scratch.rglob("*.csv")):
             time.sleep(0.005)
         process.terminate()
     assert process.returncode == 143 and contents(desk) == before and not any(scratch.iterdir())

@@ -104,4 +104,4 @@ def test_an_abandoned_scratch_folder_goes_but_no_other(tmp_path, monkeypatch):
         finished(sys.executable, "-c", script, variables={"TMPDIR": str(tmp_path)})
         assert len(list(tmp_path.iterdir())) == 3
         with scratch_folder() as new:
-            assert set(tmp_path.iterdir()) == {users, in_use, new}
+            assert set(tmp_path.iterdir()) == {users, in_use.parent, new.parent} and not any(new.iterdir())

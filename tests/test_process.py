@@ -83,9 +83,9 @@ def test_threads_that_overlap_leave_the_filters_as_they_were():
     assert warnings.filters == before
 
 
-@pytest.mark.parametrize("potential", ["-exp(x^2)", "1e300*sin(1/x)"])
-def test_a_failing_run_prints_no_warning(potential):
-    result = finished("hybrid", "solve", "--dim=1", "--q=4", "--mass=1e30", f"--potential={potential}")
+@pytest.mark.parametrize("given", ["--q=2.001 --multiplier=-100", "--q=2.0005 --multiplier=-9 --method=fem"])
+def test_a_failing_run_prints_no_warning(given):
+    result = finished("hybrid", "solve", "--dim=1", *given.split())  # the height overflows
     assert result.returncode in (2, 3) and "Warning" not in result.stderr
 
 
