@@ -1,56 +1,103 @@
-"""The network's profile is right at a singularity of V, where an energy cannot see it."""
+"""Strong singularities, by finite elements and by shooting."""
+
+import math
 
 import numpy as np
 import pytest
-from scipy.integrate import solve_ivp
+from scipy import integrate
 
 import hybrid
-from hybrid import NotConverged, Problem
+from hybrid.errors import InputError, NotConverged
+from hybrid.problem import Problem
+
+METHODS = ["fem", "shooting"]
 
 
-def on_axis(radii, dim=3):
-    return np.asarray(radii, dtype=float)[:, None] * np.eye(dim)[0]
+def crosses_zero(problem, strength, order, height):
+    """Whether the shot from u(0) = `height` does, for V = −strength / r^order. It starts at r = e^(−600)."""
+    p, q, dim = problem.p, problem.q, problem.dim
 
+    def slopes(t, state):
+        u, flux = state  # the flux times r^(p−1)
+        force = -strength * math.exp((p - order) * t) - (problem.multiplier + abs(u) ** (q - p)) * math.exp(
+            p * t
+        )
+        return [math.copysign(abs(flux) ** (1 / (p - 1)), flux), force * abs(u) ** (p - 1) - (dim - p) * flux]
 
-def test_the_profile_reaches_its_peak(tmp_path):
-    solution = hybrid.solve(Problem(dim=3, q=4, multiplier=-1, potential="-1/r^1.5"), method="ritz")
-    assert solution(on_axis([0]))[0] == solution.peak == pytest.approx(4.403462, rel=2e-6)
-    solution.save(tmp_path)
-    points = on_axis([0, 1e-30, 1e-9, 1e-3, 1])
-    assert np.array_equal(hybrid.load(tmp_path)(points), solution(points))
-    assert np.isfinite(solution.gradient(points)).all()
-    assert hybrid.verify(solution).error_l2 < 1e-5
+    def zero(_, state):
+        return state[0]
+
+    def turn(_, state):
+        return state[1]
+
+    zero.terminal = turn.terminal = True
+    turn.direction = 1
+    start = [height, -strength * math.exp(-600 * (p - order)) * height ** (p - 1) / (dim - order)]
+    options = {"rtol": 1e-10, "atol": 1e-300, "max_step": 0.5, "first_step": 0.1, "events": (zero, turn)}
+    return len(integrate.solve_ivp(slopes, (-600, 4), start, "DOP853", **options).t_events[0]) > 0
 
 
 @pytest.mark.parametrize(
-    ("dim", "p", "strength", "order"), [(3, 2, 0.1, 1.9), (3, 2.5, 0.5, 1.5), (2, 2, 0.5, 1), (3, 2, -1, 1)]
+    ("dim", "p", "q", "strength", "order"),
+    [
+        (3, 2, 4, 1, 1.5),
+        (3, 2, 4, 0.2, 1.9),
+        (2, 2, 3, 0.05, 1.8),
+        (5, 2, 3, 1, 1.9),
+        (1, 2, 4, 0.03, 0.9),
+        (3, 1.5, 2.5, 0.2, 1.3),
+        (4, 3, 4, 0.05, 2.6),
+    ],
 )
-def test_the_cusp_obeys_the_radial_equation(dim, p, strength, order):
-    """Integrated outwards from the peak, with the flux y = r^(p−1) |u′/u|^(p−2) u′/u against t = log r."""
-    problem = Problem(dim=dim, p=p, q=4, multiplier=-2, potential=f"-{strength}/r^{order} + r^2")
-    solution = hybrid.solve(problem, method="ritz", symmetry="radial")
-
-    def rates(t, state):
-        logarithm, flux = state
-        reaction = -strength * np.exp((p - order) * t) + np.exp(p * t) * (
-            np.exp(2 * t) + 2 - np.exp((4 - p) * logarithm)
-        )
-        slope = np.sign(flux) * abs(flux) ** (1 / (p - 1))
-        return slope, reaction - (dim - p + (p - 1) * slope) * flux
-
-    times, top = np.linspace(-200, -2, 100), np.log(solution(on_axis([0], dim))[0])
-    exact = solve_ivp(rates, (-250, -2), (top, 0), "LSODA", times, rtol=1e-10, atol=1e-16, max_step=1).y[0]
-    assert solution(on_axis(np.exp(times), dim)) == pytest.approx(np.exp(exact), rel=1e-4)
+def test_the_profile_is_right_at_the_cusp(dim, p, q, strength, order):
+    problem = Problem(dim=dim, p=p, q=q, multiplier=-1, potential=f"-{strength}/r^{order}")
+    meshed, shot = (hybrid.solve(problem, method=method) for method in METHODS)
+    assert [crosses_zero(problem, strength, order, shot.peak * (1 + error)) for error in (-1e-6, 1e-6)] == [
+        False,
+        True,
+    ]
+    for solution in (meshed, shot):
+        assert solution(np.zeros((1, dim)))[0] == pytest.approx(solution.peak, rel=1e-9)
+    assert meshed.peak == pytest.approx(shot.peak, rel=1e-5)
+    assert meshed.energy == pytest.approx(shot.energy, rel=1e-7)
 
 
-def test_a_cusp_far_from_the_origin():
-    problem = Problem(dim=3, q=4, multiplier=-1, potential="-1/((x-3)^2 + (y+20)^2 + (z-1)^2)^0.75")
-    solution = hybrid.solve(problem, method="ritz")
-    assert solution([[3, -20, 1]])[0] == pytest.approx(4.403462, rel=5e-4)
+@pytest.mark.parametrize("method", METHODS)
+def test_a_cusp_moves_with_its_pole(method):
+    here = Problem(q=4, multiplier=-1, potential="-0.3/r^1.8")
+    there = hybrid.solve(here.replace(potential="-0.3/((x-1)^2+(y-2)^2+(z-3)^2)^0.9"), method=method)
+    assert there([[1, 2, 3]])[0] == pytest.approx(hybrid.solve(here, method="shooting").peak, rel=2e-6)
 
 
-def test_a_cusp_without_symmetry_is_refused():
-    """It is too faint to show in the energy, but raises u by 2%."""
-    problem = Problem(dim=3, q=4, multiplier=-1, potential="-exp(-x^2-2*y^2-z^2) - 1e-3/r^1.95")
-    with pytest.raises(NotConverged, match="fem"):
-        hybrid.solve(problem, method="ritz", accuracy="low")
+@pytest.mark.parametrize("method", METHODS)
+def test_an_order_near_the_limit_is_refused_as_that(method):
+    with pytest.raises(NotConverged, match=r"order 1\.99 is too near the limit 2"):
+        hybrid.solve(Problem(q=4, multiplier=-1, potential="-0.1/r^1.99"), method=method)
+
+
+@pytest.mark.parametrize(("dim", "potential"), [(3, "-1/abs(r-1)^0.5"), (2, "-0.2/abs(r-2)^0.9")])
+def test_an_integrable_shell_is_solved(dim, potential):
+    problem = Problem(dim=dim, q=4, multiplier=-5, potential=potential)
+    meshed, shot = (hybrid.solve(problem, method=method, symmetry="radial") for method in METHODS)
+    assert (meshed.energy, meshed.peak) == pytest.approx((shot.energy, shot.peak), rel=1e-6)
+
+
+@pytest.mark.parametrize("method", [*METHODS, "ritz"])
+@pytest.mark.parametrize(
+    ("potential", "cause"), [("-1/abs(r-1)", "on a surface"), ("5 - 0.01/abs(x-1)^1.2 + r^2", "on a surface")]
+)
+def test_a_sheet_that_is_not_integrable_is_named(method, potential, cause):
+    with pytest.raises(InputError, match=cause):
+        hybrid.solve(Problem(q=4, multiplier=-5, potential=potential), method=method)
+
+
+def test_a_singular_ring_that_the_mesh_cannot_follow_is_named():
+    with pytest.raises(NotConverged, match=r'singular along.*"radial"'):
+        hybrid.solve(Problem(dim=2, q=4, multiplier=-5, potential="-1/abs(r-1)^0.5"), method="fem")
+
+
+def test_a_coulomb_centre_in_the_plane_needs_no_symmetry():
+    problem = Problem(dim=2, q=3, multiplier=-2, potential="-1/r")
+    meshed = hybrid.solve(problem, method="fem", symmetry="none", accuracy="low")
+    exact = hybrid.solve(problem, method="shooting").peak
+    assert (meshed.peak, meshed([[0, 0]])[0]) == pytest.approx((exact, exact), rel=1e-3)

@@ -1,5 +1,6 @@
 """Where the finite-element solver puts a state, among wells, barriers, steps and channels."""
 
+import numpy as np
 import pytest
 
 import hybrid
@@ -57,3 +58,43 @@ def test_a_channel_takes_a_multiplier_above_its_floor():
     assert solution.kinetic == pytest.approx(
         0.75 * solution.interaction + 0.5 * problem.multiplier * solution.mass**2, rel=1e-6
     )
+
+
+@pytest.mark.parametrize(
+    ("potential", "given", "top"),
+    [
+        ("4*y^2 + 0.001*exp(-x^2)", {"multiplier": 0}, (0, 0)),
+        ("4*y^2 + 1e-6*exp(-(x-3)^2)", {"mass": 5}, (3, 0)),
+        ("-3*sech(y-0.5*x)^2 + 0.001*exp(-(x-2)^2-(y-1)^2)", {"multiplier": -4}, (2, 1)),
+    ],
+)
+def test_a_state_sits_on_a_faint_bump_in_a_channel(potential, given, top):
+    solution = fem(Problem(dim=2, q=3, potential=potential, **given))
+    assert solution.center == pytest.approx(top, abs=1e-2)
+    assert solution.translation_saddle
+
+
+def test_a_faint_well_in_a_channel_lowers_the_energy_by_its_mean():
+    level = fem(Problem(dim=2, q=3, mass=3, potential="4*y^2"))
+    dented = fem(level.problem.replace(potential="4*y^2 - 1e-3*exp(-(x-3)^2)"))
+    x, y = np.meshgrid(*[np.linspace(-6, 6, 121)] * 2)
+    density = level(np.column_stack([x.ravel(), y.ravel()]) + level.center) ** 2
+    assert dented.energy - level.energy == pytest.approx(
+        -1e-3 * density @ np.exp(-(x.ravel() ** 2)) / 200, rel=5e-3
+    )
+    assert not dented.translation_saddle and not level.translation_saddle
+
+
+def test_a_center_on_a_barrier_keeps_the_state_there():
+    solution = fem(
+        Problem(dim=1, q=4, multiplier=-4, potential="-exp(-(x-2)^2) - 1.2*exp(-(x+2)^2)"), center=[0]
+    )
+    assert abs(solution.center[0]) < 0.1 and solution.translation_saddle
+
+
+def test_a_flat_stretch_of_a_channel_is_no_answer():
+    problem = Problem(dim=2, q=3, multiplier=0, potential="4*y^2 + 0.001*exp(-x^2)")
+    with pytest.raises(NotConverged, match="no state at rest near the center"):
+        fem(problem, center=[12, 0])
+    aside = fem(problem.replace(potential="4*y^2 - exp(-(x-9)^2)"))
+    assert fem(problem, start=aside).center == pytest.approx((0, 0), abs=1e-2)

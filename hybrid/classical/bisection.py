@@ -37,6 +37,7 @@ class Shooter:
         # The mean of V over a small ball, over V on its sphere.
         dim, orders = equation.problem.dim, [cusp.pole.order for cusp in equation.cusps if cusp.place == 0]
         self.share = dim / (dim - max(orders, default=0.0))
+        self.wall = self._outer_wall()
         self.steps = np.column_stack([self.radii[:-1], np.diff(self.radii), self.barrier]).tolist()
 
     def separatrix(self, one_hump: bool) -> Trajectory | None:
@@ -73,6 +74,13 @@ class Shooter:
     def linear_shot_crosses(self, shift: float = 0.0) -> bool:
         """Whether λ + `shift` is above the lowest eigenvalue of −Δ_p + V, by Sturm's comparison."""
         return self._shoot(-math.inf, one_hump=False, shift=shift).crossed
+
+    def _outer_wall(self) -> float:
+        """The radius of a hard wall with no well behind it."""
+        rates = self.barrier[:, 1].clip(min=0.0) ** (1 / self.equation.problem.p)
+        behind = np.minimum.accumulate(rates[::-1])[::-1]
+        walls = (behind[1:] > 8 * rates[:-1]) & (behind[1:] * self.radii[1:-1] > 30)
+        return float(self.radii[1:-1][walls].min(initial=math.inf))
 
     def _equilibrium(self) -> float:
         """log u(0) at which the nonlinearity balances V − λ in the core."""
@@ -123,7 +131,8 @@ class Shooter:
                 height += math.log(u)
                 u, flux, strength = 1.0, flux / u ** (p - 1), math.exp(min(power * height, 700))
             path.append((r + h, u, flux, height))
-            if one_hump and fallen and flux > 0:
+            # One that rises in the wall would only turn back at a height that belongs to no state in the well.
+            if flux > 0 and ((one_hump and fallen) or r > self.wall):
                 break
             fallen = fallen or (flux < 0 and r > 1e-2 * core)
         return _Shot(False, path)

@@ -22,6 +22,7 @@ from hybrid.solution.integrals import signed_power
 
 _MAX_STEPS = 30_000
 _FINEST = 1e-60  # of the state's length: the least radius of a cusp, at which V is still far from overflowing
+_THINNEST_SKIN = 1e-8  # of a wall's radius. In a thinner one, rounding costs more than its thickness does
 _BURIED = 30.0  # decay lengths inside a wall, at which shots start if it is thicker
 
 
@@ -43,6 +44,7 @@ class RadialEquation:
 
     def potential(self, radii: Array) -> Array:
         values = tempered(along_radius(self.problem.potential, self.center, radii), radii, self.cusps)
+        values = np.minimum(values, self.multiplier + self._wall(radii))
         require_finite(values.ravel(), self.center + radii.reshape(-1, 1) * np.eye(1, len(self.center)))
         return values
 
@@ -166,8 +168,8 @@ class RadialEquation:
         steps = np.append(0.0, np.cumsum(counts.clip(min=1)))
         if steps[-1] > _MAX_STEPS:
             raise NotConverged(
-                f"The potential dips below λ = {self.multiplier:.7g} as far out as r = {self.last_well:.4g}, "
-                'which is too many decay lengths for shooting. Use the method "ritz".'
+                f"At λ = {self.multiplier:.7g} the potential has a well as far out as r = {self._last_hump:.4g}, "
+                'which is too many decay lengths for shooting. Use the method "fem" with the symmetry "radial".'
             )
         grid = np.interp(
             np.arange(steps[-1] + 1), steps, np.append(radii[kept], np.interp(last, phase, radii))
@@ -192,7 +194,11 @@ class RadialEquation:
 
     def _barrier(self, radii: Array, found: list[Cusp]) -> Array:
         values = tempered(along_radius(self.problem.potential, self.center, radii), radii, found)
-        return np.clip(values - self.multiplier, -1e150, 1e150)
+        return np.clip(values - self.multiplier, -1e150, np.minimum(self._wall(radii), 1e150))
+
+    def _wall(self, radii: Array) -> Array:
+        """What stands for any higher V − λ."""
+        return np.clip((_THINNEST_SKIN * radii + 1e-300) ** -self.problem.p, 1e-290, 1e290)
 
     def _rate(self, barrier: Array) -> Array:
         """How fast a small solution decays, or turns."""

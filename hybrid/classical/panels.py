@@ -12,6 +12,7 @@ from hybrid.solution.integrals import signed_power
 
 _TOLERANCE = 1e-13
 _DEPTH = 38.0  # the panels end where u, weighted by the volume, has fallen by e^38
+_STEEP = 300.0  # r |u′| / u, beyond what any tail reaches
 _MAX_PANELS = 4000
 _MAX_ROUNDS = 16
 
@@ -50,7 +51,13 @@ def turning_points(profile: ShootingProfile) -> Array:
         return float(profile.at_radii(np.array([radius]))[1][0])
 
     changes = np.flatnonzero(np.sign(path.y[:-1]) * np.sign(path.y[1:]) < 0)
-    return np.array([optimize.brentq(y_at, *path.radii[i : i + 2], xtol=1e-300, disp=False) for i in changes])
+    roots = [
+        optimize.root_scalar(y_at, bracket=path.radii[i : i + 2].tolist(), xtol=1e-300, maxiter=1000)
+        for i in changes
+    ]
+    if not all(root.converged for root in roots):
+        raise NotConverged("A crest of the matched shots could not be located.")
+    return np.array([root.root for root in roots])
 
 
 def _drop(equation: RadialEquation, radii: Array, w: Array) -> Array:
@@ -94,7 +101,8 @@ def _with_tail(equation: RadialEquation, rough: Trajectory) -> Trajectory:
         decay = [float((net[-1] / (p - 1)) ** (1 - 1 / p))]  # −y, for which the stable direction is inwards
         for step, height, radius in np.column_stack([steps, net, radii[1:]])[::-1].tolist():
             gain = step * (height + (dim - 1) * decay[-1] / radius)
-            decay.append((decay[-1] + gain) / (1 + step * (p - 1) * decay[-1] ** (1 / (p - 1))))
+            # This is exact where V = λ, as in front of a wall.
+            decay.append((decay[-1] + gain) / (1 + step * decay[-1] ** (1 / (p - 1))) ** (p - 1))
         y = -np.array(decay[::-1])
         w[1:] = w[0] - np.cumsum(steps * (y[1:] * y[:-1]) ** (0.5 / (p - 1)))
     radii, w, y = (
@@ -115,7 +123,9 @@ def _first_edges(equation: RadialEquation, guess: Trajectory) -> Array:
     weight = np.exp((problem.q - problem.p) * (guess.w[1:] - guess.w.max()))
     counted = guess.radii[:-1] >= equation.hollow  # log u is smooth in a wall, however far it falls
     progress = counted * np.abs(np.diff(guess.w)) * (0.25 + weight * (problem.q - problem.p))
-    progress = np.append(0.0, np.cumsum(progress))
+    # Towards a wall, log u steepens like the logarithm of the distance.
+    steepness = np.arcsinh(np.abs(guess.y) ** (1 / (problem.p - 1)) * guess.radii / _STEEP)
+    progress = np.append(0.0, np.cumsum(progress + counted * np.abs(np.diff(steepness)) / 1.5))
     progress += np.arcsinh(guess.radii / inner) / 0.7
     count = min(int(progress[-1]) + 2, _MAX_PANELS)
     edges = np.interp(

@@ -27,6 +27,8 @@ from hybrid.solution.sharing import solved_on_first
 
 _log = logging.getLogger(__name__)
 
+_WALLED = 2e3  # r |u′| / u, far beyond what a tail reaches
+
 
 def shoot(
     problem: Problem, settings: Settings, start: Solution | None = None, ranks: Ranks = ALONE
@@ -150,11 +152,7 @@ class _Solver:
             except NotConverged as error:
                 failure = error
 
-        if equation.hollow:
-            with suppress(NotConverged):  # the wall may be too thick to shoot through
-                solid = replace(equation, solid=True)
-                attempt(Shooter(solid).separatrix(one_hump=True), solid)
-        else:
+        if not equation.hollow:
             attempt(shooter.separatrix(one_hump=True))
         rings = [equation.shoulder]
         if not landscape.constant:
@@ -166,6 +164,12 @@ class _Solver:
             attempt(shooter.separatrix(one_hump=False))
         if not found:
             raise failure
+        if (
+            equation.hollow
+        ):  # a state within the wall may have less action than the ring, but never stands in for it
+            with suppress(NotConverged):
+                solid = replace(equation, solid=True)
+                attempt(Shooter(solid).separatrix(one_hump=True), solid)
         return min(found, key=lambda solution: solution.action)
 
     def _continued(self, near: Solution, multiplier: float, attempts: int) -> Solution:
@@ -190,7 +194,8 @@ class _Solver:
             equation = RadialEquation(self.problem, self.center, target)
             # A linear state only changes its height, and fresh panels would shift the eigenvalue past λ.
             linear = same_potential and nonlinearity(near) * max(growth, 1) < 0.02
-            guess = _rescaled(near, growth, 0.0 if linear else min(1.0, nonlinearity(near)))
+            rigid = linear or _is_walled(near.profile)
+            guess = _rescaled(near, growth, 0.0 if rigid else min(1.0, nonlinearity(near)))
             try:
                 matched = polished(equation, guess, near.profile.edges if linear else None)
                 near = checked_solution(equation, matched, self.settings)
@@ -201,6 +206,12 @@ class _Solver:
                 return near
             stride = min(1.5 * stride, longest)
         raise NotConverged(f"The branch could not be followed past λ = {near.multiplier:.10g}.")
+
+
+def _is_walled(profile: ShootingProfile) -> bool:
+    """Whether u ends at a hard wall, which does not move when the state is dilated."""
+    slopes = np.abs(profile.at_radii(profile.edges)[1]) ** (1 / (profile.p - 1))
+    return bool(np.max(slopes * profile.edges) > _WALLED)
 
 
 def _rescaled(near: Solution, growth: float, freedom: float) -> Trajectory:

@@ -42,7 +42,8 @@ class Domain:
     center: Array  # (N,)
     length: float
     radial: bool
-    fitted: bool = False  # whether it is an interval with edges at all of V's features
+    fitted: bool = False  # whether it has faces on V's walls and, on an interval, at all its features
+    walls: Array | None = None  # (2, N): the lower and the upper ones of a box, or infinity
 
     @classmethod
     def of(

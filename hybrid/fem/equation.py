@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from hybrid.arrays import Array
-from hybrid.fem.features import WALL, cusps_on_interval, potential_near, wall_on_interval
+from hybrid.fem.features import WALL, cusps_on_interval, highest_wall, potential_near
 from hybrid.fem.nodes import Nodes
 from hybrid.fem.space import Space
 from hybrid.problem import Problem
@@ -32,12 +32,10 @@ def potential_at(problem: Problem, nodes: Nodes) -> Array:
             places = domain.length * nodes.points.ravel() if domain.radial else points[:, 0]
             found = cusps_on_interval(problem, domain.center, domain.length, domain.radial)
             # However high a pole is at the centre, it is no wall while V r^p is small.
-            wall = wall_on_interval(problem.p) + (
-                nodes.points.ravel() ** -problem.p if domain.radial else 0.0
-            )
+            wall = highest_wall(problem.p) + (nodes.points.ravel() ** -problem.p if domain.radial else 0.0)
             values = np.minimum(tempered(values, places, found) / unit, wall)
         else:
-            values = np.minimum(values / unit, WALL)
+            values = np.minimum(values / unit, highest_wall(problem.p) if domain.fitted else WALL)
         require_finite(values, points)
     return values.reshape(nodes.weights.shape)
 

@@ -20,9 +20,7 @@ from hybrid.solution import Profile
 from hybrid.solution.features import unseen_potential
 
 WALL = 1e12  # stands for a V that overflows, in mesh units
-_THINNEST_SKIN = (
-    1e-10  # in mesh units: on an interval, a wall that u enters less than this is as good as infinite
-)
+_THINNEST_SKIN = 1e-10  # in mesh units: a wall that u enters less than this is as good as infinite
 _LOST = 5e-5  # the most by which rounding may change ∫V, in mesh units
 
 
@@ -37,8 +35,8 @@ def potential_near(problem: Problem, points: Array) -> Array:
     return values
 
 
-def wall_on_interval(p: float) -> float:
-    """What stands for any higher V there, in mesh units."""
+def highest_wall(p: float) -> float:
+    """What stands for any higher V on a mesh that fits its walls, in mesh units."""
     return _THINNEST_SKIN**-p
 
 
@@ -78,9 +76,7 @@ class _Line:
 
     def potential(self, places: Array) -> Array:
         p = self.problem.p
-        return np.minimum(
-            potential_near(self.problem, self.points(places)) * self.length**p, wall_on_interval(p)
-        )
+        return np.minimum(potential_near(self.problem, self.points(places)) * self.length**p, highest_wall(p))
 
     def finished(self, edges: Array, found: list[Cusp], radial: bool) -> Array:
         """Without edges that rounding would merge, and with some behind walls. Cusps are graded already."""
@@ -130,11 +126,12 @@ class _Line:
 def unseen_by(nodes: Nodes, problem: Problem, profile: Profile) -> float:
     """Roughly the part of ∫V|u|^p that falls between the nodes, in the user's units."""
     domain = nodes.domain
-    if domain.radial or domain.fitted or survey(problem.potential).constant:
+    if domain.radial or (domain.fitted and domain.dim == 1) or survey(problem.potential).constant:
         return 0.0
     points, weights = (np.concatenate(domain.ranks.gather(part)) for part in (nodes.points, nodes.weights))
     rule = Rule(domain.physical(points), weights.ravel() * domain.length**domain.dim)
-    return domain.ranks.on_first(lambda: unseen_potential(problem, profile, rule))
+    walls = None if domain.walls is None else domain.center + domain.length * domain.walls
+    return domain.ranks.on_first(lambda: unseen_potential(problem, profile, rule, walls))
 
 
 def at_landmarks(domain: Domain, problem: Problem) -> NDArray[np.bool_]:

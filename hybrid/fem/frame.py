@@ -10,6 +10,7 @@ import numpy as np
 from hybrid.arrays import Array
 from hybrid.errors import NotConverged
 from hybrid.fem.ball import Simplices, ball, interval, marched_edges
+from hybrid.fem.brick import brick
 from hybrid.fem.domain import Domain
 from hybrid.fem.features import fitted_interval, potential_near
 from hybrid.fem.guess import Guess
@@ -86,6 +87,11 @@ class Frame:
             return replace(
                 Domain.of(interval(edges), self.center, self.core, ranks, self.radial), fitted=True
             )
+        reach = radius * float(np.linalg.norm(self.stretch, 2))
+        with ranks.jointly():
+            box = brick(problem, self.center, self.core, reach, growth)
+        if box is not None:
+            return replace(Domain.of(box[0], self.center, self.core, ranks), fitted=True, walls=box[1])
         unit = ranks.on_first(lambda: graded_ball(problem.dim, radius, bulk, growth))
         return Domain.of(Simplices(unit.vertices @ self.stretch, unit.cells), self.center, self.core, ranks)
 

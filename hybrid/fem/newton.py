@@ -39,7 +39,16 @@ def newton(start: Iterate, inverse: Multigrid, pinned: Array, tolerance: float) 
         linear.setType("preonly")
         linear.setPC(held.enter_context(destroying(PETSc.PC().createPython(_Step(system), comm))))
         held.enter_context(destroying(snes.getLineSearch())).setTolerances(max_its=6)
-        snes.solve(None, unknown)
+        try:
+            snes.solve(None, unknown)
+        except PETSc.Error as error:
+            raise error.__cause__ or error from None  # PETSc wraps what a callback raises
+        # A stalled line search or too many steps leave a best iterate, whose distance the caller judges.
+        if (reason := snes.getConvergedReason()) < 0 and not math.isfinite(system.best[1]):
+            raise NotConverged(
+                f"Newton's method found no finite residual (SNES reason {reason}). "
+                "Give another start, or rescale the problem."
+            )
     return system.best
 
 

@@ -5,10 +5,12 @@ from scipy import linalg
 
 from hybrid.arrays import Array
 from hybrid.fem.equation import Iterate
+from hybrid.fem.features import highest_wall, potential_near
 from hybrid.fem.stage import Stage
 from hybrid.quadrature import gauss_panels
 from hybrid.solution.leaning import is_translation_saddle
 
+_PUSH = 1e-4  # in mesh units: a fainter one is stiff against a rigid shift, but the tail gives way
 _LENGTHS = np.array([0.6, 1.2, 2.4, 4.8])[:, None]  # in cores
 # By the mesh's dimension. A free translation gains exactly what it costs, up to the mesh's error.
 _MARGIN = {1: 1e-4, 2: 1e-3, 3: 1e-2}
@@ -35,7 +37,13 @@ def _leaves_its_center(stage: Stage) -> bool:
     # In the tiny cells at a singularity, the slope is rounding noise, which V's steepness would magnify.
     sizes = profile.length * np.diff(edges)[np.searchsorted(edges[1:-1], radii)]
     noise = (sizes < 1e-6 * profile.length) & (np.abs(gradients[:, 0]) * sizes < 1e-13 * values)
-    kept = (values > 100 * equation.negligible * equation.height) & ~noise
+    # Behind a hard wall u is negligible, but not V u^p: that is the wall's push.
+    places = profile.origin + profile.length * radii[:, None] * np.eye(1, dim)
+    walls = np.minimum(
+        potential_near(equation.problem, places) / equation.multiplier_unit, highest_wall(equation.p)
+    )
+    pushed = walls * (values.clip(min=0) / equation.height) ** equation.p > _PUSH
+    kept = ((values > 100 * equation.negligible * equation.height) | pushed) & ~noise
     radii, weights, values, slopes = radii[kept], weights[kept], values[kept], gradients[kept, 0]
     return is_translation_saddle(
         equation.problem,

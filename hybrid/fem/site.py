@@ -24,6 +24,8 @@ from hybrid.solution.search import wanted_state
 FAR = 3.0  # in widths: a state this far from a place is not there
 _CLOSE = 0.15  # of a site's scale: how much the trial shape may overrate its level
 _RIVALS = 3
+_WALL = 1e4  # a lower jump of V only moves a trial shape aside
+_THICK = 20.0  # decay lengths
 _ON_THE_SPOT = 0.2  # in widths: a place of rest this near to the center is the one that was meant
 
 
@@ -83,19 +85,35 @@ def ring_guesses(problem: Problem, settings: Settings) -> list[Guess]:
     if middle is None or (problem.mass is not None and wanted_state(problem, settings) != "minimizer"):
         return []
     at_site, at_middle = potential_near(problem, np.array([site, middle]))
-    found = (
-        _RingScan(problem, settings, math.dist(site, middle)).best_width(site)
-        if at_site < at_middle
-        else None
-    )
-    if found is None or found.guess.width > math.dist(site, middle):
+    if not at_site < at_middle:
         return []
-    guess = found.guess
-    return [
-        replace(
-            guess, shape=Ring(guess.shape, middle, math.dist(site, middle) / guess.dilation), center=middle
-        )
-    ]
+    radius = math.dist(site, middle)
+    radii = [radius]
+    if is_hollow(problem):  # V may be lowest right at the wall, which no shape can bear
+        radii += [
+            *(radius + np.geomspace(1e-3 * radius, 30 * max(radius, 1), 12)),
+            *(radius * np.array([0.7, 0.9])),
+        ]
+    axis = (site - middle) / radius
+    rings = [_RingScan(problem, settings, each).best_width(middle + each * axis) for each in radii]
+    if not any(rings):
+        return []
+    guess = min((ring for ring in rings if ring), key=lambda ring: ring.level).guess
+    radius = math.dist(guess.center, middle)
+    shape = Ring(guess.shape, middle, radius / guess.dilation)
+    return [replace(guess, shape=shape, center=middle)] if guess.width < radius else []
+
+
+def is_hollow(problem: Problem, thickness: float = _THICK) -> bool:
+    """Whether a radial V has a wall of this many decay lengths around its centre, and a well outside."""
+    landscape = survey(problem.potential)
+    if landscape.radial_center is None:
+        return False
+    middle, site = landscape.radial_center, landscape.sites[0]
+    inside, outside = potential_near(
+        problem, np.array([middle + 1e-3 * (site - middle), site + 1e-9 * (site - middle)])
+    )
+    return bool((inside - outside) * math.dist(site, middle) ** problem.p > thickness**problem.p)
 
 
 def is_held(problem: Problem, settings: Settings, guess: Guess) -> bool:
@@ -163,6 +181,8 @@ class _Scan:
 
     def at_rest(self, start: Array, sense: int) -> _Site | None:
         """Slide down (`sense` +1) or up (−1) from `start` until the mean of V over the state is stationary."""
+        if sense > 0:
+            start = self._off_the_wall(start)
         site = self.best_width(start)
         if site is None or self._is_central(start, 1e-7 * site.guess.width):
             return site
@@ -223,6 +243,24 @@ class _Scan:
         if self.problem.dim == 1 or self.landscape.radial_center is not None:
             return None
         return Valley.at_origin(partial(self._shifted, center, width), self.problem.dim)
+
+    def _off_the_wall(self, start: Array) -> Array:
+        """V may be lowest right at a hard wall, where half of any shape would lie in it."""
+        ways = star(self.problem.dim)
+        values = potential_near(self.problem, start + 1e-6 * (1 + np.abs(start).max()) * ways)
+        away = -((values > values.min() + _WALL) @ ways)
+        if not away.any():
+            return start
+        places = start + np.geomspace(1e-3, 1e2, 11)[:, None] * away
+        sites = [
+            self.best_width(place)
+            for place in places[potential_near(self.problem, places) < values.min() + _WALL]
+        ]
+        return (
+            min((site for site in sites if site), key=lambda site: site.level).guess.center
+            if any(sites)
+            else start
+        )
 
     def _shifted(self, center: Array, width: float, shift: Array) -> float:
         return self._mean(center + width * shift, width)

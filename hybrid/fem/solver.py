@@ -9,17 +9,18 @@ import numpy as np
 
 from hybrid.errors import InputError, NotConverged, SolveError
 from hybrid.fem.ball import Simplices
-from hybrid.fem.guess import Guess
+from hybrid.fem.guess import Guess, Ring
 from hybrid.fem.meshfile import placed, read_mesh
 from hybrid.fem.plan import Unresolved, plan_for
 from hybrid.fem.refinement import find, on_given_mesh, refine
 from hybrid.fem.result import solution_of
-from hybrid.fem.site import FAR, first_guesses, is_held, well_beside
+from hybrid.fem.site import FAR, first_guesses, is_held, is_hollow, ring_guesses, well_beside
 from hybrid.fem.stage import Task
 from hybrid.parallel import ALONE, Ranks
 from hybrid.problem import Problem, Settings
 from hybrid.problem.existence import require_passable
 from hybrid.problem.landscape import survey
+from hybrid.problem.poles import poles
 from hybrid.problem.roughness import spelt
 from hybrid.solution import Solution
 from hybrid.solution.rounding import require_digits
@@ -28,6 +29,7 @@ from hybrid.solution.sharing import solved_on_first
 
 log = logging.getLogger(__name__)
 
+_HARD_CORE = 100.0  # decay lengths
 _DESERTED = 0.1  # of the peak: a ring's centre is far from any place on it, but u is high there
 
 
@@ -65,7 +67,8 @@ class _Solver:
                 start = found
             except Unresolved:
                 raise
-            except SolveError:
+            except SolveError as error:
+                log.debug("%s", error)
                 log.info("No state was found at this mass directly. Searching over the multiplier instead.")
 
         def solve_at(multiplier: float, near: Solution | None) -> Solution:
@@ -97,12 +100,30 @@ class _Solver:
                 raise
             except SolveError:
                 log.info("The start leads to no solution. Starting afresh.")
+        if ring := self._stable_ring(problem):
+            return ring
         with self.ranks.jointly():
             guess, *rivals = first_guesses(problem, self.settings)
         if rivals:
             log.info("Comparing the states in %d wells", 1 + len(rivals))
-            guess = min([guess, *rivals], key=lambda one: self._rough_level(problem, one))
+            levels = [self._rough_level(problem, one) for one in (guess, *rivals)]
+            # A state inside a wall is no substitute for the ring around it that could not be found.
+            lost = isinstance(rivals[-1].shape, Ring) and levels[-1] == math.inf and is_hollow(problem)
+            guess = rivals[-1] if lost else (guess, *rivals)[int(np.argmin(levels))]
         return self._in_place(problem, guess)
+
+    def _stable_ring(self, problem: Problem) -> Solution | None:
+        """The radial state around a hard core, unless it gains by gathering on one side. Only a ray fits its wall."""
+        settings = self.settings
+        if settings.symmetry != "auto" or settings.center or self.mesh or problem.dim == 1:
+            return None
+        with self.ranks.jointly():
+            guesses = ring_guesses(problem, settings) if is_hollow(problem, _HARD_CORE) else []
+        for guess in guesses:
+            with contextlib.suppress(SolveError):
+                if not (ring := self._from_guess(problem, guess)).translation_saddle:
+                    return ring
+        return None
 
     def _in_place(self, problem: Problem, guess: Guess) -> Solution:
         """The state near `guess`. One that has slid elsewhere is no answer, however well it has converged."""
@@ -134,7 +155,11 @@ class _Solver:
 
         if task.on_interval:
             return solved_on_first(self.ranks, problem, lambda: solved(ALONE))
-        return solved(self.ranks)
+        try:
+            return solved(self.ranks)
+        except SolveError:
+            _require_no_singular_sheet(problem)
+            raise
 
     def _rough_level(self, problem: Problem, guess: Guess) -> float:
         """The energy or, at a given multiplier, the action of the state near `guess`, at the lowest degree."""
@@ -172,6 +197,17 @@ def _require_reachable(problem: Problem, settings: Settings) -> None:
         raise InputError('A mesh file assumes no symmetry. Leave the mesh out, or use the symmetry "auto".')
     if settings.mesh or settings.symmetry == "none" or survey(problem.potential).radial_center is None:
         _require_few_dimensions(problem)
+
+
+def _require_no_singular_sheet(problem: Problem) -> None:
+    """No mesh in the plane or in space follows one, so whatever else has failed is not the cause."""
+    for pole in poles(problem.potential):
+        if pole.codimension < problem.dim:
+            radial = survey(problem.potential).radial_center is not None
+            raise Unresolved(
+                f"The potential is singular along a line or a surface through {spelt(pole.place.round(9))}, which "
+                "the mesh cannot follow. Soften it" + (', or use the symmetry "radial".' if radial else ".")
+            )
 
 
 def _require_few_dimensions(problem: Problem) -> None:

@@ -18,11 +18,12 @@ from hybrid.solution.profile import Profile
 _NARROW = 1 / 6  # a scale of V counts as unseen below this fraction of the distance between nodes
 
 
-def unseen_potential(problem: Problem, profile: Profile, rule: Rule) -> float:
+def unseen_potential(problem: Problem, profile: Profile, rule: Rule, walls: Array | None = None) -> float:
     """The part of ∫V|u|^p in spikes, threads, sheets and singularities much narrower than the nodes' spacing.
 
     It is good to a factor of about ten, and exactly zero for a V that is smooth at that spacing. A plain jump
     does not count: every rule sees it, so two rules disagree. `rule` is the whole rule, in the user's units.
+    `walls` (2, N) bound a box whose faces the rule follows.
     """
     potential, dim = problem.potential, problem.dim
     landscape = survey(potential)
@@ -37,21 +38,26 @@ def unseen_potential(problem: Problem, profile: Profile, rule: Rule) -> float:
         nearby = landmarks(potential, 0.1 * length * generic_directions(dim, 1), origin=profile.center)
         marks = np.vstack([landscape.landmarks, nearby[np.isfinite(nearby).all(axis=1)]])
         heights = np.abs(profile.values(marks)) ** problem.p
+        rooms = (
+            np.full(len(marks), np.inf)
+            if walls is None
+            else np.minimum(marks - walls[0], walls[1] - marks).min(axis=1)
+        )
         parts = [
-            height * _unseen_at(potential, mark, rule, length)
-            for mark, height in zip(marks, heights, strict=True)
+            height * _unseen_at(potential, mark, rule, length, room)
+            for mark, height, room in zip(marks, heights, rooms, strict=True)
             if height > 0
         ]
     # Several landmarks may lie on one feature, so a sum would count it many times.
     return float(max(parts, default=0.0))
 
 
-def _unseen_at(potential: Potential, mark: Array, rule: Rule, length: float) -> float:
+def _unseen_at(potential: Potential, mark: Array, rule: Rule, length: float, room: float) -> float:
     """The largest height times volume over the scales at which V is rough near `mark` and the rule coarse."""
     dim = potential.dim
     directions = generic_directions(dim, 2 * dim + 4)
     scales = length * 0.5 ** np.arange(-3.0, 40.0)
-    scales = scales[scales > 1e-11 * np.linalg.norm(mark)]
+    scales = scales[(scales > 1e-11 * np.linalg.norm(mark)) & (scales < room)]
     steps = scales[:, None, None] * directions
     even = (sampled(potential, mark + steps) + sampled(potential, mark - steps)) / 2
     # What a parabola through the two next larger scales leaves; for a smooth V it falls 16-fold per scale.

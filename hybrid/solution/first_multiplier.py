@@ -16,6 +16,8 @@ from hybrid.solution.solution import Solution
 
 type SolveAt = Callable[[float, Solution | None], Solution]
 
+_OVERRATED = 3.0  # kinetic terms, by which only a wall makes a shape with a tail worse than one without
+
 _log = logging.getLogger(__name__)
 
 
@@ -56,9 +58,27 @@ def _top_and_gap(problem: Problem) -> tuple[float, float]:
         quotients = np.where(np.isfinite(quotients), quotients, np.inf).min(axis=0)
     best = int(np.argmin(quotients))
     kinetic = float(widths[best] ** -problem.p)
+    top, boxed_kinetic = _between_walls(problem, widths)
+    if top + _OVERRATED * boxed_kinetic < min(quotients[best], landscape.limit):
+        return top, boxed_kinetic
     if quotients[best] < landscape.limit - 0.1 * kinetic:
         return float(quotients[best]), 1.5 * kinetic
     return landscape.limit, _depth(problem) or 1.0
+
+
+def _between_walls(problem: Problem, widths: np.ndarray) -> tuple[float, float]:
+    """Roughly the least Rayleigh quotient, and its kinetic part, of a shape with no tail for a hard wall to repel."""
+    dim, site = problem.dim, survey(problem.potential).sites[0]
+    radii = np.linspace(0.1, 0.95, 6)
+    weights = (1 - radii**2) ** problem.p * radii ** (dim - 1)
+    # V may be lowest right at the wall, so the ball also lies on either side of the site.
+    offsets = radii[:, None, None] * star(dim) + np.array([0, 1, -1])[:, None, None, None] * np.eye(dim)[0]
+    kinetic = ((1 + 0.7 * dim) / widths) ** problem.p  # as the first zero of a Bessel function
+    with np.errstate(all="ignore"):
+        means = sampled(problem.potential, site + widths[:, None, None, None, None] * offsets).mean(axis=3)
+        quotients = means @ weights / weights.sum() + kinetic[:, None]
+    quotients = np.where(np.isfinite(quotients), quotients, np.inf).min(axis=1)
+    return float(quotients.min()), float(kinetic[np.argmin(quotients)])
 
 
 def _depth(problem: Problem) -> float:
