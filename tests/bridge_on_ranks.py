@@ -1,8 +1,10 @@
 """What tests/test_bridge.py runs under mpirun."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
+import torch
 from exact_residuals import bell, on_full_mesh, perturbed
 from mpi4py import MPI
 
@@ -23,7 +25,8 @@ def reports():
         perturbed(*bell(4, 3, 7)[:2], 1e-4),
         perturbed(*bell(3, 2, 4, given="mass")[:2], 1e-4, radial=False),
     ]
-    return [verify(found, accuracy="low").figures() for found, _ in cases]
+    candidates = [*(found for found, _ in cases), with_a_false_symmetry()]
+    return [verify(found, accuracy="low").figures() for found in candidates]
 
 
 def on_one_cell(symmetric):
@@ -58,10 +61,25 @@ def failure_on_the_second_rank():
         return type(error).__name__
 
 
+def with_a_false_symmetry():
+    problem, function, _ = bell(1, 2, 4)
+    found = candidate(problem, lambda x: function(x) + 1e-4 * torch.exp(-(((x[:, 0] + 0.9) / 0.01) ** 2)))
+    return replace(found, profile=replace(found.profile, radial=True, center=np.zeros(1), bumps=()))
+
+
+def a_function_for_each_rank():
+    problem, function, _ = bell(1, 2, 4)
+    try:
+        verify(candidate(problem, lambda x: (1 + 1e-3 * MPI.COMM_WORLD.rank) * function(x)))
+    except HybridError as error:
+        return str(error)
+
+
 if __name__ == "__main__":
     results = {
         "empty": [on_one_cell(True), on_one_cell(False)],
         "failures": world().gather(failure_on_the_second_rank()),
+        "different": world().gather(a_function_for_each_rank()),
         "reports": reports(),
     }
     if MPI.COMM_WORLD.rank == 0:

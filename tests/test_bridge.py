@@ -180,3 +180,4 @@ def test_two_ranks_agree_with_one_and_survive_an_empty_rank_and_a_failure():
     for cells, lower, norm, upper in together["empty"]:
         assert 0 in cells and 0 < lower <= norm <= upper
     assert together["failures"] == ["InputError", "InputError"]
+    assert all("different functions" in message for message in together["different"])

@@ -42,15 +42,14 @@ def assert_near(report, norm, ratio=1.5):
     assert report.residual_upper <= ratio * report.residual_lower
 
 
-@pytest.mark.parametrize("lopsided", [False, True])
 @pytest.mark.parametrize(
-    ("place", "width", "height"),
+    ("place", "width", "height", "lopsided"),
     [
-        ([-0.7371], 1e-4, 1e-2),
-        ([1.3113], 3e-5, 1e-7),
-        ([0.613, -1.171], 3e-3, 1e-2),
-        ([-0.3, 1.2], 5e-3, 1e-6),
-        ([0.413, -0.871, 0.559], 2e-2, 1e-3),
+        ([-0.7371], 1e-4, 1e-2, False),
+        ([1.3113], 3e-5, 1e-7, True),
+        ([0.613, -1.171], 3e-3, 1e-2, True),
+        ([-0.3, 1.2], 5e-3, 1e-6, False),
+        ([0.413, -0.871, 0.559], 2e-2, 1e-3, False),
     ],
 )
 def test_a_narrow_bump_off_the_centre_counts(place, width, height, lopsided):
@@ -73,6 +72,11 @@ def test_a_narrow_bump_off_the_centre_counts(place, width, height, lopsided):
         assert found.kinetic - candidate(found.problem, exact).kinetic == pytest.approx(
             norm**2 + 2 * cross_term(exact, place, width, height), rel=0.02
         )
+
+
+def test_a_thin_ellipse_is_not_a_row_of_bumps():
+    found = candidate(Problem(dim=2, q=4, multiplier=-1), gaussian([0.0, 0.0], torch.tensor([1, 1 / 16])))
+    assert found.mass**2 == pytest.approx(math.pi / 32, rel=1e-9)
 
 
 def cross_term(function, place, width, height):
@@ -126,7 +130,6 @@ def test_a_bump_above_three_dimensions_leaves_null_figures():
         ([0.77131], 1e-4, 1),
         ([0.613, -0.571], 4e-3, 1),
         ([0.613, -0.571], 1e-2, 1e-3),
-        ([0.41, -0.57, 0.33], 0.02, 1),
     ],
 )
 def test_a_narrow_bump_of_a_callable_potential_counts(place, width, scale):

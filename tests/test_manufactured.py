@@ -71,8 +71,19 @@ def test_a_moved_anisotropic_gaussian_gives_an_oscillator():
         (lambda x: 1 / bracket(x), "decay"),
         (lambda x: x[:, 0] * torch.exp(-bracket(x)), "positive"),
         (abs, "shape"),
+        (lambda x: torch.exp(-bracket(x) - 0.01 * x[:, 1].abs()), "kink"),
     ],
 )
 def test_unfit_profiles_are_refused(profile, cause):
     with pytest.raises(InputError, match=cause):
         manufacture(profile, q=4, multiplier=-1)
+
+
+def test_a_cone_is_a_kink_only_on_the_line():
+    def cone(x):
+        return torch.exp(-x.norm(dim=1))
+
+    potential = manufacture(cone, dim=3, q=4, multiplier=-1).potential
+    assert potential(torch.eye(3, dtype=torch.float64)).numpy() == pytest.approx(math.exp(-2) - 2)
+    with pytest.raises(InputError, match="kink"):
+        manufacture(cone, dim=1, q=4, multiplier=-1)

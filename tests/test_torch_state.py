@@ -30,6 +30,7 @@ STATES = {
     "dtype": lambda: setting(torch.set_default_dtype, torch.bfloat16, torch.float32),
     "device": lambda: setting(torch.set_default_device, "meta", None),
     "anomaly": lambda: torch.autograd.set_detect_anomaly(True),
+    "denormals": lambda: setting(torch.set_flush_denormal, True, False),
     "deterministic": lambda: setting(torch.set_deterministic_debug_mode, 2, 0),
 }
 
@@ -82,7 +83,19 @@ def gradients():
     return [problem.potential.gradient(POINTS) for problem in problems]
 
 
+def by_algorithm_1():
+    recipe = {"width": 12, "nodes": 200, "adam_steps": 100, "outer_iterations": 4, "lbfgs_steps": 150}
+    return described(hybrid.solve(hybrid.Problem(q=4, mass=4), method="ritz-al", recipe=recipe))
+
+
+def predicted():
+    surrogate = hybrid.load_surrogate(TESTS / "saved_surrogate")
+    return described(surrogate.predict(a=np.array([0.3]))[0])
+
+
 WORK = {
+    "ritz-al": by_algorithm_1,
+    "surrogate": predicted,
     "bounds": bounds,
     "callable": lambda: solved(well),
     "formula": lambda: solved("-0.3*exp(-x^2)"),

@@ -109,6 +109,8 @@ JUDGED = {
     "plain attributes": PlainAttributes,
     "half precision": lambda: Soliton().bfloat16(),
     "hook": hooked,
+    "NaN in an unused branch": lambda: lambda x: torch.where(x[:, 0] > 1, soliton(x.sqrt() ** 2), soliton(x)),
+    "a term that overflows": lambda: lambda x: soliton(x) + 1e-30 * soliton(1e3 * x),
     "in place": lambda: shifting_in_place,
     "dropout in eval mode": lambda: Soliton(middle=nn.Dropout()).eval(),
     "batch norm in eval mode": lambda: Soliton(middle=nn.BatchNorm1d(1, eps=1e-30)).eval(),
@@ -180,7 +182,6 @@ HIDDEN = {
     "NumPy": by_numpy,
     "NumPy after detach": lambda x: by_numpy(x.detach()),
     "an odd part": lambda x: soliton(x) + 0.1 * (x[:, 0] * soliton(2 * x)).detach(),
-    "NaN in a branch": lambda x: soliton(x) * torch.where(x[:, 0] > 1, 2 - x[:, 0] ** -0.5, 1.0),
 }
 
 
@@ -222,8 +223,8 @@ def test_a_part_that_autograd_misses_is_refused(name):
     [
         (lambda x: soliton(x.float()).double(), "float32"),
         (lambda x: soliton(x) + 1e-7 * soliton(2 * x).detach(), "detach"),
-        (lambda x: soliton(x) * (x[:, 0].abs() < 18), "jumps"),
-        (lambda x: soliton(x) * (1 + 1e-8 * (x[:, 0] > 0.3)), "jumps"),
+        (lambda x: soliton(x) * (x[:, 0].abs() < 12), "jumps"),
+        (lambda x: soliton(x) * (1 + 1e-5 * (x[:, 0] > 0.3)), "jumps"),
         (lambda x: soliton(x).exp().sub_(1), "in place"),
         (lambda x, module=Soliton(): module(x), r"\.double\(\)"),  # noqa: B008
         (Soliton().to("meta"), "cannot be copied"),
@@ -234,6 +235,18 @@ def test_a_part_that_autograd_misses_is_refused(name):
 def test_other_faults_of_a_candidate_name_their_remedy(function, message):
     with pytest.raises(InputError, match=message):
         candidate(CUBIC, function)
+
+
+def test_a_slight_jump_is_refused_only_where_it_counts():
+    def factor(x):  # 1, but for a step of 2e-9 at the threshold of softplus
+        inner = 40 * x[:, 0]
+        return 1 + nn.functional.softplus(inner) - torch.logaddexp(inner, 0 * inner)
+
+    assert verify(candidate(CUBIC, lambda x: factor(x) * soliton(x))).residual_upper == pytest.approx(
+        RESIDUAL, rel=0.02
+    )
+    with pytest.raises(InputError, match="jumps by"):
+        verify(candidate(CUBIC, lambda x: factor(x) * soliton(x) * 2**0.5 / HEIGHT))
 
 
 def test_a_module_that_cannot_be_copied_is_judged_as_its_refusal_advises():
@@ -273,6 +286,13 @@ def test_a_potential_with_bad_habits_is_solved():
         == CUBIC.replace(potential=well)
         != CUBIC.replace(potential=copy.copy(well))
     )
+
+
+@pytest.mark.parametrize(
+    "potential", ["x^2 - 1/cosh(1000*x)", lambda x: x[:, 0] ** 2 - 1 / torch.cosh(1e3 * x[:, 0])]
+)
+def test_a_well_that_overflows_leaves_the_slope_of_the_trap(potential):
+    assert CUBIC.replace(potential=potential).potential.gradient(np.array([[3.0]])) == 6
 
 
 def test_shooting_needs_no_gradient_of_a_potential():

@@ -20,6 +20,7 @@ from hybrid.solution import Solution
 from hybrid.solution.bumps import potential_bumps, potential_noise
 
 _SAME = 1e-9  # between the ranks' integrals, which their numbers of threads round differently
+_HARMLESS = 0.02  # of the residual: the gap that the bounds aim at
 _GRADING = 1.5  # the diameter of a cell near a bump, over the bump's width plus the cell's distance
 
 
@@ -70,6 +71,16 @@ def without_false_symmetry(enclosure: Enclosure) -> State | None:
             landscape = replace(state.landscape, constant=False, radial_center=None)
             return _with_bumps(replace(state, landscape=landscape), in_potential, ranks)
     return None if state.radial else _with_bumps(state, None, ranks)
+
+
+def require_continuous(state: State, upper: float) -> None:
+    """The bounds skip a slight jump. That is harmless only in a function whose other errors are far larger."""
+    jump: Bump | None = getattr(state.solution.profile, "jump", None)
+    if jump and jump.height / state.height > _HARMLESS * upper * max(1, state.length):
+        raise InputError(
+            f"The candidate jumps by {jump.height:.0e} at {jump.place}, which counts next to its residual. "
+            "Make it continuous; a softplus needs threshold=40 for that."
+        )
 
 
 def resolving_bumps(state: State, plan: Plan, domain: Domain) -> Domain:

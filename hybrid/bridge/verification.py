@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
-from hybrid.bridge.black_box import vetted, without_false_symmetry
+from hybrid.bridge.black_box import require_continuous, vetted, without_false_symmetry
 from hybrid.bridge.bounds import enclose
 from hybrid.bridge.estimate import Estimate, estimate_error
 from hybrid.bridge.fields import Fields, gathered_fields
@@ -77,6 +77,7 @@ def verify(
         if (asymmetric := without_false_symmetry(bounds.enclosure)) is None:
             break
         state, notes = asymmetric, (_NOT_RADIAL,)
+    require_continuous(state, bounds.upper)
     estimate = Estimate(None, None)
     if math.isfinite(bounds.lower):
         log.info("Estimating the error")

@@ -1,6 +1,7 @@
 """Calling a user's torch function, so that its failures are messages and its habits do no harm."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -46,7 +47,16 @@ def call_on_points(function: Callable[[Tensor], Tensor], points: Tensor, subject
 
 
 def derivative(values: Tensor, points: Tensor, subject: str, again: bool = False) -> Tensor:
-    """Of each value in its own row of `points`. It is NaN at single points, such as the centre of √(x·x)."""
+    """Of each value in its own row of `points`. A term whose chain rule gives 0·∞ counts as flat."""
+    gradient = plain_derivative(values, points, subject, again)
+    if not gradient.isnan().any():
+        return gradient
+    with _without_nan(values):
+        return plain_derivative(values, points, subject, again)
+
+
+def plain_derivative(values: Tensor, points: Tensor, subject: str, again: bool = False) -> Tensor:
+    """With NaN where the chain rule gives it. `again` keeps the result differentiable."""
     if not values.requires_grad:
         return torch.zeros_like(points)
     try:
@@ -58,6 +68,27 @@ def derivative(values: Tensor, points: Tensor, subject: str, again: bool = False
             f"{subject} cannot be differentiated by autograd, which raised {type(error).__name__}: "
             f"{str(error).strip().rstrip('.')}. Use differentiable operations, and none in place."
         ) from error
+
+
+@contextmanager
+def _without_nan(values: Tensor) -> Iterator[None]:
+    """Drop a NaN where it arises in the backward pass, before it spoils the sum with the other terms.
+
+    It comes from an overflow in a tail, as of 1/cosh, or from the unused branch of a `where`.
+    """
+
+    def cleaned(gradients: tuple[Tensor | None, ...], _: object) -> tuple[Tensor | None, ...]:
+        return tuple(None if g is None else g.masked_fill(g.isnan(), 0.0) for g in gradients)
+
+    waiting, seen = [values.grad_fn], set()
+    with ExitStack() as hooks:
+        while waiting:
+            node = waiting.pop()
+            if node is not None and node not in seen:
+                seen.add(node)
+                hooks.enter_context(node.register_hook(cleaned))
+                waiting += [following for following, _ in node.next_functions]
+        yield
 
 
 def _called(function: Callable[[Tensor], Tensor], points: Tensor) -> Any:

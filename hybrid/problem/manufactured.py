@@ -11,6 +11,7 @@ import numpy as np
 
 from hybrid.arrays import Array
 from hybrid.errors import InputError
+from hybrid.problem.narrow import Search
 from hybrid.problem.potential import TorchFunction, TorchPotential
 from hybrid.problem.problem import MAX_DIM, finite_number
 from hybrid.problem.sampling import generic_directions, sampled, star
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 # The third derivative of log w holds 1/w³, and derivatives of that 1/w⁴, which must not overflow.
 _FLOOR = 1e-60
+_SLOPE_NOISE = 1e-10  # of peak / core
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,7 @@ def manufacture(
     require_function(profile, points, function.subject)
     noise = 1e-13 * peak * (1 + np.linalg.norm(middle) / core)
     require_true_gradient(profile, points, np.full(len(points), core), noise, function.subject)
+    _require_no_kink(function, middle, peak, core, reach)
     coarse, (norm, interaction) = (
         _norms(function, middle, core, reach, [p, q], fine) for fine in (False, True)
     )
@@ -93,7 +96,7 @@ class _Potential:
         """Through g = log w: Δ_p w / w^(p−1) = div(|∇g|^(p−2) ∇g) + (p−1) |∇g|^p."""
         import torch
 
-        from hybrid.problem.calling import derivative
+        from hybrid.problem.calling import plain_derivative
 
         tracked = points.requires_grad and torch.is_grad_enabled()
         with own_torch_state():
@@ -101,19 +104,21 @@ class _Potential:
                 points if tracked else points.detach().clone().requires_grad_(), tracked
             )
             values = self.profile(x)
-            slope = derivative(torch.log(values / self.peak), x, "The profile", again=True)
+            slope = plain_derivative(torch.log(values / self.peak), x, "The profile", again=True)
             square = slope.square().sum(dim=1)
             flux = slope if self.p == 2 else square[:, None] ** (self.p / 2 - 1) * slope
             potential = self.multiplier + values ** (self.q - self.p) + (self.p - 1) * square ** (self.p / 2)
             for axis in range(x.shape[1]):
-                potential = potential + derivative(flux[:, axis], x, "The profile", again=tracked)[:, axis]
+                potential = (
+                    potential + plain_derivative(flux[:, axis], x, "The profile", again=tracked)[:, axis]
+                )
         return potential if tracked else potential.detach()
 
     def _short_of_underflow(self, points: "Tensor", tracked: bool) -> "Tensor":
         """Points where w is below the floor move towards the centre, to where it is not."""
         import torch
 
-        from hybrid.problem.calling import derivative
+        from hybrid.problem.calling import plain_derivative
 
         center = points.new_tensor(self.center)
         with torch.no_grad():
@@ -130,7 +135,7 @@ class _Potential:
         moved = factors * (points[far] - center)
         if tracked:  # a moved point stays on the floor's level surface, which its gradient must know
             level = (center + moved).detach().requires_grad_()
-            normal = derivative(torch.log(self.profile(level)), level, "The profile")
+            normal = plain_derivative(torch.log(self.profile(level)), level, "The profile")
             normal = (normal / (normal * moved.detach()).sum(dim=1, keepdim=True)).nan_to_num(0.0, 0.0, 0.0)
             moved = moved - moved.detach() * (normal * (moved - moved.detach())).sum(dim=1, keepdim=True)
         return points.index_put((far,), center + moved)
@@ -149,6 +154,22 @@ def _extent(function: TorchPotential, center: Array, p: float) -> tuple[float, f
         raise InputError("The profile must decay at infinity, fast enough for ∫w^p to converge quickly.")
     core = radii[np.argmax(np.any(np.abs(values / values[0] - 1) > 0.5, axis=1))]
     return float(peak), float(core), float(radii[last + 1])
+
+
+def _require_no_kink(function: TorchPotential, center: Array, peak: float, core: float, reach: float) -> None:
+    """Autograd skips the mass that Δ_p w has at a kink. The line misses the centre, where N > 1 allows a cone."""
+    line, aside = generic_directions(function.dim, 2)
+    base = center + core * (aside - (aside @ line) * line) / 10
+
+    def slopes(places: Array) -> Array:
+        return function.gradient(base + places * line) @ line * (core / peak)
+
+    for bump in Search(slopes, np.zeros(1), core, reach, reach, _SLOPE_NOISE, radial=False).bumps():
+        if bump.width == 0 and bump.height > 100 * _SLOPE_NOISE:
+            raise InputError(
+                f"The profile has a kink at {base + bump.place * line}, for which V would need a point mass or a "
+                "sheet of them. Make its gradient continuous."
+            )
 
 
 def _norms(

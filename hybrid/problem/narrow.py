@@ -17,7 +17,7 @@ from hybrid.problem.sampling import star
 
 _REACH = np.arange(-4, 5)
 _STENCIL = (-1.0) ** _REACH * special.binom(8, _REACH + 4) / 70  # a spike gives its own height
-_SAMPLES = 2**18
+_SAMPLES = {2: 2**18, 3: 2**19}
 _SPACING = {1: 1e-4, 2: 0.012, 3: 0.03}  # along a ray, over core + r: about as fine as the rays lie apart
 _CONTRAST = 300  # over the median roughness nearby
 _SEEDS = 64
@@ -39,6 +39,7 @@ class Search:
     values: Callable[[Array], Array]
     center: Array
     core: float
+    bulk: float  # the radius within which the rays lie densest
     reach: float
     noise: float  # the size of the function's rounding errors
     radial: bool
@@ -47,10 +48,14 @@ class Search:
         """The highest first. `suspects` are further points near which one may lie."""
         dim = len(self.axes)
         with np.errstate(all="ignore"):
-            found = [
-                self._rough_places(_SPACING[dim] * thinning)
-                for thinning in (1, 12, 144)[: 3 if dim == 1 else 1]
-            ]
+            if dim == 1:
+                found = [
+                    self._rough_places(self.reach, _SPACING[1] * thinning, 0) for thinning in (1, 12, 144)
+                ]
+            else:
+                found = [self._rough_places(self.bulk, _SPACING[dim], _SAMPLES[dim])]
+                if self.reach > self.bulk:
+                    found.append(self._rough_places(self.reach, _SPACING[dim], _SAMPLES[dim] // 4))
             if suspects is not None:
                 found.append((suspects[:_SEEDS], _SPACING[3] * self._scale(suspects[:_SEEDS])))
             places, steps = (np.concatenate(part) for part in zip(*found, strict=True))
@@ -82,15 +87,15 @@ class Search:
         offsets = steps[..., None, None, None] * _REACH[:, None] * self.axes[:, None]
         return self._significant(self._at(points[..., None, None, :] + offsets)).mean(axis=-1)
 
-    def _rough_places(self, spacing: float) -> tuple[Array, Array]:
+    def _rough_places(self, reach: float, spacing: float, samples: int) -> tuple[Array, Array]:
         """On whole lines through the centre, with the distance between the samples there."""
-        count = int(np.arcsinh(self.reach / self.core) / spacing) + 32
+        count = int(np.arcsinh(reach / self.core) / spacing) + 8
         radii, lines = (
             self.core * np.sinh(spacing * np.arange(-32 if self.radial else -count, count)),
             self.axes,
         )
         if len(lines) > 1:
-            lines = np.vstack([lines, _spread_lines(len(lines), _SAMPLES // len(radii))])
+            lines = np.vstack([lines, _spread_lines(len(lines), samples // len(radii))])
         points = self.center + radii[:, None] * lines[:, None]
         rough = self._significant(np.lib.stride_tricks.sliding_window_view(self._at(points), 9, axis=1))
         peaks = (rough > 0) & (rough == ndimage.maximum_filter1d(rough, 9))
@@ -133,6 +138,8 @@ class Search:
         weighted = rough / np.sqrt(steps)
         before, after = np.minimum.accumulate(weighted), np.minimum.accumulate(weighted[::-1])[::-1]
         crests = np.flatnonzero(weighted > _PROMINENCE * np.maximum(before, after))
+        if len(crests) == 0:  # a faint bump is only a ledge on the steep slope of what is smooth
+            crests = 1 + np.flatnonzero((rough[1:-1] > 8 * rough[:-2]) & (rough[2:] < 4 * rough[1:-1]))[:1]
         if len(crests) == 0:
             return None
         crest = crests[np.argmax(weighted[crests])]
@@ -149,7 +156,7 @@ class Search:
         if len(self.axes) == 1:
             return True
         around = star(len(self.axes), 64)
-        radii = bump.width * np.array([12.0, 36.0, 108.0])[:, None]
+        radii = bump.width * np.array([12.0, 36.0])[:, None]
         rough = self._roughness(bump.place + radii[..., None] * around, radii / 12)
         return bool(rough.max(axis=1).min() < bump.height / 30)
 

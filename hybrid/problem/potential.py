@@ -46,9 +46,7 @@ class Potential(ABC):
         with own_torch_state():
             variable = points.detach().clone().requires_grad_()
             values = self.tensor(variable)
-            gradient = derivative(values, variable, "The potential")
-        # Where an inner term overflows, as in 1/cosh(r), the chain rule gives 0·∞ for a slope that is zero.
-        return values.detach(), gradient.nan_to_num(nan=0.0)
+            return values.detach(), derivative(values, variable, "The potential").nan_to_num()
 
     @own_torch_state()
     def gradient(self, points: Array) -> Array:

@@ -52,14 +52,15 @@ def _is_radial(potential: Potential, center: Array, witnesses: Array) -> bool:
     # A formula's features are among the witnesses. A callable's are not, so it is sampled densely.
     return isinstance(potential, Formula) or not any(
         len(off_symmetry(potential.unchecked, center, offsets, 1e-12 * size, 1e-12))
-        for offsets in dense_offsets(center, 0.5, 40.0)
+        for offsets in dense_offsets(center, 0.5, 8.0, 40.0)
     )
 
 
-def dense_offsets(center: Array, core: float, reach: float) -> list[Array]:
-    """Sets (spheres, points on each, dim) that fill a ball, more densely within `core`."""
-    dim, spheres = len(center), 2**15 if len(center) == 1 else 2**11
-    radii = core * np.sinh(np.arcsinh(reach / core) * (np.arange(spheres) + 0.5) / spheres)
+def dense_offsets(center: Array, core: float, bulk: float, reach: float) -> list[Array]:
+    """Sets (spheres, points on each, dim) that fill a ball of radius `reach`, and more densely one of radius `bulk`."""
+    dim, spheres = len(center), 2**15 if len(center) == 1 else 2**12
+    inner = np.arcsinh(bulk / core) * (np.arange(spheres) + 0.5) / spheres
+    radii = core * np.sinh(np.append(inner, np.linspace(inner[-1], np.arcsinh(reach / core), spheres // 2)))
     # People put things on the axes and at round coordinates.
     unit = 10 ** np.floor(np.log10(core / 2))
     cloud = center + unit * np.geomspace(3, 100, 2**12)[:, None] * generic_directions(dim, 2**12)

@@ -81,7 +81,7 @@ def require_true_gradient(
     path = np.stack([points + 0 * steps, ends, *(points + node * steps for node in nodes)])
     variable = torch.tensor(path.reshape(-1, dim), requires_grad=True)
     result = call_on_points(function, variable, subject)
-    gradients = derivative(result, variable, subject).nan_to_num(nan=0.0).numpy().reshape(path.shape)
+    gradients = derivative(result, variable, subject).numpy().reshape(path.shape)
     values = result.detach().numpy().reshape(path.shape[:-1])
     with np.errstate(all="ignore"):
         missed = values[1] - values[0] - np.einsum("g,gsni,sni->sn", weights, gradients[2:], steps)
@@ -91,7 +91,7 @@ def require_true_gradient(
         raise InputError(
             f"{subject}'s gradient does not match its values at {point}: autograd finds no gradient or a wrong "
             "one for a part of it. Compute all of it with torch in float64, without detach, no_grad, NumPy or "
-            "float32, and with no NaN in the unused branch of a torch.where."
+            "float32."
         )
 
 

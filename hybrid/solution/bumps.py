@@ -14,6 +14,7 @@ from hybrid.quadrature import Rule, gauss_panels, graded_edges, shells
 from hybrid.solution.profile import Extent
 
 FLANK = 40  # in widths: how far a bump reaches
+_NEAR = 12  # in widths: so far out, the finest rule on the sphere still has a node in every width
 _SHARPNESS = 8  # a point belongs to each centre in proportion to this power of its inverse distance
 
 
@@ -30,7 +31,13 @@ def potential_bumps(
         return ()
     reach = min(extent.reach(problem.p, 1e-16), 1e3 * extent.core)
     search = Search(
-        problem.potential.unchecked, center, extent.core, reach, potential_noise(problem, extent), radial
+        problem.potential.unchecked,
+        center,
+        extent.core,
+        reach,
+        reach,
+        potential_noise(problem, extent),
+        radial,
     )
     return tuple(bump for bump in search.bumps(suspects) if bump.width > 0)
 
@@ -47,6 +54,16 @@ def edges_around(bumps: Sequence[Bump], center: Array, core: float, panels: int)
         outward = graded_edges(bump.width, core + abs(place), panels)
         edges += [place - outward, place + outward]
     return np.concatenate(edges)
+
+
+def patch_centers(bumps: Sequence[Bump], center: Array, core: float) -> tuple[Bump, ...]:
+    """Those that need a rule of their own: one around the centre or another bump resolves what lies near it."""
+    kept: list[Bump] = []
+    for bump in sorted(bumps, key=lambda bump: bump.width):
+        served = [other.place for other in kept] + [center] * (bump.width > _NEAR**-2 * core)
+        if not any(np.linalg.norm(bump.place - place) < _NEAR * bump.width for place in served):
+            kept.append(bump)
+    return tuple(kept)
 
 
 def with_patches(

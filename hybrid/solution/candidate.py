@@ -15,7 +15,7 @@ from hybrid.problem.problem import finite_number
 from hybrid.problem.resolution import resolving_edges
 from hybrid.problem.vetting import probes
 from hybrid.quadrature import Rule, gauss_panels, graded_edges, one_direction, shells, sobol_lines, sphere
-from hybrid.solution.bumps import edges_around, outermost, potential_bumps, with_patches
+from hybrid.solution.bumps import edges_around, outermost, patch_centers, potential_bumps, with_patches
 from hybrid.solution.concentric import concentric
 from hybrid.solution.function import FunctionProfile
 from hybrid.solution.integrals import Integrals, peak_value
@@ -149,6 +149,8 @@ def _rules(problem: Problem, profile: FunctionProfile, extent: Extent) -> Iterat
     point_bumps += potential_bumps(problem, center, extent, on_a_ray)
     if on_a_ray:
         shell_bumps, point_bumps = shell_bumps + point_bumps, ()
+    if dim > 1:
+        point_bumps = patch_centers(point_bumps, center, core)
     if dim > 1 and len(point_bumps) > _MAX_PATCHES:
         raise NotConverged(
             f"The candidate and the potential have {len(point_bumps)} narrow bumps, and at most {_MAX_PATCHES} "

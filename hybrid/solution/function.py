@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NoReturn
 
 import numpy as np
@@ -30,6 +31,7 @@ class FunctionProfile(Profile):
     radial: bool = False
     support: float = math.inf  # further from the centre it has underflowed, and may give ∞/∞
     bumps: tuple[Bump, ...] = ()  # too narrow for a rule or a mesh that is graded around the centre alone
+    jump: Bump | None = None  # its largest, if that is too slight to count in its integrals
     record: tuple[Array, Array] | None = None  # points, and the values that it had when it was measured
 
     def values(self, points: Array) -> Array:
@@ -55,11 +57,19 @@ class FunctionProfile(Profile):
             bending = torch.einsum("nii->n", hessian) + (p - 2) * along
             return ((largest * slope) ** (p - 2) * bending[:, None]).nan_to_num(nan=0.0)
 
+        return self._map(points, divergence, 1)[:, 0] if self._has_hessian else None
+
+    @cached_property
+    @own_torch_state()
+    def _has_hessian(self) -> bool:
+        """Some operations, such as torch.cdist, have a first derivative only."""
+        x = torch.tensor(self.center[None], requires_grad=True)
+        gradient = derivative(self._call(x), x, SUBJECT, again=True)
         try:
-            return self._map(points, divergence, 1)[:, 0]
+            derivative(gradient, x, SUBJECT)
         except InputError:
-            self.sample(points)  # raises unless only the second derivative is missing, as for torch.cdist
-            return None
+            return False
+        return True
 
     def to_arrays(self) -> NoReturn:
         raise InputError(

@@ -18,8 +18,12 @@ from hybrid.solution.profile import Extent, Profile
 
 _FARTHEST = 1e12
 _SEARCHED = 1e3  # in half widths: how far the search for bumps goes at least
+_BULK = 1e-8  # the share of the mass outside the ball that is searched most densely
 _OFF_CENTRE = 1e-6  # in half widths: the error of the barycentre
-_JUMP = 100  # times the noise
+_NOISY = 10  # times the usual noise: rounding that passes for a jump where large terms cancel
+_SLIGHT = (
+    1e-6  # of the height: a jump that changes no integral, like that of torch's softplus at its threshold
+)
 _NO_DECAY = (
     "The candidate does not decay at infinity, or too slowly to have a mass. "
     "Multiply it by a decaying factor such as exp(−√(1 + r²))."
@@ -49,7 +53,7 @@ def located(profile: FunctionProfile, p: float, landscape: Landscape, hint: Arra
     for middle in (landscape.radial_center, profile.center):
         if middle is not None and np.linalg.norm(middle - profile.center) < _OFF_CENTRE * extent.core:
             centred = replace(profile, center=middle)
-            sets = dense_offsets(middle, extent.core, _searched(extent, p))
+            sets = dense_offsets(middle, extent.core, extent.reach(p, _BULK), _searched(extent, p))
             suspects.append(np.vstack([asymmetric_points(centred, extent, offsets) for offsets in sets]))
             if len(suspects[-1]) == 0:
                 return with_bumps(replace(centred, radial=True), p, None)
@@ -68,17 +72,23 @@ def with_bumps(profile: FunctionProfile, p: float, suspects: Array | None) -> Fu
     noise = _noise(profile, extent)
     if profile.radial or extent.dim <= 3:
         search = Search(
-            profile.values, profile.center, extent.core, _searched(extent, p), noise, profile.radial
+            profile.values,
+            profile.center,
+            extent.core,
+            extent.reach(p, _BULK),
+            _searched(extent, p),
+            noise,
+            profile.radial,
         )
         bumps = search.bumps(suspects)
-    for bump in bumps:
-        if bump.width == 0 and bump.height > _JUMP * noise:
-            raise InputError(
-                f"The candidate jumps at {bump.place}, so its kinetic energy is infinite. Make it continuous."
-            )
+    jump = next((bump for bump in bumps if bump.width == 0 and bump.height > _NOISY * noise), None)
+    if jump and jump.height > _SLIGHT * extent.heights.max():
+        raise InputError(
+            f"The candidate jumps at {jump.place}, so its kinetic energy is infinite. Make it continuous."
+        )
     bumps = [bump for bump in bumps if bump.width > 0]
     support = max(extent.radius_below(1e-150), 10 * outermost(bumps, profile.center))
-    return replace(profile, bumps=tuple(bumps), support=support)
+    return replace(profile, bumps=tuple(bumps), jump=jump, support=support)
 
 
 def _searched(extent: Extent, p: float) -> float:
