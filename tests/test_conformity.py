@@ -17,6 +17,7 @@ from hybrid.errors import InputError, NotConverged
 from hybrid.fem.ball import Simplices
 from hybrid.fem.boxes import Boxes
 from hybrid.fem.conformity import Flaw, require_conforming
+from hybrid.fem.locator import Locator
 from hybrid.fem.meshfile import mesh_bytes, read_mesh
 
 OCC = 'SetFactory("OpenCASCADE"); Mesh.MeshSizeMax = 0.7;\n'
@@ -189,6 +190,11 @@ CUT = "BooleanDifference{ %s{1}; Delete; }{ %s{2}; Delete; }\n"
         (3, "Sphere(1) = {0, 0, 0, 2}; Sphere(2) = {0, 0, 0, 1};", "overlap"),
         (3, "Sphere(1) = {0, 0, 0, 2}; Sphere(2) = {0, 0, 0, 1};" + CUT % ("Volume", "Volume"), "a hole"),
         (3, "Box(1) = {0, 0, 0, 2, 2, 2}; Box(2) = {2, 0.3, 0.3, 1, 1, 1};", "hanging node|do not match"),
+        (
+            2,
+            "Disk(1) = {0, 0, 0, 7}; Rectangle(2) = {2, 0, 0, 9, 0.01};" + CUT % ("Surface", "Surface"),
+            None,
+        ),
         (3, "Torus(1) = {0, 0, 0, 3, 1};", None),
         (3, "Cone(1) = {0, 0, 0, 0, 0, 4, 2, 0.1};", None),
         (3, "Sphere(1) = {0, 0, 0, 2}; Box(2) = {0, 0, 0, 3, 3, 3};" + CUT % ("Volume", "Volume"), None),
@@ -197,7 +203,11 @@ CUT = "BooleanDifference{ %s{1}; Delete; }{ %s{2}; Delete; }\n"
 def test_geometries_from_gmsh(tmp_path, dim, geometry, cause):
     file = str(gmsh(OCC + geometry + "\n", tmp_path / "mine.msh", f"-{dim}"))
     if cause is None:
-        read_mesh(file, dim)
+        mesh, rng = read_mesh(file, dim), np.random.default_rng(0)
+        cells = np.tile(np.arange(len(mesh.cells)), 20)
+        weights = rng.dirichlet(np.full(dim + 1, 0.5), len(cells))
+        points = np.einsum("nc,nci->ni", weights, mesh.vertices[mesh.cells[cells]])
+        assert Locator(mesh.vertices, mesh.cells).locate(points)[0].min() >= 0
     else:
         with pytest.raises(InputError, match=cause):
             read_mesh(file, dim)

@@ -1,10 +1,13 @@
 """Which simplex holds a point, without MPI or DOLFINx."""
 
+from functools import cached_property
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from hybrid.arrays import Array
+from hybrid.fem.boxes import Boxes
 
 _SLACK = 1e-11  # in barycentric coordinates
 _MAX_STEPS = 500
@@ -15,30 +18,47 @@ class Locator:
 
     def __init__(self, vertices: Array, cells: NDArray[np.int64]) -> None:
         corners = vertices[cells]
-        self._origins = corners[:, 0]
+        self._corners, self._origins = corners, corners[:, 0]
         self.inverses = np.linalg.inv(corners[:, 1:] - corners[:, :1])  # ∂(reference coordinate j)/∂yᵢ
         self._box = vertices.min(axis=0), vertices.max(axis=0)
+        self._middle = np.mean(self._box, axis=0)
+        self._radius = np.linalg.norm(vertices - self._middle, axis=1).max()
         self._tree = KDTree(corners.mean(axis=1))
         self._neighbours = _neighbours(cells)
 
     def locate(self, points: Array) -> tuple[NDArray[np.int64], Array]:
         """Each point's cell, which is −1 outside the mesh, and its reference coordinates there."""
         found, reference = np.full(len(points), -1), np.zeros_like(points)
+
+        def tried(which: NDArray[np.int64], cells: NDArray[np.int64]) -> Array:
+            local = np.einsum("ni,nij->nj", points[which] - self._origins[cells], self.inverses[cells])
+            barycentric = np.column_stack([1 - local.sum(axis=1), local])
+            inside = barycentric.min(axis=1) >= -_SLACK
+            found[which[inside]], reference[which[inside]] = cells[inside], local[inside]
+            return barycentric
+
         walking = np.flatnonzero(np.all((points >= self._box[0]) & (points <= self._box[1]), axis=1))
+        in_box = walking
         cells = self._tree.query(points[walking])[1]
         # Always leaving through the same kind of facet could lead in a circle.
         for preference in np.random.default_rng(0).uniform(0.1, 1, (_MAX_STEPS, points.shape[1] + 1)):
-            local = np.einsum("ni,nij->nj", points[walking] - self._origins[cells], self.inverses[cells])
-            barycentric = np.column_stack([1 - local.sum(axis=1), local])
-            inside = barycentric.min(axis=1) >= -_SLACK
-            found[walking[inside]], reference[walking[inside]] = cells[inside], local[inside]
+            barycentric = tried(walking, cells)
             ahead = self._neighbours[cells]
             pull = np.where((ahead >= 0) & (barycentric < -_SLACK), barycentric * preference, 0)
             onward = pull.min(axis=1) < 0
             walking, cells = walking[onward], ahead[onward, pull[onward].argmin(axis=1)]
             if len(walking) == 0:
                 break
+        # A walk ends at the boundary, but the mesh may go on beyond a notch.
+        lost = in_box[found[in_box] < 0]
+        if len(lost := lost[np.linalg.norm(points[lost] - self._middle, axis=1) <= self._radius]):
+            for which, cells in Boxes(points[lost, None]).meeting(self._boxes):
+                tried(lost[which], cells)
         return found, reference
+
+    @cached_property
+    def _boxes(self) -> Boxes:
+        return Boxes(self._corners)
 
 
 def boundary(cells: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
