@@ -46,7 +46,8 @@ def crosses_zero(problem, strength, order, height):
         (5, 2, 3, 1, 1.9),
         (1, 2, 4, 0.03, 0.9),
         (3, 1.5, 2.5, 0.2, 1.3),
-        (4, 3, 4, 0.05, 2.6),
+        (3, 3, 4, 0.1, 1.5),
+        (10, 2, 2.3, 3, 1.5),
     ],
 )
 def test_the_profile_is_right_at_the_cusp(dim, p, q, strength, order):

@@ -22,7 +22,7 @@ from hybrid.solution.integrals import signed_power
 
 _MAX_STEPS = 30_000
 _FINEST = 1e-60  # of the state's length: the least radius of a cusp, at which V is still far from overflowing
-_THINNEST_SKIN = 1e-8  # of a wall's radius. In a thinner one, rounding costs more than its thickness does
+_THINNEST_SKIN = 1e-11  # of a wall's radius: a higher wall is as good as infinite, and rounding would blur it
 _BURIED = 30.0  # decay lengths inside a wall, at which shots start if it is thicker
 
 
@@ -70,7 +70,7 @@ class RadialEquation:
 
     @cached_property
     def cusps(self) -> list[Cusp]:
-        return cusps(self.problem, self.center, self.length, _FINEST)
+        return cusps(self.problem, self.center, self.length, _FINEST) if poles(self.problem.potential) else []
 
     def resolving(self, edges: Array) -> Array:
         """`edges`, with more at V's features."""

@@ -13,6 +13,7 @@ from hybrid.solution.integrals import Integrals
 from hybrid.solution.leaning import is_translation_saddle
 
 _LARGEST_DEFECT = 1e-7
+_EDGE_ERROR = 1e-13  # relative, of the panels' edge at a jump of V
 
 
 def checked_solution(equation: RadialEquation, matched: Matched, settings: Settings) -> Solution:
@@ -49,8 +50,10 @@ def checked_solution(equation: RadialEquation, matched: Matched, settings: Setti
     )
     defects = integrals.defects(equation.multiplier)
     defects["residual_defect"] = float(density @ np.abs(profile.y_slope(radii) - y_slope) / kinetic)
+    # The virial of a hard wall comes from its skin alone, and magnifies the rounding of the wall's place.
+    blur = {"pohozaev_defect": _EDGE_ERROR * density @ (np.abs(varying) * (radii * w_slope) ** 2) / kinetic}
     for name, defect in defects.items():
-        if not defect < _LARGEST_DEFECT:
+        if not defect < _LARGEST_DEFECT + blur.get(name, 0.0):
             raise NotConverged(
                 f"Shooting at λ = {equation.multiplier:.7g} left a {name.replace('_', ' ')} of {defect:.1e}. "
                 "The potential is too rough, or too large next to the state's kinetic energy: "

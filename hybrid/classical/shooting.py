@@ -68,7 +68,8 @@ def _require_mild_singularity(problem: Problem, center: Array) -> None:
     if inner > 0.99 * outer > 0:
         raise InputError(
             f"The potential grows like 1/r^{order:g} or faster at its centre, so u has no finite, "
-            'positive value there to shoot from. Soften it, as in 1/(r^2 + 0.01), or use the method "fem".'
+            "positive value there to shoot from. Soften it, as in 1/(r^2 + 0.01), "
+            'or use the method "fem" with the symmetry "radial".'
         )
 
 
@@ -137,7 +138,11 @@ class _Solver:
         found: list[Solution] = []
         failure = NotConverged(
             f"Shooting found no positive radial solution at λ = {equation.multiplier:.10g}. "
-            'Try a lower multiplier, or the method "ritz".'
+            + (
+                'Try the method "fem" with the symmetry "radial".'
+                if equation.hollow
+                else 'Try a lower multiplier, or the method "ritz".'
+            )
         )
 
         def attempt(rough: Trajectory | None, equation: RadialEquation = equation) -> None:

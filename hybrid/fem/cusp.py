@@ -12,7 +12,7 @@ from hybrid.fem.profile import MeshProfile
 from hybrid.fem.stage import Stage
 from hybrid.problem import Problem
 
-_INNER = 1e-2  # in cores
+_INNER = 0.05  # in widths
 _SETTLED = 1e-9  # relative to the peak
 _MAX_STEPS = 200
 
@@ -25,7 +25,9 @@ def settled_at_center(stage: Stage) -> Stage:
         return stage
     if not any(cusp.rise for cusp in cusps_on_interval(equation.problem, domain.center, domain.length, True)):
         return stage
-    inner = equation.space.places()[:, 0] < _INNER
+    inner = equation.space.places()[:, 0] < _INNER * (state.sums.norm / state.sums.kinetic) ** (
+        1 / equation.p
+    )
     for _ in range(_MAX_STEPS):
         step = stage.inverse(state.residual * inner)
         state = equation.at(state.vector - step / 2, state.multiplier)

@@ -49,6 +49,10 @@ def cusps_on_interval(problem: Problem, center: Array, length: float, radial: bo
 def fitted_interval(problem: Problem, center: Array, length: float, edges: Array, radial: bool) -> Array:
     """The solver's edges: at V's features, and graded towards its cusps."""
     found = cusps_on_interval(problem, center, length, radial)
+    for cusp in found:
+        if cusp.rise and problem.dim > 3:  # there the energy is blind to a cusp long before u(0) is
+            ladder = 0.6 ** np.arange(4, 64)
+            edges = np.union1d(edges, ladder[ladder > 10 * cusp.radius / length])
     edges = graded(_at_features(problem, center, length, edges), found, 0.0 if radial else center[0], length)
     return _Line(problem, center, length).finished(edges, found, radial)
 

@@ -204,7 +204,7 @@ class _Scan:
             return None  # or onto a plateau at another level, as beside a step
         center = start + width * found.x
         if (valley := self.valley(center, width)) and not valley.holds():
-            rest = valley.rest((self.landscape.landmarks - center) / width)
+            rest = valley.rest()
             if rest is None or rest[1] != sense:
                 return None
             center = center + width * rest[0]
@@ -216,7 +216,7 @@ class _Scan:
             return None
         width = site.guess.width
         valley = self.valley(start, width)
-        rest = valley and valley.rest((self.landscape.landmarks - start) / width)
+        rest = valley and valley.rest()
         return self._near(start + width * rest[0], width) if rest else None
 
     def on_the_spot(self, asked: Array) -> _Site | None:
@@ -242,7 +242,10 @@ class _Scan:
         # A ring is a valley too, but it is level, and a straight walk would leave it.
         if self.problem.dim == 1 or self.landscape.radial_center is not None:
             return None
-        return Valley.at_origin(partial(self._shifted, center, width), self.problem.dim)
+        marks = (self.landscape.landmarks - center) / width
+        return Valley.at_origin(
+            partial(self._shifted, center, width), self.problem.dim, marks, width**-self.problem.p
+        )
 
     def _off_the_wall(self, start: Array) -> Array:
         """V may be lowest right at a hard wall, where half of any shape would lie in it."""

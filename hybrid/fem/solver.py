@@ -29,6 +29,7 @@ from hybrid.solution.sharing import solved_on_first
 
 log = logging.getLogger(__name__)
 
+_STRONG = 0.7  # of p: the order of a pole from which on the flux's coefficient spans too many decades
 _HARD_CORE = 100.0  # decay lengths
 _DESERTED = 0.1  # of the peak: a ring's centre is far from any place on it, but u is high there
 
@@ -136,9 +137,9 @@ class _Solver:
             held = is_held(problem, self.settings, Guess.of(found))
         if left or not held:
             raise NotConverged(
-                f"The potential does not hold the state at {spelt(guess.center.round(6))}: it "
-                + (f"slides to {spelt(np.round(found.center, 6))}. " if left else "only becomes flat there. ")
-                + "Give a smaller multiplier or a larger mass, or the center of a well or a bump."
+                f"The state does not stay at {spelt(guess.center.round(6))}: it ends at "
+                f"{spelt(np.round(found.center, 6))}{'' if held else ', where the potential has only become flat'}. "
+                "Give a smaller multiplier or a larger mass, or the center of a well or a bump."
             )
         return found
 
@@ -154,7 +155,12 @@ class _Solver:
             return solution_of(refine(task, *find(task, guess, team)), self.settings)
 
         if task.on_interval:
-            return solved_on_first(self.ranks, problem, lambda: solved(ALONE))
+            try:
+                return solved_on_first(self.ranks, problem, lambda: solved(ALONE))
+            except NotConverged as error:
+                if task.radial and problem.p != 2 and not isinstance(error, Unresolved):
+                    _require_no_strong_pole(problem)
+                raise
         try:
             return solved(self.ranks)
         except SolveError:
@@ -197,6 +203,15 @@ def _require_reachable(problem: Problem, settings: Settings) -> None:
         raise InputError('A mesh file assumes no symmetry. Leave the mesh out, or use the symmetry "auto".')
     if settings.mesh or settings.symmetry == "none" or survey(problem.potential).radial_center is None:
         _require_few_dimensions(problem)
+
+
+def _require_no_strong_pole(problem: Problem) -> None:
+    for pole in poles(problem.potential):
+        if pole.order > _STRONG * problem.p:
+            raise NotConverged(
+                f"For p = {problem.p:g}, Newton's method does not reach the cusp at a singularity of order "
+                f'{pole.order:.4g}. Use the method "shooting".'
+            )
 
 
 def _require_no_singular_sheet(problem: Problem) -> None:

@@ -39,16 +39,20 @@ class Valley:
     across: Array
     curvatures: Array  # across
     noise: float
+    marks: Array  # the places of V's features along it, over which a walk might step
 
     @classmethod
-    def at_origin(cls, height: Height, dim: int) -> Self | None:
-        """None unless walls hold the shape in some directions, and hardly anything does in the others."""
+    def at_origin(cls, height: Height, dim: int, marks: Array, kinetic: float) -> Self | None:
+        """None unless walls hold the shape in some directions, and hardly anything does in the others.
+
+        `marks` are the shifts to V's features, and `kinetic` is the shape's kinetic term.
+        """
         curvatures, axes = np.linalg.eigh(derivatives(height, dim, _STEP)[1])
         soft = np.abs(curvatures) < _SOFT * curvatures[-1]
         if not soft[0]:
             return None
-        noise = _ROUNDING * (curvatures[-1] + 1e-3 * abs(height(np.zeros(dim))))
-        return cls(height, axes.T[soft], axes.T[~soft], curvatures[~soft], noise)
+        noise = _ROUNDING * (min(curvatures[-1], 100 * kinetic) + 1e-3 * abs(height(np.zeros(dim))))
+        return cls(height, axes.T[soft], axes.T[~soft], curvatures[~soft], noise, marks @ axes[:, soft])
 
     def floor(self, place: Array) -> tuple[float, Array]:
         """The least height across the valley at this place along it, and the shift that has it."""
@@ -70,11 +74,11 @@ class Valley:
         level = self.floor(np.zeros(len(self.along)))[0]
         return all(self._trend(level, axis) == self._trend(level, -axis) for axis in np.eye(len(self.along)))
 
-    def rest(self, marks: Array) -> tuple[Array, int] | None:
-        """The shift to the floor's deepest dip and +1, or else to its highest bump and −1. `marks` are shifts too."""
+    def rest(self) -> tuple[Array, int] | None:
+        """The shift to the floor's deepest dip and +1, or else to its highest bump and −1."""
         count = len(self.along)
         walk = (_WALK[:, None, None] * np.vstack([np.eye(count), -np.eye(count)])).reshape(-1, count)
-        places = np.vstack([np.zeros(count), marks @ self.along.T, walk])
+        places = np.vstack([np.zeros(count), self.marks, walk])
         levels = np.array([self.floor(place)[0] for place in places])
         ends = levels[-2 * count :]
         for sense in (1, -1):
@@ -93,5 +97,6 @@ class Valley:
 
     def _trend(self, level: float, way: Array) -> int:
         """The sign of the floor's first change that is no rounding."""
-        changes = (self.floor(distance * way)[0] - level for distance in _WALK)
+        places = [*(_WALK[:, None] * way), *self.marks[self.marks @ way > _WALK[0]]]
+        changes = (self.floor(place)[0] - level for place in sorted(places, key=np.linalg.norm))
         return next((int(np.sign(change)) for change in changes if abs(change) > self.noise), 0)

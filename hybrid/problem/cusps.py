@@ -22,6 +22,7 @@ from hybrid.problem.sampling import along_radius
 _SPAN = 16.0  # between the distances at which V's power is measured
 _GRADING = 3.0  # of the cells that lead to a cusp, in up to three dimensions
 _UNFELT = 1e-26  # a share of the kinetic term whose root no residual shows
+_SMALL_FLUX = 1e-5  # |r u′/u|^(p−1), to whose second order the constant stands for V
 _MOST_KINETIC = 1e-6  # the share of the kinetic term that may lie within a cusp's radius
 _MOST_RISE = 1.0  # of log u within it: beyond this, the peak is a needle that no profile holds
 
@@ -119,7 +120,7 @@ def _cusp(
         means = values[..., 0] + slopes / (dim - orders)
         fluxes = np.abs(singular * means).max(axis=0) * radii**p / dim
         kinetic = fluxes ** (p / (p - 1)) * (radii / length) ** (dim - p)
-    best = np.append(np.flatnonzero(kinetic < _UNFELT), -1)[0]
+    best = np.append(np.flatnonzero((kinetic < _UNFELT) & (fluxes < _SMALL_FLUX)), -1)[0]
     radius, levels, rise = float(radii[best]), means[:, best], 0.0
     if dim > 1 and pole.order > 0.5:  # else the flux is too small for its own square to count
         flux, rise = _inner_solution(p, dim, orders[1, best], means[1, best] * radius**p / dim)
