@@ -14,7 +14,7 @@ METHODS = ["fem", "shooting"]
 
 
 def crosses_zero(problem, strength, order, height):
-    """Whether the shot from u(0) = `height` does, for V = −strength / r^order. It starts at r = e^(−600)."""
+    """Whether the shot from u(0) = `height` does, for V = −strength / r^order."""
     p, q, dim = problem.p, problem.q, problem.dim
 
     def slopes(t, state):
@@ -32,9 +32,10 @@ def crosses_zero(problem, strength, order, height):
 
     zero.terminal = turn.terminal = True
     turn.direction = 1
-    start = [height, -strength * math.exp(-600 * (p - order)) * height ** (p - 1) / (dim - order)]
+    first = -25 * (p - 1) / (p - order)  # log r, below which u changes by e^(−25)
+    start = [height, -strength * math.exp(first * (p - order)) * height ** (p - 1) / (dim - order)]
     options = {"rtol": 1e-10, "atol": 1e-300, "max_step": 0.5, "first_step": 0.1, "events": (zero, turn)}
-    return len(integrate.solve_ivp(slopes, (-600, 4), start, "DOP853", **options).t_events[0]) > 0
+    return len(integrate.solve_ivp(slopes, (first, 4), start, "DOP853", **options).t_events[0]) > 0
 
 
 @pytest.mark.parametrize(
@@ -70,10 +71,14 @@ def test_a_cusp_moves_with_its_pole(method):
     assert there([[1, 2, 3]])[0] == pytest.approx(hybrid.solve(here, method="shooting").peak, rel=2e-6)
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_an_order_near_the_limit_is_refused_as_that(method):
+def test_an_order_near_the_limit_is_solved_or_refused_as_that():
+    problem = Problem(q=4, multiplier=-1, potential="-0.1/r^1.99")
+    tip = hybrid.solve(problem, method="shooting")(np.zeros((1, 3)))[0]
+    assert [crosses_zero(problem, 0.1, 1.99, tip * (1 + error)) for error in (-1e-5, 1e-5)] == [False, True]
     with pytest.raises(NotConverged, match=r"order 1\.99 is too near the limit 2"):
-        hybrid.solve(Problem(q=4, multiplier=-1, potential="-0.1/r^1.99"), method=method)
+        hybrid.solve(problem, method="fem")
+    with pytest.raises(InputError, match="too near that limit"):
+        hybrid.solve(problem.replace(potential="-0.1/r^1.998"), method="shooting")
 
 
 @pytest.mark.parametrize(("dim", "potential"), [(3, "-1/abs(r-1)^0.5"), (2, "-0.2/abs(r-2)^0.9")])

@@ -52,7 +52,7 @@ def with_tip(profile: MeshProfile, problem: Problem) -> MeshProfile:
                 profile.degree,
                 basix.LagrangeVariant.gll_warped,
             )
-            nodes = (ends[:, :1] + np.diff(ends) * element.points[:, 0]) / radius
+            nodes = (ends[:, :1] + np.diff(ends) * np.ravel(element.points)) / radius
             rim = profile.coefficients.flat[np.argmin(np.abs(nodes - 1))]
             inside = rim * (1 + math.expm1(cusp.rise) * (1 - nodes))
             profile = replace(profile, coefficients=np.where(nodes < 1, inside, profile.coefficients))
