@@ -78,7 +78,8 @@ def main() -> None:
     for pairs in (FEW_PAIRS, options.pairs):
         for physics in (False, True):
             surrogate, seconds = timed(train_surrogate, family, options.out, pairs=pairs, physics=physics)
-            title = f"{surrogate.report['pairs']} pairs, {'all terms' if physics else 'data alone'}, {seconds:.0f} s"
+            count = surrogate.report["pairs"] + surrogate.report["added_pairs"]
+            title = f"{count} pairs, {'all terms' if physics else 'data alone'}, {seconds:.0f} s"
             is_met = accuracy(title, surrogate, instances, references)
     print("The seconds include the solves that were missing.")
     print(f"Last row, median ≤ 1e-3 and worst ≤ 1e-2: {'met' if is_met else 'MISSED'}")

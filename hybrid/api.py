@@ -122,8 +122,8 @@ def verify(
     settings = Settings.from_keywords(accuracy=accuracy, mesh=mesh)
     require_finite_elements(settings.mesh)
     ranks = ranks_of(comm)
-    from hybrid.fem import runtime  # noqa: I001 (before DOLFINx)
     from hybrid import bridge
+    from hybrid.fem import runtime
 
     with ranks.sharing_cores(), runtime.isolated(ranks):
         return bridge.verify(solution, accuracy=settings.accuracy, mesh=settings.mesh, ranks=ranks)

@@ -13,7 +13,13 @@ if TYPE_CHECKING:
     from hybrid.bridge import Verification
     from hybrid.surrogate import Surrogate
 
-_ERRORS = {"sobolev": "u in W^{1,p}", "multiplier": "multiplier", "mass": "mass", "energy": "energy"}
+_ERRORS = {
+    "sobolev": "u in W^{1,p}",
+    "peak": "peak",
+    "multiplier": "multiplier",
+    "mass": "mass",
+    "energy": "energy",
+}
 _STATES = {
     "minimizer": "minimizer (the mass falls as λ rises)",
     "mountain-pass": "mountain pass (the mass rises with λ)",

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from hybrid.errors import SolveError
+from hybrid.fem import runtime
 from hybrid.fem.coverage import Coverage
 from hybrid.fem.domain import Domain
 from hybrid.fem.frame import Frame, own_domain
@@ -48,6 +49,7 @@ def morse_index(solution: Solution, ranks: Ranks = ALONE) -> int | None:
     return _examine(solution, ranks, dynamics=False).morse_index
 
 
+@runtime.isolated()
 def _examine(solution: Solution, ranks: Ranks, dynamics: bool) -> Spectrum:
     problem, guess = solution.problem, Guess.of(solution)
     radial = concentric(solution.profile, survey(problem.potential), guess.width)

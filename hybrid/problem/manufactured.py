@@ -15,6 +15,7 @@ from hybrid.problem.narrow import Search
 from hybrid.problem.potential import TorchFunction, TorchPotential
 from hybrid.problem.problem import MAX_DIM, finite_number
 from hybrid.problem.sampling import generic_directions, sampled, star
+from hybrid.process_state import without_warnings
 from hybrid.quadrature import Rule, gauss_panels, graded_edges, shells, sphere, sphere_area
 from hybrid.torch_state import own_torch_state
 
@@ -37,6 +38,7 @@ class Manufactured:
     )
 
 
+@without_warnings()
 def manufacture(
     profile: TorchFunction,
     *,

@@ -14,6 +14,7 @@ from hybrid.problem.expression import variables
 from hybrid.problem.functions import RESERVED
 from hybrid.problem.potential import Formula, MissingPotential, Potential, TorchFunction, TorchPotential
 from hybrid.problem.spelling import unknown_name
+from hybrid.process_state import without_warnings
 
 MAX_DIM = 20
 P_RANGE = (1.2, 5.0)
@@ -41,6 +42,7 @@ class Problem:
     potential: Potential
     parameters: Mapping[str, float] = field(hash=False)
 
+    @without_warnings()
     def __init__(
         self,
         *,

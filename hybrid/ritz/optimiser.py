@@ -9,6 +9,8 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+from hybrid.errors import NotConverged
+
 _CORRECTIONS = 3
 _RATIO = 6.0  # between the dampings that are tried
 
@@ -46,8 +48,8 @@ class Curvature:
             matrix.diagonal().add_(max(damping, self.floor * 3.0**attempt))
             factor, failed = torch.linalg.cholesky_ex(matrix)
             if not failed:
-                break
-        return factor
+                return factor
+        raise NotConverged("The network's curvature is not finite. Give another seed or start.")
 
     def solve(self, load: Tensor) -> Tensor:
         damped = self.hessian.clone()

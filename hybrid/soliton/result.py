@@ -29,6 +29,7 @@ class Curve:
         rate = math.sqrt(self.equation.b)
         return self.equation.height * rate ** np.arange(3)[:, None] * self.unit(rate * x)
 
+    @np.errstate(all="ignore")
     def __call__(self, x: ArrayLike) -> Array:
         points = np.abs(np.asarray(x, dtype=float))
         return self.jet(points.ravel())[0].reshape(points.shape)
@@ -93,6 +94,7 @@ class Soliton:
     history: tuple[tuple[str, float, float], ...] = field(default=(), repr=False)  # optimiser, seconds, loss
     checkpoints: tuple[tuple[int, Curve], ...] = field(default=(), repr=False)  # by step
 
+    @np.errstate(all="ignore")
     def __call__(self, x: ArrayLike) -> Array:
         return self.curve(x)
 
@@ -105,10 +107,12 @@ class Soliton:
         return float(self.curve.samples[0].max())
 
     @property
+    @np.errstate(all="ignore")
     def error_max(self) -> float:
         return float(np.abs(self.curve.samples[0] - self.equation.exact(self.curve.x)).max())
 
     @property
+    @np.errstate(all="ignore")
     def error_l2(self) -> float:
         exact = self.equation.exact(self.curve.x)
         squares = np.trapezoid([(self.curve.samples[0] - exact) ** 2, exact**2], self.curve.x)

@@ -15,6 +15,7 @@ from hybrid.parallel import ALONE
 from hybrid.problem import Problem, Settings
 from hybrid.problem.counts import whole_number
 from hybrid.problem.spelling import unknown_name
+from hybrid.process_state import without_warnings
 from hybrid.soliton.choices import ActivationName, OptimiserName, Preset, SolitonMethod
 from hybrid.soliton.equation import Equation
 from hybrid.soliton.result import Curve, Soliton
@@ -43,6 +44,7 @@ _COUNTS = {
 _MAX_ENTRIES = 2**27  # of a Jacobian, or of the hidden units at all points: 1 GB
 
 
+@without_warnings()
 def solve_soliton(
     power: float,
     *,

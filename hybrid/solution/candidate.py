@@ -14,6 +14,7 @@ from hybrid.problem.potential import TorchFunction
 from hybrid.problem.problem import finite_number
 from hybrid.problem.resolution import resolving_edges
 from hybrid.problem.vetting import probes
+from hybrid.process_state import without_warnings
 from hybrid.quadrature import Rule, gauss_panels, graded_edges, one_direction, shells, sobol_lines, sphere
 from hybrid.solution.bumps import edges_around, outermost, patch_centers, potential_bumps, with_patches
 from hybrid.solution.concentric import concentric
@@ -30,6 +31,7 @@ _DECADES = 280  # of float64's 308; the rest is for the tails
 _MAX_PATCHES = 16  # each costs as much as the rule around the centre
 
 
+@without_warnings()
 def candidate(
     problem: Problem,
     function: TorchFunction,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hybrid.errors import InputError
+from hybrid.process_state import without_warnings
 from hybrid.quadrature import Rule, gauss_panels, graded_edges, one_direction, shells, sobol_lines, sphere
 from hybrid.solution.oblong import stretch_of
 from hybrid.solution.profile import Extent, Profile
@@ -21,6 +22,7 @@ class Comparison:
     energy: float  # relative to |J|, or to A/10 where J is smaller
 
 
+@without_warnings()
 def compare(a: Solution, b: Solution) -> Comparison:
     """The errors of `a` against the reference `b`. Non-radial norms are sampled for N > 3."""
     dim, p = b.problem.dim, b.problem.p

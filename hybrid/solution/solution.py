@@ -55,10 +55,12 @@ class Solution:
             return "critical"
         return "mountain-pass" if self.mass_slope > 0 else "minimizer"
 
+    @np.errstate(all="ignore")
     def __call__(self, points: ArrayLike) -> Array:
         """u at points (n, dim), as (n,)."""
         return self.profile.values(self._checked(points))
 
+    @np.errstate(all="ignore")
     def gradient(self, points: ArrayLike) -> Array:
         """∇u at points (n, dim), as (n, dim)."""
         return self.profile.sample(self._checked(points))[1]

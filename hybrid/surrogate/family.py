@@ -19,6 +19,7 @@ from hybrid.problem.landscape import survey
 from hybrid.problem.problem import finite_number
 from hybrid.problem.spelling import unknown_name
 from hybrid.problem.tree import with_values
+from hybrid.process_state import without_warnings
 
 MAX_RANGES = 8
 KEYS = ("mass", "multiplier", "q")  # those that may be ranges, beside the parameters
@@ -79,6 +80,7 @@ class Family:
     An instance is a row of values, one for each of `ranges`.
     """
 
+    @without_warnings()
     def __init__(self, *, solver: Mapping[str, Any] | None = None, **keys: Any) -> None:
         lowest, self.ranges = _split(keys)
         self.settings = Settings.from_keywords(**solver or {})

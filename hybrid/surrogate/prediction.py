@@ -9,6 +9,7 @@ import numpy as np
 
 from hybrid.arrays import Array
 from hybrid.errors import InputError
+from hybrid.process_state import without_warnings
 from hybrid.solution import Solution
 from hybrid.surrogate.operator import DIAGNOSTICS, FIGURES, Operator
 
@@ -60,6 +61,7 @@ class Predictions:
     def __iter__(self) -> Iterator[Prediction]:
         return (self[index] for index in range(len(self)))
 
+    @without_warnings()
     def __getitem__(self, index: int) -> Prediction:
         if not isinstance(index, int | np.integer):
             raise InputError(

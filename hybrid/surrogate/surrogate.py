@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from hybrid.errors import InputError
 from hybrid.files import Location
+from hybrid.process_state import without_warnings
 from hybrid.storage import REPORT
 from hybrid.storage.folder import Folder
 from hybrid.storage.record import FORMAT_VERSION, Record, checksum, package_versions, packed
@@ -32,6 +33,7 @@ class Surrogate:
     def family(self) -> Family:
         return self.operator.family
 
+    @without_warnings()
     def predict(self, /, **values: ArrayLike) -> Predictions:
         """Takes a number or an array for each range, by its name. Values outside the ranges are refused."""
         return Predictions.of(
@@ -68,6 +70,7 @@ class SurrogateFolder(Folder):
         self.commit(record | {"checksum": checksum(record), "attachments": {}}, {profile["file"]: block})
 
 
+@without_warnings()
 def load_surrogate(path: Location) -> Surrogate:
     """The surrogate that training has left in a folder."""
     with SurrogateFolder.for_reading(path) as folder:

@@ -19,6 +19,7 @@ from hybrid.errors import InputError, NoSolution
 from hybrid.files import Location, located, require_writable, writing
 from hybrid.parallel import Ranks
 from hybrid.problem.counts import whole_number
+from hybrid.process_state import without_warnings
 from hybrid.solution import Solution
 from hybrid.surrogate.family import KEYS, Family, read_family
 from hybrid.surrogate.pairs import drawn, solve_member, solved, spread
@@ -32,6 +33,7 @@ MAX_PAIRS = 5000
 _TRAINING, _UNSEEN = 0, 1  # streams of instances
 
 
+@without_warnings()
 def train_surrogate(
     family: Family | Location,
     out: Location,

@@ -14,6 +14,7 @@ from hybrid.errors import InputError
 from hybrid.files import scratch_folder
 from hybrid.problem.counts import whole_number
 from hybrid.problem.problem import finite_number
+from hybrid.process_state import signal_handlers_kept, without_warnings
 from hybrid.solution import Solution
 from hybrid.view.frame import Frame, axis_names, grid, potential_at
 
@@ -27,6 +28,8 @@ _CELLS = {1: "line", 2: "quad", 3: "hexahedron"}
 _CORNERS = np.array([[x, y, z] for z in (0, 1) for x, y in ((0, 0), (1, 0), (1, 1), (0, 1))])
 
 
+@signal_handlers_kept()  # HDF5 links to MPI, whose UCX takes SIGHUP as it loads
+@without_warnings()
 def exported(
     solution: Solution,
     formats: Iterable[Format] = ("vtu",),

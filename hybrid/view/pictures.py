@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 from hybrid.errors import InputError
 from hybrid.problem.potential import MissingPotential
 from hybrid.problem.spelling import unknown_name
+from hybrid.process_state import without_warnings
 from hybrid.solution import Solution
 from hybrid.view import graphics
 from hybrid.view.frame import caption, mesh_fields
@@ -24,11 +25,13 @@ _FIGURE: dict[str, Any] = {"figsize": (12, 4.8), "dpi": 110, "layout": "constrai
 _FILE_BACKENDS = ("agg", "cairo", "pdf", "pgf", "ps", "svg", "template")
 
 
+@without_warnings()
 def picture(solution: Solution, kind: Kind = "state", verification: "Verification | None" = None) -> bytes:
     """A PNG image, drawn without a screen. The "residual" picture shows the mesh of a `verification`."""
     return _draw(solution, kind, verification, window=False)
 
 
+@without_warnings()
 def show(solution: Solution, kind: Kind = "state", verification: "Verification | None" = None) -> None:
     """The same picture in a window, until that is closed."""
     if sys.platform == "linux" and not os.getenv("DISPLAY"):
