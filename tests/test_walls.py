@@ -47,6 +47,7 @@ def test_a_box_holds_a_cnoidal_wave(method, symmetry, left, right, height, mass)
         ("where(r<1,-r,1e14)", {"q": 4.4, "multiplier": -1}),
         ("1e8*(abs(r-2)>0.5)", {"dim": 3, "multiplier": 0}),
         ("1e4*(r<1)+r^2", {"dim": 3, "multiplier": 0}),
+        ("1e4*(r<1)+r^2", {"p": 3, "q": 6.6, "multiplier": -1}),
     ],
 )
 def test_both_methods_agree_between_radial_walls(potential, given):

@@ -62,6 +62,8 @@ def refine(task: Task, frame: Frame, start: Stage) -> Result:
     if leverage * plan.goal > _HOPELESS[domain.mesh_dim]:
         raise Unresolved(f"No mesh is fine enough. {_magnified(leverage)}")
     growth = plan.growth if domain.mesh_dim == 3 else None  # while the mesh is a plain graded ball
+    # For p ≠ 2 the crest is not smooth, and the error falls by fits as cells close in on it. Intervals are cheap.
+    idle, patience = 0, 3 if task.on_interval and task.problem.p != 2 else 1
     for meshes_left in reversed(range(plan.max_meshes)):
         coarse = _coarse(task, domain, plan.degrees[-2], guess, leverage)
         with solved(task, domain, plan.degrees[-1], coarse, plan.tolerance / leverage, coarse.soft) as fine:
@@ -70,7 +72,8 @@ def refine(task: Task, frame: Frame, start: Stage) -> Result:
             log.info("Change with the degree: %.1e", judgement.figures["refinement_change"])
             room = room_for_marks(domain, plan.max_cells) if meshes_left else 0
             # Rounding, or a potential with jumps, may put the goal out of reach.
-            stalled = judgement.error > 0.8 * last_error and not judgement.complaint()
+            idle = idle + 1 if judgement.error > 0.8 * last_error else 0
+            stalled = idle >= patience and not judgement.complaint()
             refining = judgement.wants_refining(plan.goal) and room > 0 and not stalled
             drifting = judgement.figures["translation_gain"] > min(
                 plan.goal, judgement.limits["translation_gain"]
