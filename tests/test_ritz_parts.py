@@ -117,11 +117,15 @@ def test_the_energy_converges_like_epsilon_to_the_power_min_p_2(name, order):
 
 
 def test_the_energy_converges_exponentially_in_the_radius():
+    problem = problem_of("free cubic")
+    profile = hybrid.solve(problem).profile
+    group = Group(problem, "maximum", False)
+    placement = Placement(math.log(problem.mass), math.log(profile.length), profile.center)
+
     def error(radius):
-        return retrained(
-            "free cubic",
-            lambda frame: ray(*quadrature.gauss_panels(np.linspace(0, radius / frame.length, 40), 10)),
-        )
+        rule = ray(*quadrature.gauss_panels(np.linspace(0, radius / profile.length, 40), 10))
+        energy = ReducedEnergy(group, Nodes.of(rule, 1, ALONE, CPU), profile.network, placement, 0.0)
+        return abs(energy.start.objective / ROWS["free cubic"]["energy"] - 1)
 
     # u² falls like exp(−2r) at λ = −1.
     assert math.log(error(7) / error(10)) / 3 == pytest.approx(2, abs=0.15)

@@ -12,6 +12,7 @@ from torch import Tensor
 from hybrid.errors import NotConverged
 
 _CORRECTIONS = 3
+_MOST_METRIC = 1e7  # of it in a damped Hessian: more would add negative curvature, by its own rounding
 _RATIO = 6.0  # between the dampings that are tried
 
 
@@ -44,7 +45,7 @@ class Curvature:
         which the accuracy depends.
         """
         for attempt in range(40):
-            matrix = torch.add(self.hessian, self.metric, alpha=1e-4 * (8.0**attempt - 1))
+            matrix = torch.add(self.hessian, self.metric, alpha=min(1e-4 * (8.0**attempt - 1), _MOST_METRIC))
             matrix.diagonal().add_(max(damping, self.floor * 3.0**attempt))
             factor, failed = torch.linalg.cholesky_ex(matrix)
             if not failed:

@@ -31,7 +31,9 @@ class TailGuide:
         outward = torch.nn.functional.normalize(chart.rounded(rounded), dim=1, eps=1e-100)
         decay = (barrier.clamp(min=0) / (p - 1)) ** (1 / p) + (chart.dim - 1) / (p * (p - 1) * radius)
         far = (torch.linalg.vector_norm(rounded, dim=1) > 0.4 * chart.reach).to(radius.dtype)
-        stiffness = max(tolerance, _WEAKEST) * far / nodes.total(far.sum()) / (decay**2 + chart.rate**2)
+        stiffness = (
+            max(tolerance, _WEAKEST) * far / nodes.total(far.sum()).clamp(min=1) / (decay**2 + chart.rate**2)
+        )
         return cls(stiffness, -decay[:, None] * outward)
 
     def pull(self, log_gradient: Tensor) -> tuple[Tensor, Tensor]:

@@ -46,5 +46,6 @@ def _gains_from_leaning(
     cost = (p - 1) * (slopes * weights) @ slopes.T + (dim - 1) * (g * weights / radii**2) @ g.T
     gain = (q - p) * (g * density * reaction) @ g.T
     cost[np.diag_indices_from(cost)] *= 1 + 1e-11
+    cost[np.diag_indices_from(cost)] += 1e-12 * np.diag(gain)  # two humps with a void between part freely
     # A translation at V = 0 gains exactly what it costs.
     return bool(linalg.eigvalsh(gain, cost)[-1] > 1.0001)
