@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 import hybrid
-from hybrid.parallel import ALONE, world
+from hybrid.process.parallel import ALONE, world
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from launching import mpirun
@@ -48,15 +48,15 @@ def plain(growth: float | None = None) -> dict:
     from dolfinx import fem as dolfinx
     from dolfinx.fem.petsc import NonlinearProblem
 
-    from hybrid.fem import krylov
+    from hybrid.driver.starts import places
     from hybrid.fem.equation import potential_at
-    from hybrid.fem.frame import Frame
-    from hybrid.fem.nodes import Nodes
     from hybrid.fem.plan import plan_for, rule_for
-    from hybrid.fem.site import first_guesses
+    from hybrid.mesh import krylov
+    from hybrid.mesh.frame import Frame
+    from hybrid.mesh.nodes import Nodes
 
     problem, plan = problem_of(ROW, "multiplier"), plan_for(3, "default", 2)
-    guess = first_guesses(problem, hybrid.problem.Settings())[0]
+    guess = places(problem, hybrid.problem.Settings())[0].start.guess
     domain = Frame.around(guess, problem, False, plan.tail).domain(growth or plan.growth, ALONE)
     nodes, space = Nodes(domain, rule_for(3, plan.degrees[-1])), domain.lagrange(plan.degrees[-1])
     u, v, phi = dolfinx.Function(space), ufl.TrialFunction(space), ufl.TestFunction(space)
@@ -90,7 +90,7 @@ def bridge(growth: float) -> dict:
     from hybrid.bridge.estimate import estimate_error
     from hybrid.bridge.plan import first_domain, plan_for
     from hybrid.bridge.state import State
-    from hybrid.fem.assembly import dof_count
+    from hybrid.mesh.assembly import dof_count
 
     def bell(x: torch.Tensor) -> torch.Tensor:
         return 5.2 * torch.exp((1 - (1 + 9 * x.square().sum(1)).sqrt()) / 2)

@@ -19,13 +19,14 @@ import numpy as np
 import torch
 
 import hybrid
-from hybrid.parallel import ALONE
+from hybrid.papers.ritz_al.optimisers import LBFGS, Adam, Loop
+from hybrid.problem.sector import Sector
+from hybrid.process.parallel import ALONE
 from hybrid.ritz import growth
 from hybrid.ritz.energy import ReducedEnergy
 from hybrid.ritz.fibre import Group
 from hybrid.ritz.nodes import Nodes
 from hybrid.ritz.optimiser import descend
-from hybrid.ritz.published.optimisers import LBFGS, Adam, Loop
 from hybrid.ritz.training import Fit, Training
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
@@ -74,7 +75,7 @@ def adam_then_lbfgs(energy, rate, adam_steps, limits):
 
 def contest(truth, seed, patience):
     """Seconds, and the profile errors at the start, of the default optimiser, and of its rival in both times."""
-    problem, group = truth.problem, Group(truth.problem, "maximum", False)
+    problem, group = truth.problem, Group(truth.problem, "maximum", Sector(truth.problem.dim, truth.center))
     training = Training(group, "default", seed, CPU, ALONE)
     free = hybrid.solve(problem.replace(potential="0"), method="shooting")
     settled = training.settle(free.profile, free.multiplier)

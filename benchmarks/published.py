@@ -17,7 +17,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import hybrid
-from hybrid.soliton.equation import Equation
+from hybrid.papers.soliton.equation import Equation
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from references import problem_of

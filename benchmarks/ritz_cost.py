@@ -13,7 +13,8 @@ import torch
 from torch.profiler import profile
 
 import hybrid
-from hybrid.parallel import ALONE
+from hybrid.problem.sector import Sector
+from hybrid.process.parallel import ALONE
 from hybrid.ritz.energy import ReducedEnergy
 from hybrid.ritz.features import Features
 from hybrid.ritz.fibre import Group, Placement
@@ -66,7 +67,9 @@ def nodes(device: str) -> None:
     for fineness in (1.0, 1.5, 2.4, 3.3):
         rule = frame.rule(fineness, np.random.default_rng(0))
         shared = Nodes.of(rule, 3, ALONE, torch.device(device))
-        energy = ReducedEnergy(Group(problem, "maximum", True), shared, solved.network, placement, 1e-8)
+        energy = ReducedEnergy(
+            Group(problem, "maximum", Sector(problem.dim)), shared, solved.network, placement, 1e-8
+        )
         seconds = best_time(lambda energy=energy: next(descend(energy, energy.start, 0.0, 1e-8)))
         with profile(profile_memory=True) as trace:
             energy.curvature(energy.start)

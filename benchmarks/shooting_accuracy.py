@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from hybrid.classical import shoot
+import hybrid
 from hybrid.errors import NoSolution, SolveError
-from hybrid.problem import Problem, Settings
+from hybrid.problem import Problem
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from references import ROWS, energy_error, problem_of
@@ -26,7 +26,9 @@ def reference_table() -> None:
             continue
         for given in ("multiplier",) if name.startswith("Townes") else ("multiplier", "mass"):
             began = time.process_time()
-            solution = shoot(problem_of(name, given), Settings(state=row.get("state", "auto")))
+            solution = hybrid.solve(
+                problem_of(name, given), method="shooting", state=row.get("state", "auto")
+            )
             errors = [abs(getattr(solution, key) / row[key] - 1) for key in ("multiplier", "mass")]
             figures = "".join(f"{error:9.0e}" for error in (energy_error(solution, row["energy"]), *errors))
             print(f"{name:30}{given:12}{figures}{time.process_time() - began:9.2f}")
@@ -35,12 +37,12 @@ def reference_table() -> None:
 def round_trip(problem: Problem) -> tuple[str, float]:
     """Solves by multiplier and then, from scratch, by mass. The outcome, and the disagreement in energy."""
     try:
-        first = shoot(problem, Settings())
+        first = hybrid.solve(problem, method="shooting")
     except NoSolution:
         return "λ above the linear spectrum", 0.0
     if not 1e-30 < first.peak < 1e30 or first.state == "critical":
         return "out of range", 0.0
-    second = shoot(problem.replace(mass=first.mass), Settings(state=first.state))
+    second = hybrid.solve(problem.replace(mass=first.mass), method="shooting", state=first.state)
     if abs(second.multiplier / first.multiplier - 1) > 1e-6:
         return "another solution of that mass and state", 0.0
     return "solved", energy_error(second, first.energy)

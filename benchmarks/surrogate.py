@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import hybrid
-from hybrid.parallel import ALONE
+from hybrid.process.parallel import ALONE
 from hybrid.surrogate import Family, read_family, train_surrogate
 from hybrid.surrogate.pairs import drawn, solved
 

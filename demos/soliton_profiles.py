@@ -18,9 +18,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from hybrid import NotConverged
-from hybrid.soliton import solve_soliton
-from hybrid.soliton.equation import Equation
-from hybrid.soliton.recipes import published
+from hybrid.papers.soliton import solve_soliton
+from hybrid.papers.soliton.equation import Equation
+from hybrid.papers.soliton.recipes import published
 
 POWERS = (3, 5, 7)
 PLOTTED = np.linspace(0, 10, 201)

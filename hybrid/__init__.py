@@ -13,14 +13,14 @@ _HOMES = {
     "Problem": "hybrid.problem",
     "Solution": "hybrid.solution",
     "branch": "hybrid.branches",
-    "candidate": "hybrid.solution.candidate",
+    "candidate": "hybrid.candidates.candidate",
     "compare": "hybrid.solution.compare",
     "load": "hybrid.storage",
     "load_surrogate": "hybrid.surrogate",
-    "manufacture": "hybrid.problem.manufactured",
+    "manufacture": "hybrid.candidates.manufactured",
     "read_problem": "hybrid.problem.file",
     "solve": "hybrid.api",
-    "solve_soliton": "hybrid.soliton",
+    "solve_soliton": "hybrid.papers.soliton",
     "train_surrogate": "hybrid.surrogate",
     "verify": "hybrid.api",
 }
@@ -51,12 +51,12 @@ __all__ = [
 if TYPE_CHECKING:
     from hybrid.api import solve, verify
     from hybrid.branches import branch
+    from hybrid.candidates.candidate import candidate
+    from hybrid.candidates.manufactured import manufacture
+    from hybrid.papers.soliton import solve_soliton
     from hybrid.problem import Problem
     from hybrid.problem.file import read_problem
-    from hybrid.problem.manufactured import manufacture
-    from hybrid.soliton import solve_soliton
     from hybrid.solution import Solution
-    from hybrid.solution.candidate import candidate
     from hybrid.solution.compare import compare
     from hybrid.storage import load
     from hybrid.surrogate import Family, load_surrogate, train_surrogate
@@ -65,7 +65,7 @@ else:
     def __getattr__(name: str) -> Any:
         if name not in _HOMES:
             raise AttributeError(f"module 'hybrid' has no attribute {name!r}")
-        from hybrid.process_state import without_warnings
+        from hybrid.process.state import without_warnings
 
         with without_warnings():  # libraries warn as they load, and add filters of their own
             return pkgutil.resolve_name(f"{_HOMES[name]}:{name}")

@@ -1,46 +1,26 @@
-"""`solve` and `verify`: check what spans problem and settings, then hand over to the method."""
+"""`solve` and `verify`: check the input, hand over to the driver or the bridge, and raise what has failed."""
 
 import dataclasses
-import importlib.util
 import logging
 import math
 import os
-import pkgutil
 import time
 from collections.abc import Mapping, Sequence
-from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-from hybrid.errors import InputError, NoSolution
-from hybrid.files import Location
-from hybrid.launcher import require_fitting_launcher
-from hybrid.parallel import Ranks, team, world
+from hybrid.errors import Failure, InputError
+from hybrid.mesh.libraries import require_finite_elements
 from hybrid.problem import Problem, Settings
 from hybrid.problem.settings import Accuracy, Method, Symmetry, WantedState
-from hybrid.process_state import without_warnings
+from hybrid.process.files import Location
+from hybrid.process.parallel import Ranks, team, world
+from hybrid.process.state import without_warnings
 from hybrid.solution import Solution
 
 if TYPE_CHECKING:
     from hybrid.bridge import Verification
 
 log = logging.getLogger(__name__)
-
-
-class Solver(NamedTuple):
-    function: str  # imported on first use
-    uses_device: bool = False
-    uses_mesh: bool = False
-    uses_recipe: bool = False
-    sees_all_wells: bool = False
-
-
-SOLVERS: dict[Method, Solver] = {
-    "ritz": Solver("hybrid.ritz:solve", uses_device=True),
-    "ritz-al": Solver("hybrid.ritz.published.solver:solve", uses_recipe=True),
-    "fem": Solver("hybrid.fem:solve", uses_mesh=True),
-    "shooting": Solver("hybrid.classical:shoot", sees_all_wells=True),
-    "petviashvili": Solver("hybrid.classical.petviashvili:petviashvili"),
-}
 
 
 @without_warnings()
@@ -65,8 +45,9 @@ def solve(
     `start` is an earlier solution, or its folder. Under MPI every rank of `comm` (by default, of the job)
     makes the same call and gets the whole solution.
     """
-    from hybrid.problem.existence import require_possible
-    from hybrid.solution.other_wells import across_wells
+    from hybrid.driver import methods  # SciPy, which a refusal of bad input need not load
+    from hybrid.driver import solve as driver
+    from hybrid.landscape.existence import require_possible
 
     if not isinstance(problem, Problem):
         raise InputError(f"solve needs a hybrid.Problem, not {problem!r}. hybrid.read_problem reads a file.")
@@ -84,29 +65,25 @@ def solve(
         **unknown,
     )
     with ranks.jointly():
-        _require_used(settings)
+        methods.require_used(settings)
         first_guess = _first_guess(problem, start)
     _require_one_question(problem, settings, ranks)
     require_possible(problem, settings)
     if first_guess and not _lies_where_asked(first_guess, settings):
         log.info("The start lies elsewhere than the symmetry or the center asks. Solving without it.")
         first_guess = None
-    solver = SOLVERS[settings.method]
-    attempt = partial(pkgutil.resolve_name(solver.function), problem, ranks=ranks)
     with ranks.sharing_cores():
         began = time.perf_counter()
-        if solver.sees_all_wells:
-            solution = attempt(settings, first_guess)
-        else:
-            solution = across_wells(attempt, settings, first_guess, ranks)
-    if problem.mass is None and settings.state not in ("auto", solution.state):
-        raise NoSolution(
-            f"At λ = {problem.multiplier:g} the solution is a {solution.state} state, not a {settings.state}. "
-            'Use the state "auto", or give a mass.'
-        )
+        solution = driver.solve(problem, settings, first_guess, ranks)
+    if isinstance(solution, Failure):
+        raise solution.error()
     # The first rank's clock stands for all, so that every rank holds the same result.
-    seconds, history = ranks.on_first(lambda: (time.perf_counter() - began, solution.history))
-    return dataclasses.replace(solution, problem=problem, settings=settings, seconds=seconds, history=history)
+    seconds, history, attempts = ranks.on_first(
+        lambda: (time.perf_counter() - began, solution.history, solution.attempts)
+    )
+    return dataclasses.replace(
+        solution, problem=problem, settings=settings, seconds=seconds, history=history, attempts=attempts
+    )
 
 
 @without_warnings()
@@ -123,30 +100,10 @@ def verify(
     require_finite_elements(settings.mesh)
     ranks = ranks_of(comm)
     from hybrid import bridge
-    from hybrid.fem import runtime
+    from hybrid.mesh import runtime
 
     with ranks.sharing_cores(), runtime.isolated(ranks):
         return bridge.verify(solution, accuracy=settings.accuracy, mesh=settings.mesh, ranks=ranks)
-
-
-def require_finite_elements(mesh: str | None = None) -> None:
-    """Refuse now what would stop the finite elements later, without loading DOLFINx."""
-    require_libraries()
-    require_fitting_launcher()
-    if mesh is not None and not os.path.isfile(mesh):  # noqa: PTH113 (Path's own raises in a closed folder)
-        raise InputError(
-            f"The mesh {mesh} is not a file that can be read. Give the path of a gmsh .msh file."
-        )
-
-
-def require_libraries() -> None:
-    needed = {"dolfinx": "fenics-dolfinx", "slepc4py": "slepc4py", "gmsh": "python-gmsh"}
-    missing = [package for module, package in needed.items() if importlib.util.find_spec(module) is None]
-    if missing:
-        raise InputError(
-            "Finite elements and verification need DOLFINx, SLEPc and gmsh. Use the environment of environment.yml, "
-            f"or install what is missing: conda install -c conda-forge {' '.join(missing)}"
-        )
 
 
 def ranks_of(comm: Any) -> Ranks:
@@ -168,23 +125,6 @@ def loaded_start(start: Solution | Location | None) -> Solution | None:
     if start is not None and not isinstance(start, Solution):
         raise InputError(f"start must be a solution or the folder of one, not {start!r}.")
     return start
-
-
-def _require_used(settings: Settings) -> None:
-    """A setting that the method would ignore is a mistake."""
-    solver = SOLVERS[settings.method]
-    if settings.mesh is not None and not solver.uses_mesh:
-        raise InputError(f"The method {settings.method} uses no mesh. Leave the mesh out.")
-    if settings.recipe and not solver.uses_recipe:
-        raise InputError(
-            f"The method {settings.method} takes no recipe. Leave it out, or use the method ritz-al."
-        )
-    if settings.device != "cpu" and not solver.uses_device:
-        raise InputError(
-            f"The method {settings.method} runs on the CPU, not on {settings.device!r}. Leave the device out."
-        )
-    if solver.uses_mesh:
-        require_finite_elements(settings.mesh)
 
 
 def _require_one_question(problem: Problem, settings: Settings, ranks: Ranks) -> None:

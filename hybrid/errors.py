@@ -1,8 +1,56 @@
-"""The failures that a user is meant to read. Each message names the cause and the remedy."""
+"""The failures that a user is meant to read: a stable `cause` for programs, and a message with the remedy."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+# docs/python.md says what each cause means.
+type InputCause = Literal[
+    "bad-input",
+    "bad-formula",
+    "bad-function",
+    "bad-mesh",
+    "too-singular",
+    "limit",
+    "unsupported",
+    "missing-package",
+    "launcher",
+    "file",
+    "occupied",
+    "damaged",
+]
+type NoSolutionCause = Literal[
+    "above-spectrum",
+    "unbounded-potential",
+    "no-such-state",
+    "critical-mass",
+    "mass-out-of-range",
+    "branch-ends",
+]
+type NotConvergedCause = Literal[
+    "no-start",
+    "not-held",
+    "diverged",
+    "unresolved",
+    "rough-potential",
+    "other-well",
+    "rounding",
+    "overflow",
+    "search-lost",
+    "branch-lost",
+    "library",
+]
 
 
 class HybridError(Exception):
     exit_status = 1
+
+    def __init__(self, message: str, cause: str) -> None:
+        super().__init__(message)
+        self.cause = cause
+
+    def __reduce__(self) -> tuple[Any, ...]:  # exceptions travel between MPI ranks
+        return type(self), (str(self), self.cause), vars(self)
 
 
 class InputError(HybridError, ValueError):
@@ -10,9 +58,12 @@ class InputError(HybridError, ValueError):
 
     exit_status = 2
 
+    def __init__(self, message: str, cause: InputCause = "bad-input") -> None:
+        super().__init__(message, cause)
+
 
 class SolveError(HybridError, RuntimeError):
-    """What was asked is well formed, but no answer can be vouched for."""
+    """What was asked is well formed, but no answer has passed its checks."""
 
     exit_status = 3
 
@@ -20,6 +71,47 @@ class SolveError(HybridError, RuntimeError):
 class NoSolution(SolveError):
     """The problem has no positive solution of the kind that was asked for."""
 
+    def __init__(self, message: str, cause: NoSolutionCause) -> None:
+        super().__init__(message, cause)
+
 
 class NotConverged(SolveError):
     """A solution may exist, but the result failed its checks."""
+
+    def __init__(self, message: str, cause: NotConvergedCause) -> None:
+        super().__init__(message, cause)
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An error as a value, for code that decides what to try next."""
+
+    kind: type[HybridError]
+    cause: str
+    message: str
+
+    @classmethod
+    def of(cls, error: HybridError) -> "Failure":
+        return cls(type(error), error.cause, str(error))
+
+    @property
+    def is_proof(self) -> bool:
+        """Whether it shows that there is no solution, which no other method could then find."""
+        return self.kind is NoSolution
+
+    def error(self) -> HybridError:
+        return self.kind(self.message, self.cause)
+
+
+def outcome[**P, T](work: Callable[P, T], *arguments: P.args, **keywords: P.kwargs) -> T | Failure:
+    """The result of numerical work, or the error that ended it. Bad input stays an exception."""
+    try:
+        return work(*arguments, **keywords)
+    except HybridError as error:
+        if isinstance(error, InputError) and error.cause not in (
+            "unsupported",
+            "missing-package",
+            "launcher",
+        ):
+            raise
+        return Failure.of(error)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import integrate, special
 
 from hybrid.arrays import Array
-from hybrid.parallel import Ranks
+from hybrid.process.parallel import Ranks
 
 # SciPy's orders 13, 25 and 27 have negative weights, which an optimiser would exploit.
 _LEBEDEV_ORDERS = (3, 5, 7, 9, 11, 15, 17, 19, 21, 23, 29, 31, *range(35, 132, 6))
@@ -111,3 +111,14 @@ def sobol_lines(
     radii = core * np.sinh(stretched)
     weights = sphere_area(dim) / (2 * lines) * np.abs(radii) ** (dim - 1) * core * np.cosh(stretched) * step
     return Rule((radii[:, :, None] * directions[:, None, :]).reshape(-1, dim), weights.ravel())
+
+
+def generic_directions(dim: int, count: int) -> Array:
+    normal = np.random.default_rng(count).normal(size=(count, dim))
+    return normal / np.linalg.norm(normal, axis=1, keepdims=True)
+
+
+def star(dim: int, generic: int = 0) -> Array:
+    """The axes and some generic unit vectors, followed by their opposites in the same order."""
+    half = np.vstack([np.eye(dim), generic_directions(dim, generic)])
+    return np.vstack([half, -half])

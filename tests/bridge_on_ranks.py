@@ -15,9 +15,9 @@ from hybrid.bridge.fields import gathered_fields
 from hybrid.bridge.plan import plan_for
 from hybrid.bridge.state import State
 from hybrid.errors import HybridError
-from hybrid.fem.ball import Simplices
-from hybrid.fem.domain import Domain
-from hybrid.parallel import world
+from hybrid.mesh.ball import Simplices
+from hybrid.mesh.domain import Domain
+from hybrid.process.parallel import world
 
 
 def reports():

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from scipy import integrate, special
 
+from hybrid.candidates.candidate import candidate
 from hybrid.problem import Problem
 from hybrid.quadrature import gauss_panels, graded_edges, one_direction, shells, sphere, sphere_area
-from hybrid.solution.candidate import candidate
 
 
 def on_full_mesh(found):

@@ -71,7 +71,7 @@ def random_asymmetric_problems(rng, dim):
 def judged(problem, truth, **settings):
     state = "auto" if problem.mass is None else truth.state
     try:
-        found = hybrid.solve(problem, state=state, **settings)
+        found = hybrid.solve(problem, method="ritz", state=state, **settings)
     except hybrid.SolveError as refusal:
         return Verdict("refused", 0.0, problem, str(refusal))
     error = abs(found.energy - truth.energy) / truth.kinetic

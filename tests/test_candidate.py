@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import torch
 
+from hybrid.candidates.candidate import candidate
 from hybrid.errors import InputError
 from hybrid.problem import Problem
-from hybrid.solution.candidate import candidate
 
 CUBIC = Problem(q=4, mass=1)
 

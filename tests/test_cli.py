@@ -57,7 +57,7 @@ def test_options_override_the_file(cli, tmp_path):
         ("--q 4 --mass 1 --potential a*r --param a", 2, "NAME=VALUE"),
         ("--q 4 --mass 1 --center 1,2", 2, "dim is 3"),
         ("--q 4 --mass 1 --start nowhere", 2, "not a folder"),
-        ("--q 4 --mass 1 --mesh nothing.msh", 2, "uses no mesh"),
+        ("--q 4 --mass 1 --method ritz --mesh nothing.msh", 2, "uses no mesh"),
         ("--q 4 --mass 1 --mesh nothing.msh --verify", 2, "not a file"),
         ("--q 4 --mass 1 --method shooting --device cuda", 2, "CPU"),
         ("nothing.toml", 2, "No such file"),

@@ -13,8 +13,8 @@ from pytest import approx
 from references import ROWS, problem_of
 
 import hybrid
-from hybrid.api import SOLVERS
 from hybrid.cli.app import app
+from hybrid.driver.methods import METHODS
 
 LINE = "--dim 1 --q 4 --multiplier -1"
 FAMILY = 'dim = 1\nq = 4\nmass = [1, 2]\nsolver = { method = "shooting" }'
@@ -80,7 +80,7 @@ def commands(group):
 
 
 def test_no_command_and_no_method_is_left_out():
-    wanted = [*commands(app), *(f"solve --method {method}" for method in SOLVERS)]
+    wanted = [*commands(app), *(f"solve --method {method}" for method in METHODS)]
     assert "surrogate train" in wanted
     assert [name for name in wanted if not any(case.startswith(f"{name} ") for case in CASES)] == []
 

@@ -4,19 +4,19 @@ import math
 import numpy as np
 import pytest
 
-from hybrid.classical import shoot
-from hybrid.problem import Problem, Settings
+import hybrid
+from hybrid.problem import Problem
 from hybrid.quadrature import graded_gauss, shells, sobol_lines, sphere
 from hybrid.solution.compare import compare
-from hybrid.solution.features import unseen_potential
+from hybrid.solution.unseen import unseen_potential
 
 
 def free(dim, q, center=None):
-    return shoot(Problem(dim=dim, q=q, multiplier=-1), Settings(center=center))
+    return hybrid.solve(Problem(dim=dim, q=q, multiplier=-1), method="shooting", center=center)
 
 
 def test_two_solitons_differ_by_their_closed_forms():
-    a, b = shoot(Problem(dim=1, q=4, multiplier=-4), Settings()), free(1, 4)
+    a, b = hybrid.solve(Problem(dim=1, q=4, multiplier=-4), method="shooting"), free(1, 4)
     x = np.linspace(-40, 40, 8001)
     u, v = math.sqrt(8) / np.cosh(2 * x), math.sqrt(2) / np.cosh(x)
     du, dv = -2 * np.tanh(2 * x) * u, -np.tanh(x) * v

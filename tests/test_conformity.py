@@ -14,11 +14,11 @@ from test_mesh_files import gmsh
 
 import hybrid
 from hybrid.errors import InputError, NotConverged
-from hybrid.fem.ball import Simplices
-from hybrid.fem.boxes import Boxes
-from hybrid.fem.conformity import Flaw, require_conforming
-from hybrid.fem.locator import Locator
-from hybrid.fem.meshfile import mesh_bytes, read_mesh
+from hybrid.mesh.ball import Simplices
+from hybrid.mesh.boxes import Boxes
+from hybrid.mesh.conformity import Flaw, require_conforming
+from hybrid.mesh.locator import Locator
+from hybrid.mesh.meshfile import mesh_bytes, read_mesh
 
 OCC = 'SetFactory("OpenCASCADE"); Mesh.MeshSizeMax = 0.7;\n'
 DISCS = "Disk(1) = {0, 0, 0, 8}; Disk(2) = {0, 0, 0, 5};\n"

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 from hybrid import InputError
-from hybrid.problem.expression import MAX_LENGTH
-from hybrid.problem.functions import FUNCTIONS, RESERVED
-from hybrid.problem.landmarks import landmarks
+from hybrid.landscape.landmarks import landmarks
+from hybrid.problem.formula.expression import MAX_LENGTH
+from hybrid.problem.formula.functions import FUNCTIONS, RESERVED
+from hybrid.problem.formula.tree import MAX_DEPTH, MAX_OPERATIONS
 from hybrid.problem.potential import Formula
-from hybrid.problem.tree import MAX_DEPTH, MAX_OPERATIONS
 
 X, Y, Z = 0.3, -1.2, 2.0
 R = math.hypot(X, Y, Z)

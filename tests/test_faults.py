@@ -62,7 +62,7 @@ def desk(shot_well, tmp_path, monkeypatch):
 @contextmanager
 def room_for(size):
     """No file grows past `size` bytes."""
-    from hybrid.fem import meshfile  # noqa: F401 (MPI does not start under such a limit)
+    from hybrid.mesh import meshfile  # noqa: F401 (MPI does not start under such a limit)
 
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
@@ -109,7 +109,7 @@ def on_call(frame, event, _):
         os.kill(os.getpid(), {number})
 
 signal.signal(signal.SIGINT, signal.SIG_DFL)
-sys.addaudithook(lambda event, names: event == "import" and names[0] == "hybrid.fem.locator" and sys.settrace(on_call))
+sys.addaudithook(lambda event, names: event == "import" and names[0] == "hybrid.mesh.locator" and sys.settrace(on_call))
 main()
 """
     command = [sys.executable, "-c", script, "mesh", "--dim=2", tmp_path / "disc.msh"]

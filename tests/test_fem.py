@@ -12,13 +12,14 @@ from launching import mpirun
 from references import FOLDS, RADIAL, ROWS, energy_error, problem_of
 
 import hybrid
+from hybrid.driver.starts import places
 from hybrid.errors import InputError, NoSolution, NotConverged
 from hybrid.fem import plan
-from hybrid.fem.domain import Domain
-from hybrid.fem.site import first_guesses
 from hybrid.fem.stage import Task, solved
-from hybrid.parallel import ALONE
+from hybrid.mesh.domain import Domain
 from hybrid.problem import Problem, Settings
+from hybrid.problem.sector import Sector
+from hybrid.process.parallel import ALONE
 
 PLANE = "anisotropic well, plane"
 
@@ -71,8 +72,8 @@ def test_the_peak_in_space_is_the_neural_solvers(fem_in_space, name, peak):
 def test_the_energy_converges_at_twice_the_degree(degree):
     problem = problem_of("plane")
     task, guess = (
-        Task(problem, plan.plan_for(2, "high", 2), False, False),
-        first_guesses(problem, Settings())[0],
+        Task(problem, plan.plan_for(2, "high", 2), Sector(2), False),
+        places(problem, Settings())[0].start.guess,
     )
     domain = Domain.ball(30, lambda r: 0.4 * np.hypot(1, r), np.zeros(2), guess.width, ALONE)
     errors = []

@@ -14,16 +14,16 @@ from scipy import sparse
 
 from hybrid.bridge.fluxes import Fluxes
 from hybrid.errors import NotConverged
-from hybrid.fem import krylov
-from hybrid.fem.assembly import as_function, assembled_matrix, destroying, owned
-from hybrid.fem.ball import Simplices, ball, diameters, marched_edges
-from hybrid.fem.compiling import compiled
-from hybrid.fem.conformity import require_conforming
-from hybrid.fem.domain import Domain
-from hybrid.fem.multigrid import Multigrid
-from hybrid.fem.nodes import Nodes
-from hybrid.fem.space import Space
-from hybrid.parallel import ALONE
+from hybrid.mesh import krylov
+from hybrid.mesh.assembly import as_function, assembled_matrix, destroying, owned
+from hybrid.mesh.ball import Simplices, ball, diameters, marched_edges
+from hybrid.mesh.compiling import compiled
+from hybrid.mesh.conformity import require_conforming
+from hybrid.mesh.domain import Domain
+from hybrid.mesh.multigrid import Multigrid
+from hybrid.mesh.nodes import Nodes
+from hybrid.mesh.space import Space
+from hybrid.process.parallel import ALONE
 
 
 def size(r):
@@ -104,10 +104,10 @@ def test_a_bordered_solve_copes_with_a_singular_indefinite_operator():
 LENGTH_OF_AN_INTERVAL = """
 import numpy, ufl
 from dolfinx import fem
-from hybrid.fem.compiling import compiled
-from hybrid.fem.domain import Domain
-from hybrid.fem.space import Space
-from hybrid.parallel import ALONE
+from hybrid.mesh.compiling import compiled
+from hybrid.mesh.domain import Domain
+from hybrid.mesh.space import Space
+from hybrid.process.parallel import ALONE
 domain = Domain.ray(numpy.array([0.0, 2.0]), numpy.zeros(1), 1.0, ALONE)
 print(fem.assemble_scalar(compiled(1 * ufl.dx(domain.mesh))))
 """

@@ -7,9 +7,9 @@ import torch
 
 import hybrid
 from hybrid import InputError, Problem
-from hybrid.problem.functions import FUNCTIONS, RESERVED
-from hybrid.problem.landmarks import landmarks
-from hybrid.problem.landscape import survey
+from hybrid.landscape.landmarks import landmarks
+from hybrid.landscape.survey import survey
+from hybrid.problem.formula.functions import FUNCTIONS, RESERVED
 from hybrid.problem.potential import Formula
 
 LINE = (-7.3, -1.0000001, -0.4, 1e-9, 0.999, 2.6, 31.7)

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from hybrid.errors import NotConverged
-from hybrid.fem.ball import ball
-from hybrid.fem.meshfile import mesh_bytes, read_mesh
+from hybrid.mesh.ball import ball
+from hybrid.mesh.meshfile import mesh_bytes, read_mesh
 
 OPTIONS = {
     "Mesh.Algorithm": 5,
@@ -98,7 +98,7 @@ def test_failures_within_gmsh_come_out(users_gmsh, in_use):
 
 PROCESS = """
 import locale, os, resource, signal, subprocess, sys, threadpoolctl
-from hybrid.fem.ball import ball
+from hybrid.mesh.ball import ball
 
 def state():
     threads = {each["filepath"]: each["num_threads"] for each in threadpoolctl.threadpool_info()}

@@ -14,7 +14,7 @@ from hybrid import Problem, candidate, verify
 from hybrid.bridge.bounds import _refine
 from hybrid.bridge.plan import first_domain, plan_for
 from hybrid.bridge.state import State
-from hybrid.parallel import ALONE
+from hybrid.process.parallel import ALONE
 from hybrid.quadrature import sphere_area
 
 

@@ -7,10 +7,10 @@ import torch
 from scipy import special
 
 from hybrid.errors import InputError, NoSolution
+from hybrid.landscape.existence import require_possible
+from hybrid.landscape.resolution import resolving_edges
+from hybrid.landscape.survey import survey
 from hybrid.problem import Problem, Settings
-from hybrid.problem.existence import require_possible
-from hybrid.problem.landscape import survey
-from hybrid.problem.resolution import resolving_edges
 from hybrid.quadrature import gauss_panels, graded_edges
 
 

@@ -9,7 +9,7 @@ import pytest
 from launching import finished
 
 import hybrid
-from hybrid.files import scratch_folder
+from hybrid.process.files import scratch_folder
 
 # What Lustre without its flock option answers, or NFS without its lock daemon.
 NO_FLOCK = """
@@ -19,7 +19,7 @@ int flock(int file, int operation) { errno = CODE; return -1; }
 HOLDER = """
 import os, signal, socket, sys
 from pathlib import Path
-from hybrid import locks
+from hybrid.process import locks
 from hybrid.cli.process import _stop
 from hybrid.storage.folder import Folder
 
@@ -99,7 +99,9 @@ def test_what_a_kill_between_renames_leaves_goes_with_the_next_write(cli, shot_w
 def test_an_abandoned_scratch_folder_goes_but_no_other(tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     (users := tmp_path / "hybrid-scratch-mine").mkdir()
-    script = "import os, hybrid.files\nwith hybrid.files.scratch_folder(): os.kill(os.getpid(), 9)"
+    script = (
+        "import os, hybrid.process.files\nwith hybrid.process.files.scratch_folder(): os.kill(os.getpid(), 9)"
+    )
     with scratch_folder() as in_use:
         finished(sys.executable, "-c", script, variables={"TMPDIR": str(tmp_path)})
         assert len(list(tmp_path.iterdir())) == 3

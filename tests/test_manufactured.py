@@ -5,10 +5,10 @@ import pytest
 import torch
 from references import energy_error
 
-from hybrid.classical import shoot
+import hybrid
+from hybrid.candidates.manufactured import manufacture
 from hybrid.errors import InputError
-from hybrid.problem import Problem, Settings
-from hybrid.problem.manufactured import manufacture
+from hybrid.problem import Problem
 
 
 def bracket(x):
@@ -33,7 +33,7 @@ def test_shooting_recovers_the_profile(p, q):
         return 2 * torch.exp(-((1 + x.square().sum(1) ** (power / 2)) ** (1 / power)))
 
     made = manufacture(profile, p=p, q=q, multiplier=-1)
-    solution = shoot(Problem(p=p, q=q, multiplier=-1, potential=made.potential), Settings())
+    solution = hybrid.solve(Problem(p=p, q=q, multiplier=-1, potential=made.potential), method="shooting")
     points = np.random.default_rng(0).normal(size=(50, 3)) * 3
     assert solution(points) == pytest.approx(profile(torch.tensor(points)).numpy(), rel=1e-11)
     assert solution.mass == pytest.approx(made.mass, rel=1e-11)

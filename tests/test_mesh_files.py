@@ -15,8 +15,8 @@ from references import ROWS, energy_error, problem_of
 
 import hybrid
 from hybrid.errors import InputError, NotConverged
-from hybrid.fem.ball import diameters
-from hybrid.fem.meshfile import read_mesh
+from hybrid.mesh.ball import diameters
+from hybrid.mesh.meshfile import read_mesh
 
 MESHES = Path(__file__).parents[1] / "meshes"
 PLANE = "anisotropic well, plane"

@@ -17,7 +17,7 @@ DEMO = Path(__file__).parents[1] / "demos/two_wells.toml"
 # A command that fails on the second rank, while the first waits for it.
 FAILING_SCRIPT = """
 import os, signal, sys, hybrid
-from hybrid.parallel import world
+from hybrid.process.parallel import world
 from hybrid.cli import main
 from hybrid.cli.app import app
 
@@ -87,7 +87,7 @@ SHARING_SCRIPT = """
 import os, sys
 del os.environ["OMP_NUM_THREADS"], os.environ["MKL_NUM_THREADS"]
 import hybrid, threadpoolctl, torch
-from hybrid.parallel import world
+from hybrid.process.parallel import world
 from mpi4py import MPI
 
 ranks, before = world(), torch.get_num_threads()

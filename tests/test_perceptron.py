@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from hybrid.ritz.published.activations import ACTIVATIONS
-from hybrid.ritz.published.optimisers import LBFGS, Adam, LevenbergMarquardt, Loop
-from hybrid.ritz.published.perceptron import Pass, Perceptron
+from hybrid.papers.ritz_al.activations import ACTIVATIONS
+from hybrid.papers.ritz_al.optimisers import LBFGS, Adam, LevenbergMarquardt, Loop
+from hybrid.papers.ritz_al.perceptron import Pass, Perceptron
 
 PLAIN = {
     "tanh": torch.tanh,

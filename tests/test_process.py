@@ -12,7 +12,7 @@ import pytest
 from launching import finished
 
 import hybrid
-from hybrid.process_state import without_warnings
+from hybrid.process.state import without_warnings
 
 SCRIPT = """
 import ctypes, faulthandler, json, logging, os, signal, sys, warnings

@@ -1,5 +1,7 @@
 """The neural solver against reference values, shooting, scaling laws and manufactured solutions."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -7,6 +9,8 @@ from references import RADIAL, ROWS, energy_error, moved, problem_of
 
 import hybrid
 from hybrid import NoSolution, Problem
+
+solve = partial(hybrid.solve, method="ritz")
 
 
 def assert_matches(solution, row, energy, multiplier):
@@ -18,7 +22,7 @@ def assert_matches(solution, row, energy, multiplier):
 @pytest.mark.parametrize("name", [name for name in RADIAL if not name.startswith("Townes")])
 def test_radial_rows_by_mass(name):
     row = ROWS[name]
-    solution = hybrid.solve(problem_of(name), state=row.get("state", "auto"), seed=len(name))
+    solution = solve(problem_of(name), state=row.get("state", "auto"), seed=len(name))
     assert_matches(solution, row, energy=1e-10, multiplier=1e-7)
     assert solution.profile.radial
     assert solution.peak == pytest.approx(row["peak"], rel=1e-5)
@@ -28,7 +32,7 @@ def test_radial_rows_by_mass(name):
 @pytest.mark.parametrize("name", RADIAL)
 def test_radial_rows_by_multiplier(name):
     row, problem = ROWS[name], problem_of(name, "multiplier")
-    solution, reference = hybrid.solve(problem), hybrid.solve(problem, method="shooting")
+    solution, reference = solve(problem), solve(problem, method="shooting")
     assert solution.action == pytest.approx(reference.action, rel=1e-9)
     assert energy_error(solution, row["energy"]) < 1e-6
     assert solution.mass == pytest.approx(row["mass"], rel=1e-6)
@@ -39,8 +43,8 @@ def test_radial_rows_by_multiplier(name):
 
 @pytest.mark.parametrize("name", ["free cubic", "bump", "line"])
 def test_high_accuracy_goes_past_what_an_energy_resolves(name):
-    solution = hybrid.solve(problem_of(name), accuracy="high")
-    errors = hybrid.compare(solution, hybrid.solve(problem_of(name), method="shooting"))
+    solution = solve(problem_of(name), accuracy="high")
+    errors = hybrid.compare(solution, solve(problem_of(name), method="shooting"))
     assert errors.profile < 1e-8
     assert errors.multiplier < 1e-10
     assert errors.energy < 1e-12
@@ -50,20 +54,20 @@ def test_high_accuracy_goes_past_what_an_energy_resolves(name):
 @pytest.mark.parametrize("factor", [0.1, 10])
 def test_energy_follows_the_power_law_in_the_mass(name, factor):
     problem = problem_of(name, mass=factor * ROWS[name]["mass"])
-    p, q, k = problem.p, problem.q, problem.k
+    p, q, k = problem.p, problem.q, problem.dim * (problem.q - problem.p) / problem.p
     power = p - p * (q - p) / (k - p)
-    assert hybrid.solve(problem).energy == pytest.approx(ROWS[name]["energy"] * factor**power, rel=1e-9)
+    assert solve(problem).energy == pytest.approx(ROWS[name]["energy"] * factor**power, rel=1e-9)
 
 
 def test_two_wells():
-    row, solution = ROWS["two wells"], hybrid.solve(problem_of("two wells"))
+    row, solution = ROWS["two wells"], solve(problem_of("two wells"))
     assert_matches(solution, row, energy=1e-7, multiplier=1e-6)
     assert solution.center == pytest.approx(row["center"], abs=1e-6)
 
 
 def test_two_bumps_rotated_and_moved_give_a_saddle():
     row = ROWS["two bumps"]
-    solution = hybrid.solve(problem_of("two bumps", potential=moved(row["potential"])), seed=3)
+    solution = solve(problem_of("two bumps", potential=moved(row["potential"])), seed=3)
     assert_matches(solution, row, energy=1e-7, multiplier=1e-6)
     assert np.linalg.norm(np.subtract(solution.center, (3, -4, 0))) == pytest.approx(
         np.linalg.norm(row["center"]), abs=1e-6
@@ -72,14 +76,14 @@ def test_two_bumps_rotated_and_moved_give_a_saddle():
 
 def test_anisotropic_well_in_the_plane():
     name = "anisotropic well, plane"
-    assert_matches(hybrid.solve(problem_of(name)), ROWS[name], energy=1e-8, multiplier=1e-6)
+    assert_matches(solve(problem_of(name)), ROWS[name], energy=1e-8, multiplier=1e-6)
 
 
 @pytest.mark.parametrize(("p", "q"), [(1.5, 3.2), (2, 6), (2.5, 7)])
 def test_off_centre_radial_potential_without_symmetry(p, q):
     problem = Problem(dim=2, p=p, q=q, multiplier=-1, potential="1/(1 + (x-1)^2 + (y+2)^2)")
-    reference = hybrid.solve(problem, method="shooting")
-    solution = hybrid.solve(problem.replace(mass=reference.mass), symmetry="none")
+    reference = solve(problem, method="shooting")
+    solution = solve(problem.replace(mass=reference.mass), symmetry="none")
     errors = hybrid.compare(solution, reference)
     assert not solution.profile.radial
     assert solution.translation_saddle
@@ -93,7 +97,7 @@ def test_manufactured_solution_without_symmetry():
         return 2 * torch.exp(0.2 * torch.tanh(x[:, 0]) - torch.sqrt(1 + x[:, 0] ** 2 + 1.5 * x[:, 1] ** 2))
 
     made = hybrid.manufacture(profile, dim=2, p=2, q=3, multiplier=-1)
-    solution = hybrid.solve(Problem(dim=2, q=3, multiplier=-1, potential=made.potential), accuracy="low")
+    solution = solve(Problem(dim=2, q=3, multiplier=-1, potential=made.potential), accuracy="low")
     points = np.random.default_rng(0).normal(size=(50, 2))
     assert solution(points) == pytest.approx(profile(torch.tensor(points)).numpy(), abs=1e-3)
     assert energy_error(solution, made.energy) < 1e-5
@@ -101,42 +105,42 @@ def test_manufactured_solution_without_symmetry():
 
 def test_monte_carlo_in_four_dimensions():
     name = "anisotropic well, four dimensions"
-    solution = hybrid.solve(problem_of(name), accuracy="low")
+    solution = solve(problem_of(name), accuracy="low")
     assert 0 < solution.energy_stderr < 1e-4 * solution.kinetic
     assert abs(solution.energy - ROWS[name]["energy"]) < 4 * solution.energy_stderr + 1e-5 * solution.kinetic
     assert solution.multiplier == pytest.approx(-1, rel=1e-3)
 
 
 def test_a_start_from_another_method_gives_the_same_state():
-    start = hybrid.solve(problem_of("well", mass=4.0), method="shooting")
-    assert_matches(hybrid.solve(problem_of("well"), start=start), ROWS["well"], energy=1e-10, multiplier=1e-7)
+    start = solve(problem_of("well", mass=4.0), method="shooting")
+    assert_matches(solve(problem_of("well"), start=start), ROWS["well"], energy=1e-10, multiplier=1e-7)
 
 
 def test_the_critical_mass_is_named():
     with pytest.raises(NoSolution, match=r"3\.420657"):
-        hybrid.solve(Problem(dim=2, q=4, mass=3))
+        solve(Problem(dim=2, q=4, mass=3))
 
 
 def test_a_multiplier_above_the_linear_spectrum_has_no_solution():
     with pytest.raises(NoSolution, match="lowest eigenvalue"):
-        hybrid.solve(Problem(q=4, multiplier=3.5, potential="r^2"))
+        solve(Problem(q=4, multiplier=3.5, potential="r^2"))
 
 
 @pytest.mark.parametrize("device", ["cuda:99", "gpu"])
 def test_an_absent_device_is_bad_input(device):
     with pytest.raises(hybrid.InputError, match=device):
-        hybrid.solve(problem_of("well"), device=device)
+        solve(problem_of("well"), device=device)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_the_gpu_gives_the_same_answer():
-    solution = hybrid.solve(problem_of("two wells"), device="cuda")
+    solution = solve(problem_of("two wells"), device="cuda")
     assert_matches(solution, ROWS["two wells"], energy=1e-7, multiplier=1e-6)
 
 
 def test_a_solve_is_reproducible_and_leaves_torch_as_it_was():
     state = torch.get_rng_state()
-    first, second, other = (hybrid.solve(problem_of("well"), seed=seed) for seed in (1, 1, 2))
+    first, second, other = (solve(problem_of("well"), seed=seed) for seed in (1, 1, 2))
     points = np.linspace(0, 3, 12).reshape(4, 3)
     assert np.array_equal(first(points), second(points))
     assert not np.array_equal(first(points), other(points))
@@ -146,7 +150,7 @@ def test_a_solve_is_reproducible_and_leaves_torch_as_it_was():
 
 def test_the_state_is_checked_at_a_given_multiplier():
     with pytest.raises(NoSolution, match="not a minimizer"):
-        hybrid.solve(problem_of("well", "multiplier"), state="minimizer")
+        solve(problem_of("well", "multiplier"), state="minimizer")
 
 
 @pytest.mark.parametrize(
@@ -157,6 +161,4 @@ def test_the_state_is_checked_at_a_given_multiplier():
     ],
 )
 def test_a_peak_that_the_energy_cannot_see(problem):
-    assert hybrid.solve(problem).peak == pytest.approx(
-        hybrid.solve(problem, method="shooting").peak, rel=1e-5
-    )
+    assert solve(problem).peak == pytest.approx(solve(problem, method="shooting").peak, rel=1e-5)

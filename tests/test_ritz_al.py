@@ -8,9 +8,10 @@ import torch
 from references import ROWS, problem_of
 
 import hybrid
+from hybrid.driver.starts import places
+from hybrid.papers.ritz_al.algorithm import Algorithm
+from hybrid.papers.ritz_al.recipe import Recipe
 from hybrid.problem import Settings
-from hybrid.ritz.published.algorithm import Algorithm
-from hybrid.ritz.published.recipe import Recipe
 
 SHORT = {"width": 12, "nodes": 200, "adam_steps": 100, "outer_iterations": 4, "lbfgs_steps": 150}
 
@@ -68,7 +69,8 @@ def test_variants(name, changes):
 def test_gradient_and_p_laplacian_match_differences(envelope, p, potential):
     recipe = Recipe(width=4, depth=2, nodes=300, envelope=envelope, decay="trainable")
     problem = hybrid.Problem(q=2.1 * p, p=p, mass=3, potential=potential)
-    algorithm, rng = Algorithm(problem, Settings(), recipe, None), np.random.default_rng(0)
+    start = places(problem, Settings())[0].start
+    algorithm, rng = Algorithm(problem, Settings(), recipe, start), np.random.default_rng(0)
     lagrangian, weights = algorithm.lagrangian, algorithm.weights
     lagrangian.multiplier, lagrangian.penalty, lagrangian.smoothing = -1.0, 20.0, 0.05
     step = 1e-6 * torch.from_numpy(rng.normal(size=len(weights)))

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,16 +11,19 @@ from references import ROWS, problem_of
 
 import hybrid
 from hybrid import quadrature
-from hybrid.parallel import ALONE
+from hybrid.problem.sector import Sector
+from hybrid.process.parallel import ALONE
+from hybrid.ritz.diagnostics import Judge
 from hybrid.ritz.energy import ReducedEnergy
 from hybrid.ritz.features import Chart
 from hybrid.ritz.fibre import Group, Placement
 from hybrid.ritz.frame import Frame
-from hybrid.ritz.judging import Judge
 from hybrid.ritz.network import Evaluation, Network
 from hybrid.ritz.nodes import Nodes
 from hybrid.ritz.profile import NetworkProfile
 from hybrid.ritz.training import Training
+
+solve = partial(hybrid.solve, method="ritz")
 
 CPU = torch.device("cpu")
 
@@ -77,12 +81,12 @@ def test_derivatives_in_the_weights_match_autograd(frozen):
 @pytest.mark.parametrize(("given", "dilation"), [("mass", "maximum"), ("multiplier", None)])
 def test_gradient_and_hessian_match_differences_of_the_reduced_energy(given, dilation):
     problem = problem_of("anisotropic well, plane", given)
-    solution = hybrid.solve(problem, accuracy="low")
+    solution = solve(problem, accuracy="low")
     profile, rng = solution.profile, np.random.default_rng(0)
     rule = Frame(problem, profile.center, profile.length, profile.network.chart).rule(1.0, rng)
     placement = Placement(math.log(solution.mass), math.log(profile.length), profile.center)
     energy = ReducedEnergy(
-        Group(problem, dilation, True), Nodes.of(rule, 2, ALONE, CPU), profile.network, placement, 0.0
+        Group(problem, dilation, Sector(2)), Nodes.of(rule, 2, ALONE, CPU), profile.network, placement, 0.0
     )
     start = energy.start
     step = 1e-4 * torch.tensor(rng.normal(size=len(start.weights)))
@@ -98,9 +102,11 @@ def test_gradient_and_hessian_match_differences_of_the_reduced_energy(given, dil
 def retrained(name, rule_for, smoothing=0.0):
     """The relative error of the discrete minimum, for the row's solution trained again on another rule."""
     problem = problem_of(name)
-    profile = hybrid.solve(problem).profile
+    profile = solve(problem).profile
     frame = Frame(problem, profile.center, profile.length, profile.network.chart)
-    training = Training(Group(problem, "maximum", False), "default", 0, CPU, ALONE)
+    training = Training(
+        Group(problem, "maximum", Sector(problem.dim, tuple(profile.center))), "default", 0, CPU, ALONE
+    )
     fit = training.train(frame, rule_for(frame), profile.network, 1e-9, 1e-15, smoothing)
     return abs(fit.iterate.objective / ROWS[name]["energy"] - 1)
 
@@ -118,8 +124,8 @@ def test_the_energy_converges_like_epsilon_to_the_power_min_p_2(name, order):
 
 def test_the_energy_converges_exponentially_in_the_radius():
     problem = problem_of("free cubic")
-    profile = hybrid.solve(problem).profile
-    group = Group(problem, "maximum", False)
+    profile = solve(problem).profile
+    group = Group(problem, "maximum", Sector(3, (0.0, 0.0, 0.0)))
     placement = Placement(math.log(problem.mass), math.log(profile.length), profile.center)
 
     def error(radius):

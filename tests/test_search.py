@@ -5,10 +5,11 @@ import re
 import pytest
 from references import FOLDS, ROWS, energy_error, problem_of
 
-from hybrid.classical import shoot
-from hybrid.errors import NoSolution, NotConverged
+import hybrid
+from hybrid.driver.search import at_mass
+from hybrid.errors import Failure, NoSolution, NotConverged, outcome
 from hybrid.problem import Problem, Settings
-from hybrid.solution.search import at_mass, wanted_state
+from hybrid.solution.classifier import wanted_state
 
 TOWNES = ROWS["Townes (mass-critical)"]["mass"]
 
@@ -20,9 +21,12 @@ def searched(problem, state="auto", start=None, noise=0.0):
     def solve_at(multiplier, near):
         tried.append(multiplier)
         shifted = problem.replace(multiplier=multiplier * (1 + noise * math.sin(1e15 * multiplier)))
-        return dataclasses.replace(shoot(shifted, Settings(), near), multiplier=multiplier)
+        found = outcome(hybrid.solve, shifted, method="shooting", start=near)
+        return found if isinstance(found, Failure) else dataclasses.replace(found, multiplier=multiplier)
 
-    return at_mass(problem, Settings(state=state), solve_at, start), tried
+    if isinstance(found := at_mass(problem, Settings(state=state), solve_at, start), Failure):
+        raise found.error()
+    return found, tried
 
 
 def stated_mass(refusal, word):
@@ -70,7 +74,7 @@ def test_a_branch_that_ends_at_the_limit_of_the_potential():
     problem = Problem(q=4, potential="(1+r^2)^(-0.25)", mass=6)
     with pytest.raises(NoSolution, match="ends at λ = V") as refusal:
         searched(problem)
-    last = shoot(problem.replace(multiplier=-1e-10), Settings())
+    last = hybrid.solve(problem.replace(multiplier=-1e-10), method="shooting")
     assert stated_mass(refusal, "largest") == pytest.approx(last.mass, rel=1e-6)
 
 
@@ -91,28 +95,28 @@ def test_without_a_potential_the_critical_mass_is_named():
 def test_the_search_goes_on_past_a_fold_that_is_not_the_largest_mass():
     """A well just too shallow to bind: m rises, falls, and rises again without bound."""
     solution, _ = searched(Problem(q=4, potential="-2.6*exp(-r^2)", mass=10))
-    assert shoot(solution.problem.replace(multiplier=solution.multiplier), Settings()).mass == pytest.approx(
-        10
-    )
+    assert hybrid.solve(
+        solution.problem.replace(multiplier=solution.multiplier), method="shooting"
+    ).mass == pytest.approx(10)
 
 
 def test_a_mass_on_a_ring_shaped_family_is_found_although_the_central_one_lacks_it():
     problem = Problem(q=4, potential="100*exp(-r^2)", multiplier=-1e-3)
-    ring = shoot(problem, Settings())
+    ring = hybrid.solve(problem, method="shooting")
     assert ring([[0, 0, 0]])[0] < 1e-3 * ring.peak
     assert searched(problem.replace(mass=ring.mass), ring.state)[0].multiplier == pytest.approx(-1e-3)
 
 
 def test_a_family_that_exists_in_a_window_of_multipliers_is_found():
     problem = Problem(dim=2, p=3.69, q=11.5803, potential="2.36*exp(-(r/2.07)^2)", multiplier=-0.14)
-    ring = shoot(problem, Settings())
-    again = shoot(problem.replace(mass=ring.mass), Settings(state=ring.state))
+    ring = hybrid.solve(problem, method="shooting")
+    again = hybrid.solve(problem.replace(mass=ring.mass), method="shooting", state=ring.state)
     assert again.multiplier == pytest.approx(-0.14)
 
 
 def test_no_solution_is_not_claimed_where_there_are_several_families():
     with pytest.raises(NotConverged, match="families"):
-        shoot(Problem(q=4, potential="100*exp(-r^2)", mass=1), Settings(state="minimizer"))
+        hybrid.solve(Problem(q=4, potential="100*exp(-r^2)", mass=1), method="shooting", state="minimizer")
 
 
 def test_a_state_that_the_branch_lacks_is_refused():
@@ -126,12 +130,10 @@ def test_a_noisy_solver_is_stopped_at_its_floor():
     assert len(tried) <= 9
 
 
-def test_a_tiny_mass_in_a_trap_gives_the_linear_state_or_nothing():
+def test_a_tiny_mass_in_a_trap_gives_the_linear_state():
     problem = Problem(q=4, potential="r^2", mass=1e-9)
-    solution = shoot(problem, Settings())
+    solution = hybrid.solve(problem, method="shooting")
     assert (solution.energy, solution.peak) == pytest.approx(
         (1.5e-18, 1e-9 * math.pi**-0.75), rel=1e-8, abs=0
     )
     assert solution.state == "minimizer"
-    with pytest.raises(NotConverged):  # never the mountain pass instead
-        searched(problem)

@@ -10,11 +10,10 @@ from scipy import integrate, special
 from sweeping import random_radial_problem
 
 import hybrid
-from hybrid.classical import shoot
-from hybrid.classical.profile import ShootingProfile
 from hybrid.errors import InputError, NoSolution
-from hybrid.problem import Problem, Settings
+from hybrid.problem import Problem
 from hybrid.quadrature import gauss_panels, graded_edges, one_direction, shells
+from hybrid.shooting.profile import ShootingProfile
 from hybrid.solution.integrals import strong_residual
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "benchmarks"))
@@ -25,13 +24,13 @@ RADIAL.remove(("Townes (mass-critical)", "mass"))
 
 
 def solved(state="auto", **problem):
-    return shoot(Problem(**problem), Settings(state=state))
+    return hybrid.solve(Problem(**problem), method="shooting", state=state)
 
 
 @pytest.mark.parametrize(("name", "given"), RADIAL)
 def test_reference_rows(name, given):
     row, problem = ROWS[name], problem_of(name, given)
-    solution = shoot(problem, Settings(state=row.get("state", "auto")))
+    solution = hybrid.solve(problem, method="shooting", state=row.get("state", "auto"))
     assert energy_error(solution, row["energy"]) < 1e-11
     for key in ("multiplier", "mass", "peak"):
         assert getattr(solution, key) == pytest.approx(row[key], rel=1e-10)
@@ -147,7 +146,7 @@ def test_a_radial_state_on_a_ring_is_a_saddle_unless_it_is_nearly_linear():
 
 @pytest.mark.parametrize("name", ["bump", "p = 1.5", "p = 3"])
 def test_the_profile_has_a_p_laplacian_and_survives_saving(name):
-    solution = shoot(problem_of(name, "multiplier"), Settings())
+    solution = hybrid.solve(problem_of(name, "multiplier"), method="shooting")
     profile = ShootingProfile.from_arrays(solution.profile.to_arrays())
     rule = shells(*gauss_panels(graded_edges(0.3, 30, 30, 4), 7), one_direction(solution.problem.dim))
     assert strong_residual(solution.problem, profile, -1.0, rule)[1] < 1e-10 * solution.kinetic
@@ -178,9 +177,8 @@ def test_random_problems_come_back_by_mass():
 
 def test_every_rank_gets_the_solution():
     script = (
-        "from hybrid.classical import shoot; from hybrid.parallel import world;"
-        "from hybrid.problem import Problem, Settings;"
-        "energies = world().gather(shoot(Problem(q=4, multiplier=-1), Settings(), None, world()).energy);"
+        "import hybrid; from hybrid.process.parallel import world;"
+        "energies = world().gather(hybrid.solve(hybrid.Problem(q=4, multiplier=-1), method='shooting').energy);"
         "world().rank or print(*energies)"
     )
     energies = [float(word) for word in mpirun(2, sys.executable, "-c", script).stdout.split()]

@@ -10,12 +10,12 @@ from scipy.special import beta
 
 import hybrid
 from hybrid import InputError, NotConverged
-from hybrid.ritz.published.perceptron import Perceptron
-from hybrid.soliton.equation import Equation
-from hybrid.soliton.objectives import OBJECTIVES, Grid, Sampled
-from hybrid.soliton.recipes import published
-from hybrid.soliton.result import Curve
-from hybrid.soliton.training import Training
+from hybrid.papers.ritz_al.perceptron import Perceptron
+from hybrid.papers.soliton.equation import Equation
+from hybrid.papers.soliton.objectives import OBJECTIVES, Grid, Sampled
+from hybrid.papers.soliton.recipes import published
+from hybrid.papers.soliton.result import Curve
+from hybrid.papers.soliton.training import Training
 
 SMALL = {"depth": 2, "width": 12}
 

@@ -13,9 +13,9 @@ import numpy as np
 from scipy.integrate import fixed_quad
 from scipy.interpolate import CubicHermiteSpline
 
-from hybrid.problem.landscape import survey
+from hybrid.driver.mass_curve import MassCurve, Sample
+from hybrid.landscape.survey import survey
 from hybrid.solution import Solution
-from hybrid.solution.mass_curve import MassCurve, Sample, headroom, nonlinearity
 
 _TURN = 0.15  # of the slope in one step, relative to its natural size
 _SURPRISE = 0.05  # the same for the part of that turn which was not predicted
@@ -71,7 +71,7 @@ class Curve:
 
     @property
     def is_straight(self) -> bool:
-        return self.is_linear or abs(nonlinearity(self.last) - 1) < 1e-4
+        return self.is_linear or abs(self.last.focusing_share - 1) < 1e-4
 
     def may_fold_within(self, step: float) -> bool:
         """Whether the slope could vanish, if the curve bent a few times more than it is known to."""
@@ -160,4 +160,4 @@ def is_flat(solution: Solution) -> bool:
 def _is_linear(solution: Solution) -> bool:
     """In a well that barely binds, even a weak nonlinearity rivals the binding, and so reshapes the tail."""
     binding = survey(solution.problem.potential).ceiling - solution.multiplier
-    return nonlinearity(solution) < _LINEAR and headroom(solution) < 10 * _LINEAR * binding
+    return solution.focusing_share < _LINEAR and solution.spectral_gap < 10 * _LINEAR * binding

@@ -7,10 +7,10 @@ import numpy as np
 
 from hybrid.branches.curve import is_flat, sample_of
 from hybrid.branches.span import Span
+from hybrid.driver.mass_curve import LEFT, RIGHT, MassCurve
 from hybrid.errors import NoSolution, NotConverged
-from hybrid.problem.landscape import survey
+from hybrid.landscape.survey import survey
 from hybrid.solution import Solution
-from hybrid.solution.mass_curve import LEFT, RIGHT, MassCurve
 
 
 def require_room_in_multiplier(last: Solution, side: int, station: float, span: Span) -> None:
@@ -22,7 +22,7 @@ def require_room_in_multiplier(last: Solution, side: int, station: float, span: 
         end = f"near λ = {last.multiplier + sample.gap:.5g}, the bottom of the spectrum of −Δ_p + V"
         if sample.below_limit:
             end = f"at λ = V(∞) = {limit:.7g}"
-        raise NoSolution(f"The branch ends {end}. Give a range that stays below it.")
+        raise NoSolution(f"The branch ends {end}. Give a range that stays below it.", "branch-ends")
 
 
 def require_room_in_mass(solutions: list[Solution], side: int, station: float, stride: float) -> None:
@@ -37,10 +37,12 @@ def require_room_in_mass(solutions: list[Solution], side: int, station: float, s
         raise NoSolution(
             f"The branch ends {where}, where its mass tends to {final:.7g}"
             + (f", the {extreme} that it reaches" if extreme else "")
-            + ". Give a range short of that mass."
+            + ". Give a range short of that mass.",
+            "branch-ends",
         )
     if len(solutions) > 5 and stride > 1 and all(map(is_flat, solutions[-4:])):
         raise NotConverged(
             f"The mass has levelled off at {last.mass:.6g} by λ = {last.multiplier:.7g}, so the branch seems "
-            f"to end {where}. Give a range short of that mass."
+            f"to end {where}. Give a range short of that mass.",
+            "branch-lost",
         )

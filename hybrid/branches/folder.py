@@ -12,9 +12,9 @@ from hybrid import storage
 from hybrid.branches.result import Branch, Point
 from hybrid.branches.span import Span
 from hybrid.errors import InputError
-from hybrid.files import Location, located, require_writable, writing
 from hybrid.problem import Problem, Settings
 from hybrid.problem.potential import TorchPotential
+from hybrid.process.files import Location, located, require_writable, writing
 from hybrid.solution import Solution
 from hybrid.storage.folder import Folder, users_file
 from hybrid.storage.record import FORMAT_VERSION, Record, checksum, digest, question
@@ -134,7 +134,8 @@ class BranchFolder:
             solution = storage.load(place, potential=given)
         except InputError as error:
             raise InputError(
-                f"The branch in {self.path} cannot be resumed, and --overwrite starts it afresh. {error}"
+                f"The branch in {self.path} cannot be resumed, and --overwrite starts it afresh. {error}",
+                "occupied",
             ) from None
         if solution.energy != energy:
             raise self._files.damaged(f"{place} holds another solution")

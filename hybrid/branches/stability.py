@@ -5,12 +5,12 @@ least one negative eigenvalue, and keeping the mass removes one just if dm/dλ <
 unstable whatever its Morse index, and a minimizer is stable only with the index 1.
 """
 
-from hybrid import api
 from hybrid.branches.curve import is_flat, slope_sign
 from hybrid.branches.result import Point
 from hybrid.errors import InputError
-from hybrid.parallel import Ranks
-from hybrid.problem.landscape import survey
+from hybrid.landscape.survey import survey
+from hybrid.mesh.libraries import require_libraries
+from hybrid.process.parallel import Ranks
 from hybrid.solution import Solution
 
 
@@ -25,17 +25,18 @@ def judged(solution: Solution, ranks: Ranks) -> Point:
     if problem.p != 2:
         return without_index(None, "the time-dependent equation is that of p = 2")
     if survey(problem.potential).constant:
-        if problem.regime == "critical":
+        if problem.nonlinearity.scaling.regime == "critical":
             return without_index(False, "a free mass-critical state collapses or spreads")
     elif is_flat(solution):
         return without_index(None, "the mass changes too little with the multiplier to tell the slope's sign")
     if slope_sign(solution) > 0:
         return without_index(False, "the mass rises with the multiplier")
     try:
-        api.require_libraries()
+        require_libraries()
     except InputError:
         return without_index(None, "the Morse index needs DOLFINx and SLEPc and gmsh")
-    from hybrid.fem import runtime, spectrum
+    from hybrid.fem import spectrum
+    from hybrid.mesh import runtime
 
     with ranks.sharing_cores(), runtime.isolated(ranks):
         index = spectrum.morse_index(solution, ranks)

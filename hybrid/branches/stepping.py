@@ -9,10 +9,9 @@ from hybrid.branches.curve import Curve, is_flat, noise, sample_of, slope_sign
 from hybrid.branches.ending import require_room_in_mass, require_room_in_multiplier
 from hybrid.branches.span import Span
 from hybrid.errors import NotConverged, SolveError
+from hybrid.landscape.survey import survey
 from hybrid.problem import Problem
-from hybrid.problem.landscape import survey
 from hybrid.solution import Solution
-from hybrid.solution.mass_curve import nonlinearity
 
 FIRST_STRIDE = 0.5  # all steps are in s = −log(top − λ)
 _LONGEST, _SHORTEST = 5.0, 2e-3
@@ -60,7 +59,9 @@ class Stepper:
             require_room_in_mass(self.solutions, self.side, station, self.stride)
         if len(self.solutions) >= _MOST_EXTRA_POINTS + 8 * self.span.points:
             raise self._stuck(
-                NotConverged("Its steps have stayed too short. Try another method, or a shorter range.")
+                NotConverged(
+                    "Its steps have stayed too short. Try another method, or a shorter range.", "branch-lost"
+                )
             )
         # Without a potential the curve is straight, and the states differ by a scaling.
         free = survey(curve.last.problem.potential).constant
@@ -97,7 +98,7 @@ class Stepper:
         # λ passes through folds, but says little of a nearly linear state's mass. A weak nonlinearity is not
         # enough to tell: a well that barely binds has a fold among such states.
         linear_rate = -1 / (problem.q - problem.p)
-        holds_mass = by_mass and nonlinearity(curve.last) < 0.1 and curve.rate / linear_rate > 0.5
+        holds_mass = by_mass and curve.last.focusing_share < 0.1 and curve.rate / linear_rate > 0.5
         is_end = station in self.span.ends
         if arrives and by_mass and is_end and not holds_mass and curve.may_fold_within(distance):
             # To learn that a mass lies past a fold takes the solver a long search. A step in λ past it is cheap.
@@ -115,9 +116,12 @@ class Stepper:
         curve = Curve([*before[-2:], solution])
         misfit = curve.misfit()
         if not misfit.size <= 1:
-            raise _Refused(f"At λ = {solution.multiplier:.7g} and mass {solution.mass:.7g}, {misfit.what}.")
+            raise _Refused(
+                f"At λ = {solution.multiplier:.7g} and mass {solution.mass:.7g}, {misfit.what}.",
+                "branch-lost",
+            )
         if before is self.solutions and self.side * curve.places[-2] > 30 * noise(solution):
-            raise _Refused(f"At the mass {solution.mass:.7g}, λ turns back.")
+            raise _Refused(f"At the mass {solution.mass:.7g}, λ turns back.", "branch-lost")
         return solution
 
     def _within_range(self, solution: Solution) -> tuple[Solution, Solution | None]:
@@ -146,17 +150,20 @@ class Stepper:
         else:
             fold = min(a, b, key=_steepness)
             if _steepness(fold) > 1e-2 * bend and not is_flat(fold):
-                raise _Refused(f"Near λ = {fold.multiplier:.7g}, dm/dλ changes its sign by a jump.")
+                raise _Refused(
+                    f"Near λ = {fold.multiplier:.7g}, dm/dλ changes its sign by a jump.", "branch-lost"
+                )
         return fold
 
     def _stuck(self, error: SolveError) -> NotConverged:
         last = self.solutions[-1]
         place = f"The branch cannot be followed past λ = {last.multiplier:.7g}, mass {last.mass:.7g}."
         if not isinstance(error, _Refused):
-            return NotConverged(f"{place} {error}")
+            return NotConverged(f"{place} {error}", "branch-lost")
         return NotConverged(
             f"{place} However short the step, the next solution is of another family: this one turns back in λ, "
-            f"or meets another. {error} To trace the family beyond, start a range there."
+            f"or meets another. {error} To trace the family beyond, start a range there.",
+            "branch-lost",
         )
 
 

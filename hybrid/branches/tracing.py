@@ -14,15 +14,15 @@ from hybrid.branches.result import Branch
 from hybrid.branches.span import DEFAULT_POINTS, Span
 from hybrid.branches.stability import judged
 from hybrid.branches.stepping import FIRST_STRIDE, Stepper
-from hybrid.errors import InputError, NotConverged, SolveError
-from hybrid.files import Location
-from hybrid.parallel import Ranks
+from hybrid.errors import InputError, NoSolution, SolveError
 from hybrid.problem import Problem, Settings
 from hybrid.problem.settings import WantedState
-from hybrid.process_state import without_warnings
+from hybrid.process.files import Location
+from hybrid.process.parallel import Ranks
+from hybrid.process.state import without_warnings
 from hybrid.solution import Solution
 
-_METHODS = ("ritz", "fem", "shooting")
+_METHODS = ("auto", "ritz", "fem", "shooting")
 
 _log = logging.getLogger(__name__)
 
@@ -111,9 +111,9 @@ def _first_solution(problem: Problem, span: Span, solve: Callable[[Problem], Sol
         try:
             return solve(span.posed(problem, last))
         except SolveError as other:
-            raise (type(error) if type(other) is type(error) else NotConverged)(
-                f"The branch can start at neither end of its range. At {first:.7g}: {error} At {last:.7g}: {other}"
-            ) from None
+            told = f"The branch can start at neither end of its range. At {first:.7g}: {error} At {last:.7g}: {other}"
+            worse = other if isinstance(error, NoSolution) else error  # a proof is needed at both ends
+            raise type(worse)(told, worse.cause) from None
 
 
 def _traced(

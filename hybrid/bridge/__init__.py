@@ -1,6 +1,6 @@
 """A solution's profile, sampled on a mesh and judged by finite elements."""
 
-import hybrid.fem.runtime  # noqa: F401 (before DOLFINx)
+import hybrid.mesh.runtime  # noqa: F401 (before DOLFINx)
 from hybrid.bridge.fields import Fields
 from hybrid.bridge.verification import Verification, verify
 

@@ -9,15 +9,14 @@ from hybrid.arrays import Array
 from hybrid.bridge.enclosure import Enclosure
 from hybrid.bridge.plan import Plan
 from hybrid.bridge.state import State
-from hybrid.errors import InputError
-from hybrid.fem.domain import Domain
-from hybrid.fem.plan import Unresolved
-from hybrid.parallel import Ranks
-from hybrid.problem.narrow import Bump
+from hybrid.candidates.bumps import potential_bumps, potential_noise
+from hybrid.errors import InputError, NotConverged
+from hybrid.landscape.narrow import Bump
+from hybrid.landscape.symmetry import off_symmetry, on_spheres
+from hybrid.mesh.domain import Domain
 from hybrid.problem.potential import TorchPotential
-from hybrid.problem.symmetry import off_symmetry, on_spheres
+from hybrid.process.parallel import Ranks
 from hybrid.solution import Solution
-from hybrid.solution.bumps import potential_bumps, potential_noise
 
 _SAME = 1e-9  # between the ranks' integrals, which their numbers of threads round differently
 _HARMLESS = 0.02  # of the residual: the gap that the bounds aim at
@@ -29,14 +28,15 @@ def vetted(solution: Solution, use_symmetry: bool, ranks: Ranks) -> State:
     with ranks.jointly():
         state = State.of(solution, use_symmetry)
         if solution.profile.kind == "candidate":
-            from hybrid.solution.candidate import require_unchanged  # loads torch
+            from hybrid.candidates.candidate import require_unchanged  # loads torch
 
             require_unchanged(solution)
     figures = np.array(ranks.gather([solution.mass, solution.kinetic, state.radial]))
     if not np.allclose(figures, figures[0], rtol=_SAME, atol=0):
         raise InputError(
             "The MPI ranks were given different functions, but they share one verification. Give them the same "
-            "weights, or pass comm=MPI.COMM_SELF."
+            "weights, or pass comm=MPI.COMM_SELF.",
+            "bad-function",
         )
     return _with_bumps(state, None, ranks)
 
@@ -54,8 +54,8 @@ def without_false_symmetry(enclosure: Enclosure) -> State | None:
     radii = state.length * np.concatenate(ranks.gather(enclosure.check.nodes.points.ravel()))
     offsets = on_spheres(np.sort(radii), problem.dim)
     if is_candidate:
-        from hybrid.solution.candidate import without_symmetry
-        from hybrid.solution.locating import asymmetric_points
+        from hybrid.candidates.candidate import without_symmetry
+        from hybrid.candidates.locating import asymmetric_points
 
         in_profile = ranks.on_first(lambda: asymmetric_points(solution.profile, state.extent, offsets))
         if len(in_profile):
@@ -79,7 +79,8 @@ def require_continuous(state: State, upper: float) -> None:
     if jump and jump.height / state.height > _HARMLESS * upper * max(1, state.length):
         raise InputError(
             f"The candidate jumps by {jump.height:.0e} at {jump.place}, which counts next to its residual. "
-            "Make it continuous; a softplus needs threshold=40 for that."
+            "Make it continuous; a softplus needs threshold=40 for that.",
+            "bad-function",
         )
 
 
@@ -98,9 +99,10 @@ def resolving_bumps(state: State, plan: Plan, domain: Domain) -> Domain:
             return domain
         if domain.cell_count > plan.max_cells:
             narrowest = min(state.bumps, key=lambda bump: bump.width)
-            raise Unresolved(
+            raise NotConverged(
                 f"The function or the potential has a bump of width {narrowest.width:.1g} at {narrowest.place}, "
-                "which the mesh does not resolve. Try the accuracy high, and give no mesh."
+                "which the mesh does not resolve. Try the accuracy high, and give no mesh.",
+                "unresolved",
             )
         domain = domain.refined(marks)
 

@@ -13,9 +13,9 @@ from hybrid.bridge.kinks import ROUNDING_NOISE, Kinked, kink_allowance
 from hybrid.bridge.plan import Plan
 from hybrid.bridge.state import State
 from hybrid.errors import NotConverged
-from hybrid.fem.domain import Domain
-from hybrid.fem.features import at_landmarks, unseen_by
-from hybrid.fem.marking import most_to_blame, room_for_marks
+from hybrid.mesh.domain import Domain
+from hybrid.mesh.features import at_landmarks, unseen_by
+from hybrid.mesh.marking import most_to_blame, room_for_marks
 
 log = logging.getLogger(__name__)
 
@@ -143,7 +143,8 @@ def _checked(enclosure: Enclosure, last: bool) -> tuple[Bounds, list[Array]]:
         if misses_mass or enclosure.strong or state.solution.settings is None:
             raise NotConverged(
                 f"The residual's integrals do not settle on {cells} cells: the function or the potential has "
-                "features finer than the mesh. Try the accuracy high, or a finer mesh."
+                "features finer than the mesh. Try the accuracy high, or a finer mesh.",
+                "unresolved",
             )
         return _no_bounds(enclosure, "their integrals do not settle, as at a strong singularity of V"), needs
     if unseen_by(check.nodes, problem, state.solution.profile) / state.energy_unit > _SETTLED * upper:

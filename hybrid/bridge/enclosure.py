@@ -12,9 +12,9 @@ from hybrid.bridge.plan import Plan
 from hybrid.bridge.rounding import Rounding, rounding_of
 from hybrid.bridge.state import State, Terms, modulus
 from hybrid.bridge.upper import balancing_flux, cell_bounds, fitted_flux
-from hybrid.fem.domain import Domain
-from hybrid.fem.nodes import Nodes
-from hybrid.fem.space import Space
+from hybrid.mesh.domain import Domain
+from hybrid.mesh.nodes import Nodes
+from hybrid.mesh.space import Space
 
 
 @dataclass(frozen=True)

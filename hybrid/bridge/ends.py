@@ -3,7 +3,7 @@
 import numpy as np
 
 from hybrid.bridge.state import State, modulus
-from hybrid.fem.domain import Domain
+from hybrid.mesh.domain import Domain
 from hybrid.quadrature import Rule, gauss_panels, one_direction, shells, sphere
 
 # ∫|ϱ|^p′ over a small ball must shrink at least like this power of its radius, or no rule can integrate it.

@@ -10,7 +10,7 @@ from hybrid.bridge.enclosure import Enclosure, Reading
 from hybrid.bridge.linearised import Linearised
 from hybrid.bridge.state import Terms
 from hybrid.fem import translation
-from hybrid.fem.nodes import Nodes
+from hybrid.mesh.nodes import Nodes
 from hybrid.solution.integrals import signed_power
 
 _TOLERANCE = 1e-5

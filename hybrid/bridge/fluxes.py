@@ -9,8 +9,8 @@ from dolfinx import fem, la
 from scipy import sparse
 
 from hybrid.arrays import Array
-from hybrid.fem.assembly import owned
-from hybrid.fem.nodes import Nodes
+from hybrid.mesh.assembly import owned
+from hybrid.mesh.nodes import Nodes
 
 
 class Fluxes:

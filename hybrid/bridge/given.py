@@ -6,16 +6,16 @@ import numpy as np
 
 from hybrid.bridge.plan import Plan, first_edges
 from hybrid.bridge.state import State, modulus
-from hybrid.errors import InputError
-from hybrid.fem.ball import Simplices
-from hybrid.fem.domain import Domain
-from hybrid.fem.guess import Guess
-from hybrid.fem.locator import boundary
-from hybrid.fem.meshfile import placed
-from hybrid.fem.nodes import Nodes
-from hybrid.fem.plan import MAX_UNKNOWNS, Unresolved, unknowns
-from hybrid.fem.profile import MeshProfile
-from hybrid.parallel import Ranks
+from hybrid.errors import InputError, NotConverged
+from hybrid.fem.plan import MAX_UNKNOWNS, unknowns
+from hybrid.mesh.ball import Simplices
+from hybrid.mesh.domain import Domain
+from hybrid.mesh.locator import boundary
+from hybrid.mesh.meshfile import placed
+from hybrid.mesh.nodes import Nodes
+from hybrid.mesh.profile import MeshProfile
+from hybrid.process.parallel import Ranks
+from hybrid.solution.guess import Guess
 
 _RIND = (1.25, 1.7)  # the radii of the added layers, over the mesh's
 _DECAYED = 1e-3  # of the peak, on the boundary
@@ -54,9 +54,10 @@ def on_users_mesh(state: State, mesh: Simplices, plan: Plan, ranks: Ranks) -> tu
     with ranks.jointly():
         height = np.abs(state.solution(np.vstack([facets[:, 0], facets.mean(axis=1)]))).max() / state.height
     if not height < _DECAYED:
-        raise Unresolved(
+        raise NotConverged(
             f"The mesh is too small: on its boundary the state still has {height:.1e} of its peak, "
-            f"and the limit is {_DECAYED:.0e}. {_REMEDY}"
+            f"and the limit is {_DECAYED:.0e}. {_REMEDY}",
+            "unresolved",
         )
     nodes = Nodes(domain, plan.rules[1])
     gradients = state.on(nodes, strong=False).gradients
@@ -65,9 +66,10 @@ def on_users_mesh(state: State, mesh: Simplices, plan: Plan, ranks: Ranks) -> tu
     )
     missed = nodes.integral(modulus(gradients - held) ** 2) / nodes.integral(modulus(gradients) ** 2)
     if not missed < _RESOLVED:
-        raise Unresolved(
+        raise NotConverged(
             f"The mesh is too coarse: its elements miss {missed:.1e} of ∫|∇u|², "
-            f"and the limit is {_RESOLVED:.0e}. {_REMEDY}"
+            f"and the limit is {_RESOLVED:.0e}. {_REMEDY}",
+            "unresolved",
         )
     return replace(plan, max_cells=0), domain
 
@@ -93,5 +95,6 @@ def _require_small(cells: int, dim: int, plan: Plan) -> None:
     if unknowns(cells, dim, plan.degree) > MAX_UNKNOWNS:
         raise InputError(
             f"A verification on {cells:,} cells at the degree {plan.degree} would have more than "
-            f"{MAX_UNKNOWNS:,} unknowns. Use a coarser mesh."
+            f"{MAX_UNKNOWNS:,} unknowns. Use a coarser mesh.",
+            "limit",
         )

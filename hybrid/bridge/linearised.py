@@ -8,9 +8,9 @@ import numpy as np
 
 from hybrid.arrays import Array
 from hybrid.bridge.state import State, Terms, modulus
-from hybrid.fem import krylov
-from hybrid.fem.multigrid import Multigrid
-from hybrid.fem.space import Space
+from hybrid.mesh import krylov
+from hybrid.mesh.multigrid import Multigrid
+from hybrid.mesh.space import Space
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from dolfinx import fem
 
 from hybrid.arrays import Array
 from hybrid.bridge.state import State, modulus
-from hybrid.fem import krylov
-from hybrid.fem.multigrid import Multigrid
-from hybrid.fem.nodes import Nodes
-from hybrid.fem.space import Space
+from hybrid.mesh import krylov
+from hybrid.mesh.multigrid import Multigrid
+from hybrid.mesh.nodes import Nodes
+from hybrid.mesh.space import Space
 
 _MAX_REWEIGHTINGS = 40
 _SMALLEST_SLOPE = 1e-7  # of a function of norm 1: it keeps the weights finite

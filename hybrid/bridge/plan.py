@@ -6,12 +6,12 @@ import numpy as np
 
 from hybrid.arrays import Array
 from hybrid.bridge.state import State
-from hybrid.fem.ball import CellSize, interval, marched_edges
-from hybrid.fem.domain import Domain
-from hybrid.fem.features import resolving_interval
-from hybrid.parallel import Ranks
+from hybrid.candidates.bumps import outermost
+from hybrid.mesh.ball import CellSize, interval, marched_edges
+from hybrid.mesh.domain import Domain
+from hybrid.mesh.features import resolving_interval
 from hybrid.problem.settings import Accuracy
-from hybrid.solution.bumps import outermost
+from hybrid.process.parallel import Ranks
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from hybrid.bridge.state import State, Terms, modulus
-from hybrid.fem.nodes import Nodes
+from hybrid.mesh.nodes import Nodes
 from hybrid.quadrature import sphere_area
 
 _OPERATIONS = 2e-15  # of each term, for the few operations that make it

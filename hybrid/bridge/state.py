@@ -13,10 +13,11 @@ import numpy as np
 from hybrid.arrays import Array
 from hybrid.errors import InputError
 from hybrid.fem.equation import squares
-from hybrid.fem.features import WALL, potential_near
-from hybrid.fem.nodes import Nodes
-from hybrid.problem.landscape import Landscape, survey
-from hybrid.problem.narrow import Bump
+from hybrid.landscape.narrow import Bump
+from hybrid.landscape.sampling import potential_near
+from hybrid.landscape.survey import Landscape, survey
+from hybrid.mesh.features import WALL
+from hybrid.mesh.nodes import Nodes
 from hybrid.problem.potential import require_finite
 from hybrid.solution import Extent, Solution
 from hybrid.solution.concentric import concentric
@@ -137,7 +138,7 @@ class State:
         physical = self.center + self.length * points @ np.eye(components, len(self.center))
         values, gradients = profile.sample(physical)
         alive = ~(np.abs(values) < _UNDERFLOW * self.height)
-        potential = potential_near(self.solution.problem, physical) * self.length**p
+        potential = potential_near(self.solution.problem.potential, physical) * self.length**p
         require_finite(potential[alive], physical[alive])
         table[0, alive] = values[alive] / self.height
         table[1] = np.where(alive, potential, np.nan_to_num(potential, nan=WALL).clip(-WALL, WALL))
@@ -148,5 +149,6 @@ class State:
             table[2, alive] = laplacian * (self.length**p / self.height ** (p - 1))
         for point in physical[~np.isfinite(table).all(axis=0)][:1]:
             raise InputError(
-                f"The function or a derivative of it is not finite at {point}. Define it on all of space."
+                f"The function or a derivative of it is not finite at {point}. Define it on all of space.",
+                "bad-function",
             )

@@ -12,10 +12,10 @@ from ufl import dot
 from hybrid.arrays import Array
 from hybrid.bridge.fluxes import Fluxes
 from hybrid.bridge.state import State, modulus
-from hybrid.fem import krylov
-from hybrid.fem.assembly import as_vec, assembled_matrix, destroying, owned, times
-from hybrid.fem.compiling import compiled
-from hybrid.fem.nodes import Nodes
+from hybrid.mesh import krylov
+from hybrid.mesh.assembly import as_vec, assembled_matrix, destroying, owned, times
+from hybrid.mesh.compiling import compiled
+from hybrid.mesh.nodes import Nodes
 
 _DIVERGENCE_WEIGHT = 0.1  # about 1/π², as in the Poincaré inequality
 _ROUGH = 1e-3  # a tolerance that needs no first guess

@@ -14,16 +14,16 @@ from hybrid.bridge.fields import Fields, gathered_fields
 from hybrid.bridge.given import on_own_cells, on_users_mesh, richer
 from hybrid.bridge.plan import Plan, first_domain, plan_for
 from hybrid.bridge.state import State
-from hybrid.fem.assembly import dof_count
-from hybrid.fem.ball import Simplices
-from hybrid.fem.domain import Domain
-from hybrid.fem.meshfile import read_mesh
-from hybrid.fem.profile import MeshProfile
 from hybrid.fem.spectrum import spectrum
-from hybrid.fem.stability import Spectrum
-from hybrid.parallel import Ranks
-from hybrid.problem.landscape import survey
+from hybrid.fem.spectrum.stability import Spectrum
+from hybrid.landscape.survey import survey
+from hybrid.mesh.assembly import dof_count
+from hybrid.mesh.ball import Simplices
+from hybrid.mesh.domain import Domain
+from hybrid.mesh.meshfile import read_mesh
+from hybrid.mesh.profile import MeshProfile
 from hybrid.problem.settings import Accuracy
+from hybrid.process.parallel import Ranks
 from hybrid.solution import Solution
 
 log = logging.getLogger(__name__)

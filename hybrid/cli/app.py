@@ -7,12 +7,13 @@ from contextlib import suppress
 
 from cyclopts import App, CycloptsError, Parameter
 
-from hybrid import __version__, launcher
+from hybrid import __version__
 from hybrid.cli import branch, export, mesh, plot, predict, soliton, solve, train, verify
 from hybrid.cli.output import Outcome, printing, progress_shown, stdout_reserved
 from hybrid.errors import HybridError, InputError
-from hybrid.parallel import ALONE, Ranks, world
-from hybrid.process_state import without_warnings
+from hybrid.process import launcher
+from hybrid.process.parallel import ALONE, Ranks, world
+from hybrid.process.state import without_warnings
 
 # Every rank calls the function, which returns an Outcome. Its module imports nothing heavy at the top.
 COMMANDS: tuple[Callable[..., Outcome], ...] = (

@@ -24,7 +24,7 @@ from hybrid.cli.options import (
     posed,
 )
 from hybrid.cli.output import Outcome, Section
-from hybrid.parallel import Ranks, world
+from hybrid.process.parallel import Ranks, world
 
 if TYPE_CHECKING:
     from hybrid.branches import Branch
@@ -98,7 +98,9 @@ def branch(
     failure = found.stopped
     if failure:
         kept = f"are saved in {out}" if out else "are reported"
-        failure = type(failure)(f"{failure} The {len(found.points)} point(s) up to there {kept}.")
+        failure = type(failure)(
+            f"{failure} The {len(found.points)} point(s) up to there {kept}.", failure.cause
+        )
     return Outcome(found.figures(), sections, as_json, failure)
 
 

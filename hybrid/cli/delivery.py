@@ -7,8 +7,8 @@ from pathlib import Path
 
 from hybrid.cli.output import Outcome, Section
 from hybrid.errors import InputError
-from hybrid.files import located, require_writable, staged, writing
-from hybrid.parallel import world
+from hybrid.process.files import located, require_writable, staged, writing
+from hybrid.process.parallel import world
 from hybrid.solution import Solution
 
 _log = logging.getLogger(__name__)
@@ -63,7 +63,9 @@ def write_files(folder: Path, files: Mapping[str, bytes], overwrite: bool) -> No
         for name, data in files.items():
             file = folder / name
             if not overwrite and os.path.lexists(file) and not (file.is_file() and file.read_bytes() == data):
-                raise InputError(f"{file} exists. Choose another name, or replace it with --overwrite.")
+                raise InputError(
+                    f"{file} exists. Choose another name, or replace it with --overwrite.", "occupied"
+                )
         folder.mkdir(parents=True, exist_ok=True)
         with staged(folder, ".hybrid-partial-", files) as staging:
             for name in files:

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from hybrid import api
 from hybrid.cli.delivery import require_destination, write_files
 from hybrid.cli.options import JsonFlag, Number, Text, coordinates
 from hybrid.cli.output import Outcome, Section
 from hybrid.errors import InputError
-from hybrid.parallel import world
+from hybrid.mesh.libraries import require_libraries
+from hybrid.process.parallel import world
 
 
 def mesh(
@@ -34,12 +34,12 @@ def mesh(
     """
     if out.suffix.lower() != ".msh":
         raise InputError(f"{out} must end in .msh, by which gmsh knows a mesh.")
-    api.require_libraries()
+    require_libraries()
     require_destination(out.parent)
 
     def work() -> dict[str, int | list[str]]:
-        import hybrid.fem.runtime  # noqa: F401 (before DOLFINx)
-        from hybrid.fem.meshfile import ball_in_user_units, mesh_bytes
+        import hybrid.mesh.runtime  # noqa: F401 (before DOLFINx)
+        from hybrid.mesh.meshfile import ball_in_user_units, mesh_bytes
 
         middle = None if center is None else coordinates(center)
         ball = ball_in_user_units(dim, radius, size, growth, middle)

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from hybrid.errors import HybridError, InputError
-from hybrid.files import writing
-from hybrid.parallel import Ranks
+from hybrid.process.files import writing
+from hybrid.process.parallel import Ranks
 
 
 @dataclass(frozen=True)

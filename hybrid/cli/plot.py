@@ -8,7 +8,7 @@ from hybrid.cli.delivery import deliver, elsewhere, loaded, require_destination
 from hybrid.cli.options import JsonFlag
 from hybrid.cli.output import Outcome
 from hybrid.errors import HybridError, InputError
-from hybrid.parallel import world
+from hybrid.process.parallel import world
 from hybrid.view.pictures import Kind
 
 _log = logging.getLogger(__name__)

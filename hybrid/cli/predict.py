@@ -15,8 +15,9 @@ from hybrid.cli.options import JsonFlag, Number, ProblemOptions
 from hybrid.cli.output import Outcome, Section
 from hybrid.cli.solve import solved
 from hybrid.errors import HybridError, InputError, NotConverged
-from hybrid.files import located
-from hybrid.parallel import world
+from hybrid.mesh.libraries import require_finite_elements
+from hybrid.process.files import located
+from hybrid.process.parallel import world
 
 if TYPE_CHECKING:
     from hybrid.surrogate import Prediction, Predictions
@@ -72,7 +73,7 @@ def predict(
         rows = read_table(table, trained.family, list(values)) if table else Table({}, {})
         predictions = trained.predict(**rows.values | values)
         if verify:
-            api.require_finite_elements()
+            require_finite_elements()
     if polish:
         start, settings = predictions[0], trained.family.settings
         return solved(
@@ -156,5 +157,6 @@ def _doubt(predictions: "Predictions") -> HybridError | None:
     first = predictions.operator.family.label(predictions.instances[predictions.doubtful][0])
     return NotConverged(
         f"{predictions.doubtful.sum()} prediction(s) are doubtful, the first at {first}: the residual is far above "
-        "any that training met. Use --polish there, or train with more --pairs."
+        "any that training met. Use --polish there, or train with more --pairs.",
+        "unresolved",
     )

@@ -7,8 +7,8 @@ import sys
 from contextlib import suppress
 from typing import NoReturn
 
-from hybrid.files import remove_temporary
-from hybrid.launcher import running_mpi, unlink_shared_memory
+from hybrid.process.files import remove_temporary
+from hybrid.process.launcher import running_mpi, unlink_shared_memory
 
 
 def main() -> NoReturn:
@@ -46,7 +46,7 @@ def _stop(number: int, _frame: object) -> NoReturn:
         with suppress(OSError):
             os.write(2, b"Interrupted.\n")
         if mpi := running_mpi():
-            from hybrid.parallel import Ranks
+            from hybrid.process.parallel import Ranks
 
             Ranks(mpi.COMM_WORLD).abort(128 + number)
             mpi.Finalize()  # a launcher would report a crash

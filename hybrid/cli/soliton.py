@@ -7,8 +7,8 @@ from cyclopts import Parameter
 from hybrid.cli.options import JsonFlag, Number
 from hybrid.cli.output import Outcome, Section
 from hybrid.errors import InputError
-from hybrid.parallel import world
-from hybrid.soliton.choices import ActivationName, OptimiserName, Preset, SolitonMethod
+from hybrid.papers.soliton.choices import ActivationName, OptimiserName, Preset, SolitonMethod
+from hybrid.process.parallel import world
 
 
 def soliton(
@@ -52,7 +52,7 @@ def soliton(
         raise InputError("The power is missing. The cubic equation has --power 3.")
 
     def work() -> dict[str, Any]:
-        from hybrid.soliton import solve_soliton
+        from hybrid.papers.soliton import solve_soliton
 
         return solve_soliton(**keywords).figures()
 

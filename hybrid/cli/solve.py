@@ -17,8 +17,9 @@ from hybrid.cli.options import (
 )
 from hybrid.cli.output import Outcome, Section, json_text
 from hybrid.errors import HybridError
-from hybrid.parallel import world
+from hybrid.mesh.libraries import require_finite_elements
 from hybrid.problem import Problem, Settings
+from hybrid.process.parallel import world
 from hybrid.solution import Solution
 
 _log = logging.getLogger(__name__)
@@ -66,9 +67,9 @@ def solved(
     ranks, mesh = world(), None
     with ranks.jointly():
         if verify:
-            if not api.SOLVERS[settings.method].uses_mesh:
+            if settings.method != "fem":
                 mesh, settings = settings.mesh, dataclasses.replace(settings, mesh=None)
-            api.require_finite_elements(mesh)
+            require_finite_elements(mesh)
         if out and ranks.rank == 0:
             extras = (storage.REPORT, storage.PICTURE)
             storage.require_room(out, asked, settings, overwrite=overwrite, attachments=extras)
@@ -90,7 +91,9 @@ def solved(
             sections.append(summary.of_verification(verification))
         except HybridError as error:
             kept = f" and is saved in {out}" if out else ""
-            failure = type(error)(f"The solution passed its own checks{kept}, but is not verified. {error}")
+            failure = type(error)(
+                f"The solution passed its own checks{kept}, but is not verified. {error}", error.cause
+            )
             figures["verification"] = None
     if out and ranks.rank == 0:
         try:

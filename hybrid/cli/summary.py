@@ -33,7 +33,10 @@ def of_problem(solution: Solution) -> Section:
     given = f"mass {problem.mass:.12g}" if problem.mass else f"multiplier {problem.multiplier:.12g}"
     formula = problem.potential.text if isinstance(problem.potential, Formula) else "a Python callable"
     rows = [
-        ("equation", f"N = {problem.dim}, p = {problem.p:g}, q = {problem.q:g} (mass-{problem.regime})"),
+        (
+            "equation",
+            f"N = {problem.dim}, p = {problem.p:g}, q = {problem.q:g} (mass-{problem.nonlinearity.scaling.regime})",
+        ),
         ("given", given),
         ("potential", " ".join(formula.split())),
     ]
@@ -109,7 +112,10 @@ def _translation(solution: Solution) -> str | None:
 def _other_solution(solution: Solution) -> str | None:
     """Above the critical exponent, a trap or a well that binds has two solutions at each small mass."""
     problem = solution.problem
-    if problem.regime != "supercritical" or solution.state not in ("minimizer", "mountain-pass"):
+    if problem.nonlinearity.scaling.regime != "supercritical" or solution.state not in (
+        "minimizer",
+        "mountain-pass",
+    ):
         return None
     mass = "" if problem.mass else f"--mass {solution.mass:.10g} "
     if solution.state == "minimizer":
@@ -127,7 +133,7 @@ def _other_solution(solution: Solution) -> str | None:
 
 def _binding_strength(solution: Solution) -> float:
     """The largest ∫(V(∞) − V)|v|^p / ∫|∇v|^p among the state's dilations v. Above 1, V binds."""
-    from hybrid.problem.landscape import survey
+    from hybrid.landscape.survey import survey
     from hybrid.view.fibre import potential_energies
 
     p, landscape = solution.problem.p, survey(solution.problem.potential)

@@ -7,7 +7,7 @@ from hybrid.cli import summary
 from hybrid.cli.delivery import picture_saved
 from hybrid.cli.options import JsonFlag, Number
 from hybrid.cli.output import Outcome, Section, json_text
-from hybrid.parallel import world
+from hybrid.process.parallel import world
 
 
 def train(

@@ -9,8 +9,8 @@ from hybrid.cli.delivery import loaded
 from hybrid.cli.options import JsonFlag
 from hybrid.cli.output import Outcome, json_text
 from hybrid.errors import InputError
-from hybrid.parallel import world
 from hybrid.problem.settings import Accuracy
+from hybrid.process.parallel import world
 
 _log = logging.getLogger(__name__)
 

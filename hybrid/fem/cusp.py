@@ -6,10 +6,10 @@ from dataclasses import replace
 import basix
 import numpy as np
 
-from hybrid.fem.features import cusps_on_interval
-from hybrid.fem.plan import Unresolved
-from hybrid.fem.profile import MeshProfile
+from hybrid.errors import NotConverged
 from hybrid.fem.stage import Stage
+from hybrid.mesh.features import cusps_on_interval
+from hybrid.mesh.profile import MeshProfile
 from hybrid.problem import Problem
 
 _INNER = 0.05  # in widths
@@ -33,7 +33,9 @@ def settled_at_center(stage: Stage) -> Stage:
         state = equation.at(state.vector - step / 2, state.multiplier)
         if np.abs(step).max() < _SETTLED * state.vector.max():
             return replace(stage, state=state)
-    raise Unresolved('The state does not settle at the potential\'s singularity. Try the method "shooting".')
+    raise NotConverged(
+        "The state does not settle at the potential's singularity. Weaken it.", "rough-potential"
+    )
 
 
 def with_tip(profile: MeshProfile, problem: Problem) -> MeshProfile:
@@ -42,8 +44,8 @@ def with_tip(profile: MeshProfile, problem: Problem) -> MeshProfile:
         return profile
     for cusp in cusps_on_interval(problem, profile.origin, profile.length, profile.radial):
         if not cusp.resolved:
-            remedy = 'Weaken it, or try the method "shooting".' if profile.radial else "Weaken it."
-            raise Unresolved(str(cusp.refusal(problem.p, remedy)))
+            remedy = "Weaken it."
+            raise NotConverged(str(cusp.refusal(problem.p, remedy)), "rough-potential")
         if cusp.rise:
             ends, radius = profile.vertices[profile.cells, 0], cusp.radius / profile.length
             element = basix.create_element(

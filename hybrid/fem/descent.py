@@ -9,8 +9,8 @@ from scipy import optimize
 from hybrid.arrays import Array
 from hybrid.errors import NotConverged
 from hybrid.fem.equation import Iterate
-from hybrid.fem.multigrid import Multigrid
-from hybrid.problem.existence import above_the_spectrum
+from hybrid.landscape.existence import above_the_spectrum
+from hybrid.mesh.multigrid import Multigrid
 
 _NEAR = 0.03
 _MAX_STEPS = 80
@@ -85,7 +85,7 @@ def _level(state: Iterate, keep_mass: bool) -> float:
 def _normalised(state: Iterate, keep_mass: bool) -> Iterate:
     equation, sums = state.equation, state.sums
     if not 0 < sums.interaction < math.inf:
-        raise NotConverged("The state has vanished from the mesh. Give another start or center.")
+        raise NotConverged("The state has vanished from the mesh. Give another start or center.", "diverged")
     if keep_mass and equation.norm:
         state = state.scaled((equation.norm / sums.norm) ** (1 / equation.p))
         return replace(state, multiplier=state.sums.multiplier)

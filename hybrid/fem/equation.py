@@ -10,11 +10,12 @@ from functools import cached_property
 import numpy as np
 
 from hybrid.arrays import Array
-from hybrid.fem.features import WALL, cusps_on_interval, highest_wall, potential_near
-from hybrid.fem.nodes import Nodes
-from hybrid.fem.space import Space
+from hybrid.landscape.cusps import tempered
+from hybrid.landscape.sampling import potential_near
+from hybrid.mesh.features import WALL, cusps_on_interval, highest_wall
+from hybrid.mesh.nodes import Nodes
+from hybrid.mesh.space import Space
 from hybrid.problem import Problem
-from hybrid.problem.cusps import tempered
 from hybrid.problem.potential import require_finite
 
 
@@ -27,7 +28,7 @@ def potential_at(problem: Problem, nodes: Nodes) -> Array:
     domain = nodes.domain
     points = domain.physical(nodes.points)
     with domain.ranks.jointly():
-        unit, values = domain.length**-problem.p, potential_near(problem, points)
+        unit, values = domain.length**-problem.p, potential_near(problem.potential, points)
         if domain.mesh_dim == 1:
             places = domain.length * nodes.points.ravel() if domain.radial else points[:, 0]
             found = cusps_on_interval(problem, domain.center, domain.length, domain.radial)

@@ -9,11 +9,11 @@ from petsc4py import PETSc
 
 from hybrid.arrays import Array
 from hybrid.errors import NotConverged
-from hybrid.fem import krylov
-from hybrid.fem.assembly import as_vec, destroying, times
 from hybrid.fem.descent import downhill
 from hybrid.fem.equation import Iterate
-from hybrid.fem.multigrid import Multigrid
+from hybrid.mesh import krylov
+from hybrid.mesh.assembly import as_vec, destroying, times
+from hybrid.mesh.multigrid import Multigrid
 
 _MAX_STEPS = 40
 _PATIENCE = 5  # steps that do not halve the distance
@@ -47,7 +47,8 @@ def newton(start: Iterate, inverse: Multigrid, pinned: Array, tolerance: float) 
         if (reason := snes.getConvergedReason()) < 0 and not math.isfinite(system.best[1]):
             raise NotConverged(
                 f"Newton's method found no finite residual (SNES reason {reason}). "
-                "Give another start, or rescale the problem."
+                "Give another start, or rescale the problem.",
+                "diverged",
             )
     return system.best
 
@@ -67,7 +68,8 @@ def mass_slope(state: Iterate, inverse: Multigrid, pinned: Array, tolerance: flo
             )[0]
         if not solved.converged:
             raise NotConverged(
-                "The linearised equation is singular at this state. Change the mass or λ slightly."
+                "The linearised equation is singular at this state. Change the mass or λ slightly.",
+                "diverged",
             )
         return equation.space.dot(solved.vector, load)
 

@@ -5,9 +5,9 @@ from numpy.polynomial import Polynomial
 from scipy import optimize
 
 from hybrid.arrays import Array
-from hybrid.fem.features import potential_near
-from hybrid.fem.profile import MeshProfile
 from hybrid.fem.stage import Stage
+from hybrid.landscape.sampling import potential_near
+from hybrid.mesh.profile import MeshProfile
 from hybrid.quadrature import gauss_panels, sphere
 
 _BALL = 1.0  # the radius of the mean, in cores
@@ -48,7 +48,7 @@ def _by_mean_value(stage: Stage, point: Array, panels: int, degree: int) -> floa
     (t, weights), directions = gauss_panels(np.linspace(0, 1, panels + 1), 4), sphere(3, degree)
     points = point + (radius * t)[:, None, None] * directions.points
     u = stage.profile.values(points.reshape(-1, 3)).reshape(len(t), -1)
-    f = (stage.multiplier - potential_near(problem, points) + np.abs(u) ** (problem.q - 2)) * u
+    f = (stage.multiplier - potential_near(problem.potential, points) + np.abs(u) ** (problem.q - 2)) * u
     x = Polynomial([0, 1])
     weight = 105 / 8 * x**2 * (1 - x**2) ** 2
     green = x**2 * (weight // x).integ(lbnd=1) - x * weight.integ(lbnd=1)

@@ -3,14 +3,9 @@
 import math
 from dataclasses import dataclass, replace
 
-from hybrid.errors import NotConverged
 from hybrid.problem.settings import Accuracy
 
 MAX_UNKNOWNS = 1_500_000
-
-
-class Unresolved(NotConverged):
-    """The state was found, but the mesh is not good enough for it."""
 
 
 @dataclass(frozen=True)

@@ -8,16 +8,16 @@ import numpy as np
 
 from hybrid.errors import NotConverged
 from hybrid.fem.cusp import settled_at_center
-from hybrid.fem.domain import Domain
-from hybrid.fem.frame import Frame
-from hybrid.fem.guess import Guess
-from hybrid.fem.judging import Judgement
-from hybrid.fem.marking import most_to_blame, room_for_marks
-from hybrid.fem.plan import MAX_UNKNOWNS, Unresolved, unknowns
+from hybrid.fem.diagnostics import Judgement
+from hybrid.fem.plan import MAX_UNKNOWNS, unknowns
 from hybrid.fem.stage import Stage, Task, solved
-from hybrid.parallel import Ranks
-from hybrid.problem.landscape import survey
-from hybrid.solution import rounding
+from hybrid.landscape.survey import survey
+from hybrid.mesh.domain import Domain
+from hybrid.mesh.frame import Frame
+from hybrid.mesh.marking import most_to_blame, room_for_marks
+from hybrid.process.parallel import Ranks
+from hybrid.solution.corrector import SUBTRACT_CONSTANT
+from hybrid.solution.guess import Guess
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +50,8 @@ def find(task: Task, guess: Guess, ranks: Ranks) -> tuple[Frame, Stage]:
         frame = needed
     raise NotConverged(
         "The state keeps moving, spreading or collapsing as the mesh follows it. "
-        "Give a multiplier, another center, or a start."
+        "Give a multiplier, another center, or a start.",
+        "diverged",
     )
 
 
@@ -60,7 +61,7 @@ def refine(task: Task, frame: Frame, start: Stage) -> Result:
     guess: Guess | Stage = start
     ranks, last_error, leverage = domain.ranks, math.inf, task.leverage(start.state)
     if leverage * plan.goal > _HOPELESS[domain.mesh_dim]:
-        raise Unresolved(f"No mesh is fine enough. {_magnified(leverage)}")
+        raise NotConverged(f"No mesh is fine enough. {_magnified(leverage)}", "rounding")
     growth = plan.growth if domain.mesh_dim == 3 else None  # while the mesh is a plain graded ball
     # For p ≠ 2 the crest is not smooth, and the error falls by fits as cells close in on it. Intervals are cheap.
     idle, patience = 0, 3 if task.on_interval and task.problem.p != 2 else 1
@@ -80,7 +81,7 @@ def refine(task: Task, frame: Frame, start: Stage) -> Result:
             )
             if not (refining or (drifting and meshes_left and fine.drift().any())):
                 _require_held(frame, fine)
-                return _vouched(task, fine, judgement, 'Try the accuracy "high", or another method.')
+                return _vouched(task, fine, judgement, 'Try the accuracy "high".')
         guess, last_error = fine.guess(), judgement.error
         if not refining:
             continue
@@ -127,14 +128,15 @@ def _coarse(
 
 def _frame(task: Task, guess: Guess, ranks: Ranks) -> Frame:
     with ranks.jointly():
-        return Frame.around(guess, task.problem, task.radial, task.plan.tail)
+        return Frame.around(guess, task.problem, task.sector.radial, task.plan.tail)
 
 
 def _require_found(stage: Stage) -> None:
     if not stage.distance < _LOST:
         raise NotConverged(
             f"Newton's method did not converge near λ = {stage.multiplier:.7g}. "
-            "Give a smaller multiplier, another center, or a start."
+            "Give a smaller multiplier, another center, or a start.",
+            "diverged",
         )
 
 
@@ -146,7 +148,8 @@ def _require_held(frame: Frame, stage: Stage) -> None:
     if np.all((marks @ drift < 0) & (np.linalg.norm(marks, axis=1) > frame.bulk * frame.core)):
         raise NotConverged(
             f"The potential does not hold the state near λ = {stage.multiplier:.7g}: it runs off to infinity. "
-            "Give a smaller multiplier, or another center."
+            "Give a smaller multiplier, or another center.",
+            "not-held",
         )
 
 
@@ -155,9 +158,12 @@ def _vouched(task: Task, stage: Stage, judgement: Judgement, remedy: str) -> Res
         cells = stage.equation.space.domain.cell_count
         if (leverage := task.leverage(stage.state)) > 100:
             remedy = _magnified(leverage)
-        raise Unresolved(f"The finite-element solution on {cells} cells is refused, as {complaint}. {remedy}")
+        raise NotConverged(
+            f"The finite-element solution on {cells} cells is refused, as {complaint}. {remedy}", "unresolved"
+        )
     return Result(settled_at_center(stage), judgement, stage.mass_slope())
 
 
 def _magnified(leverage: float) -> str:
-    return f"At this λ, the energy magnifies the state's error {leverage:.0e} times. {rounding.REMEDY} Or give a mass."
+    cause = f"At this λ, the energy magnifies the state's error {leverage:.0e} times."
+    return f"{cause} {SUBTRACT_CONSTANT} Or give a mass."

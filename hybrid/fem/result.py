@@ -1,12 +1,12 @@
 """The figures of a discrete solution, in the user's units."""
 
-from hybrid.fem.assembly import dof_count
 from hybrid.fem.cusp import with_tip
 from hybrid.fem.peak import peak_of
 from hybrid.fem.refinement import Result
-from hybrid.fem.saddle import is_saddle
+from hybrid.fem.symmetry_breaking import is_saddle
+from hybrid.landscape.survey import survey
+from hybrid.mesh.assembly import dof_count
 from hybrid.problem import Settings
-from hybrid.problem.landscape import survey
 from hybrid.solution import Solution
 
 

@@ -11,20 +11,21 @@ from dolfinx import fem
 
 from hybrid.arrays import Array
 from hybrid.errors import NoSolution, NotConverged
-from hybrid.fem.assembly import dof_count, owned
 from hybrid.fem.descent import descend
-from hybrid.fem.domain import Domain
 from hybrid.fem.equation import Equation, Iterate
-from hybrid.fem.features import unseen_by
-from hybrid.fem.guess import Guess
-from hybrid.fem.multigrid import Multigrid
 from hybrid.fem.newton import mass_slope, newton
-from hybrid.fem.nodes import Nodes
 from hybrid.fem.plan import Plan, rule_for
-from hybrid.fem.profile import MeshProfile
-from hybrid.fem.space import Space
 from hybrid.fem.translation import Hold, pins
+from hybrid.mesh.assembly import dof_count, owned
+from hybrid.mesh.domain import Domain
+from hybrid.mesh.features import unseen_by
+from hybrid.mesh.multigrid import Multigrid
+from hybrid.mesh.nodes import Nodes
+from hybrid.mesh.profile import MeshProfile
+from hybrid.mesh.space import Space
 from hybrid.problem import Problem
+from hybrid.problem.sector import Sector
+from hybrid.solution.guess import Guess
 
 log = logging.getLogger(__name__)
 
@@ -37,14 +38,14 @@ _SOFT_WHEN_ROUGH = 2e-2
 class Task:
     problem: Problem
     plan: Plan
-    radial: bool
+    sector: Sector
     minimizing: bool  # whether the state is a minimum of J at its mass
     searching: bool = False  # whether this solve at a given λ is a step towards a given mass
 
     @property
     def on_interval(self) -> bool:
         """Such a mesh is too small to share among ranks."""
-        return self.radial or self.problem.dim == 1
+        return self.sector.axes == 1
 
     @property
     def reports_mass(self) -> bool:
@@ -112,8 +113,8 @@ def solved(
 ) -> Iterator[Stage]:
     """Descend and then run Newton's method, from a guess or from a lower degree on the same mesh."""
     state = _transferred(task, Space(Nodes(domain, rule_for(domain.mesh_dim, degree)), degree), start)
-    unstable = soft = np.zeros((0, 1)) if task.radial else soft
-    if not task.radial:
+    unstable = soft = np.zeros((0, 1)) if task.sector.radial else soft
+    if not task.sector.radial:
         hold = Hold.of(state)
         limit = _SOFT_WHEN_ROUGH if degree < 3 else _SOFT
         soft = hold.axes[np.abs(hold.stiffness) < limit] if soft is None else soft
@@ -145,7 +146,8 @@ def _require_no_spike(state: Iterate) -> None:
     if unseen_by(space.nodes, equation.problem, profile) > 1e-2 * state.sums.kinetic * equation.energy_unit:
         raise NotConverged(
             f"λ = {state.multiplier * equation.multiplier_unit:.10g} seems to lie above the spectrum of −Δ_p + V, "
-            "but V has a feature that is too narrow for the mesh to tell. Give a smaller multiplier, or a mass."
+            "but V has a feature that is too narrow for the mesh to tell. Give a smaller multiplier, or a mass.",
+            "rough-potential",
         )
 
 

@@ -11,10 +11,11 @@ import numpy as np
 
 from hybrid.arrays import Array
 from hybrid.fem.equation import Iterate
-from hybrid.fem.features import WALL, potential_near
-from hybrid.fem.nodes import Nodes
-from hybrid.fem.space import Space
-from hybrid.fem.valley import derivatives
+from hybrid.landscape.sampling import potential_near
+from hybrid.landscape.valley import derivatives
+from hybrid.mesh.features import WALL
+from hybrid.mesh.nodes import Nodes
+from hybrid.mesh.space import Space
 
 FLAT = 3e-4  # of the largest stiffness: a direction in which the state may move freely
 _FAINT = 1e-6  # of that: what is left of the walls when V is moved along a slightly wrong axis
@@ -72,7 +73,9 @@ class Hold:
         density = np.abs(state.values) ** equation.p / equation.p / state.sums.kinetic
 
         def energy(shift: Array) -> float:
-            values = potential_near(equation.problem, nodes.domain.physical(nodes.points + shift @ axes))
+            values = potential_near(
+                equation.problem.potential, nodes.domain.physical(nodes.points + shift @ axes)
+            )
             values = np.minimum(values / equation.multiplier_unit, WALL).reshape(density.shape)
             return nodes.integral((values - equation.potential) * density)
 

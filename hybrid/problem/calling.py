@@ -32,17 +32,26 @@ def call_on_points(function: Callable[[Tensor], Tensor], points: Tensor, subject
     except Exception as error:
         cause = (str(error).strip().splitlines() or [""])[-1].rstrip(".")
         remedy = next((remedy for word, remedy in _REMEDIES.items() if word in cause.lower()), _ANY_COUNT)
-        raise InputError(f"{expected}, but raised {type(error).__name__}: {cause}. {remedy}") from error
+        raise InputError(
+            f"{expected}, but raised {type(error).__name__}: {cause}. {remedy}", "bad-function"
+        ) from error
     if not isinstance(values, Tensor):
-        raise InputError(f"{expected}, but returned a {type(values).__name__}. {_REMEDIES['numpy']}")
+        raise InputError(
+            f"{expected}, but returned a {type(values).__name__}. {_REMEDIES['numpy']}", "bad-function"
+        )
     if values.shape not in ((count,), (count, 1)):
         raise InputError(
-            f"{expected}, but returned the shape {tuple(values.shape)} for n = {count}. {_ANY_COUNT}"
+            f"{expected}, but returned the shape {tuple(values.shape)} for n = {count}. {_ANY_COUNT}",
+            "bad-function",
         )
     if values.dtype != torch.float64:
-        raise InputError(f"{expected}, but returned {values.dtype}. Compute it in float64 throughout.")
+        raise InputError(
+            f"{expected}, but returned {values.dtype}. Compute it in float64 throughout.", "bad-function"
+        )
     if values.device != points.device:
-        raise InputError(f"{expected}, but returned one on {values.device}. {_REMEDIES['device']}")
+        raise InputError(
+            f"{expected}, but returned one on {values.device}. {_REMEDIES['device']}", "bad-function"
+        )
     return values.reshape(count).clone()  # it may write its next result into the same tensor
 
 
@@ -66,7 +75,8 @@ def plain_derivative(values: Tensor, points: Tensor, subject: str, again: bool =
     except Exception as error:
         raise InputError(
             f"{subject} cannot be differentiated by autograd, which raised {type(error).__name__}: "
-            f"{str(error).strip().rstrip('.')}. Use differentiable operations, and none in place."
+            f"{str(error).strip().rstrip('.')}. Use differentiable operations, and none in place.",
+            "bad-function",
         ) from error
 
 

@@ -9,11 +9,11 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from hybrid.errors import InputError
-from hybrid.files import Location, located
-from hybrid.problem.expression import parameters_in
+from hybrid.problem.formula.expression import parameters_in
 from hybrid.problem.problem import Problem
 from hybrid.problem.settings import Settings
 from hybrid.problem.spelling import unknown_name
+from hybrid.process.files import Location, located
 
 MAX_BYTES = 1_000_000
 
@@ -82,9 +82,9 @@ def read_table(file: Path) -> dict[str, Any]:
         with file.open("rb") as stream:
             data = stream.read(MAX_BYTES + 1)
     except OSError as error:
-        raise InputError(f"The problem file {file} cannot be read: {error.strerror}.") from None
+        raise InputError(f"The problem file {file} cannot be read: {error.strerror}.", "file") from None
     if len(data) > MAX_BYTES:
-        raise InputError(f"{file} is too large for a problem file: the limit is {MAX_BYTES} bytes.")
+        raise InputError(f"{file} is too large for a problem file: the limit is {MAX_BYTES} bytes.", "limit")
     try:
         text = data.decode("utf-8-sig")
         return tomllib.loads(text)

@@ -11,8 +11,8 @@ import numpy as np
 
 from hybrid.arrays import Array
 from hybrid.errors import InputError
-from hybrid.problem.expression import Node, evaluate, parse
-from hybrid.torch_state import own_torch_state
+from hybrid.problem.formula.expression import Node, evaluate, parse
+from hybrid.process.torch_state import own_torch_state
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -4,17 +4,19 @@ import math
 import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from types import MappingProxyType
-from typing import Any, Literal, cast
+from typing import Any, cast
 
 import numpy as np
 
 from hybrid.errors import InputError
-from hybrid.problem.expression import variables
-from hybrid.problem.functions import RESERVED
+from hybrid.problem.formula.expression import variables
+from hybrid.problem.formula.functions import RESERVED
+from hybrid.problem.nonlinearity import Nonlinearity
 from hybrid.problem.potential import Formula, MissingPotential, Potential, TorchFunction, TorchPotential
 from hybrid.problem.spelling import unknown_name
-from hybrid.process_state import without_warnings
+from hybrid.process.state import without_warnings
 
 MAX_DIM = 20
 P_RANGE = (1.2, 5.0)
@@ -74,33 +76,29 @@ class Problem:
         self._check_exponents()
         self._check_constraint()
 
-    @property
-    def k(self) -> float:
-        """B = ‖u‖_q^q grows as t^k under the dilation that multiplies A = ‖∇u‖_p^p by t^p."""
-        return self.dim * (self.q - self.p) / self.p
+    @cached_property
+    def nonlinearity(self) -> Nonlinearity:
+        return Nonlinearity(self.dim, self.p, self.q)
 
     @property
     def sobolev_exponent(self) -> float:
         return self.dim * self.p / (self.dim - self.p) if self.p < self.dim else math.inf
 
-    @property
-    def regime(self) -> Literal["subcritical", "critical", "supercritical"]:
-        if math.isclose(self.k, self.p, rel_tol=1e-12):
-            return "critical"
-        return "supercritical" if self.k > self.p else "subcritical"
-
     def replace(self, **changes: Any) -> "Problem":
         """A changed copy. A new mass removes the multiplier, and the other way round."""
         dropped = dict.fromkeys(("mass", "multiplier")) if changes.keys() & {"mass", "multiplier"} else {}
-        return _from_keywords(vars(self) | dropped | changes)
+        return _from_keywords(self._keys() | dropped | changes)
 
     def description(self) -> dict[str, Any]:
         """The keys of a problem file, as plain values. A callable potential has no text, and gives None."""
         text = self.potential.text if isinstance(self.potential, Formula) else None
-        return vars(self) | {"potential": text, "parameters": dict(self.parameters)}
+        return self._keys() | {"potential": text, "parameters": dict(self.parameters)}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _from_keywords, (vars(self) | {"parameters": dict(self.parameters)},)
+        return _from_keywords, (self._keys() | {"parameters": dict(self.parameters)},)
+
+    def _keys(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     def _check_exponents(self) -> None:
         if not P_RANGE[0] <= self.p <= P_RANGE[1]:

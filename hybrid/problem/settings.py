@@ -9,7 +9,7 @@ from hybrid.errors import InputError
 from hybrid.problem.problem import finite_number
 from hybrid.problem.spelling import unknown_name
 
-Method = Literal["ritz", "ritz-al", "fem", "shooting", "petviashvili"]
+Method = Literal["auto", "ritz", "ritz-al", "fem", "shooting", "petviashvili"]
 Accuracy = Literal["low", "default", "high"]
 Symmetry = Literal["auto", "radial", "none"]
 WantedState = Literal["auto", "minimizer", "mountain-pass"]
@@ -19,7 +19,7 @@ _CHOICES = {"method": Method, "accuracy": Accuracy, "symmetry": Symmetry, "state
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    method: Method = "ritz"
+    method: Method = "auto"
     accuracy: Accuracy = "default"
     seed: int = 0
     symmetry: Symmetry = "auto"

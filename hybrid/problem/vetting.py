@@ -12,9 +12,8 @@ from torch import Tensor
 from hybrid.arrays import Array
 from hybrid.errors import InputError
 from hybrid.problem.calling import call_on_points, derivative
-from hybrid.problem.sampling import generic_directions
-from hybrid.quadrature import gauss_panels
-from hybrid.torch_state import own_torch_state
+from hybrid.process.torch_state import own_torch_state
+from hybrid.quadrature import gauss_panels, generic_directions
 
 type Function = Callable[[Tensor], Tensor]
 
@@ -55,14 +54,16 @@ def require_function(function: Function, points: Array, subject: str) -> None:
         if differ(slice(None), again, 0 * slack if drew else slack):
             raise InputError(
                 f"{subject} is not a function of x alone: two calls at the same points differ. Call .eval() on a "
-                "module with dropout or a running state, and draw random numbers once, outside it."
+                "module with dropout or a running state, and draw random numbers once, outside it.",
+                "bad-function",
             )
         for rows in (order, near, *np.argsort(-sizes)[:_SINGLES, None]):
             if differ(rows, at(rows), slack):
                 raise InputError(
                     f"{subject} is not a function of x alone: its value at a point depends on the other points "
                     "or on earlier calls. Call .eval() on a module with batch normalisation, normalise by "
-                    "constants and not over the batch, and cache no result."
+                    "constants and not over the batch, and cache no result.",
+                    "bad-function",
                 )
 
 
@@ -91,7 +92,8 @@ def require_true_gradient(
         raise InputError(
             f"{subject}'s gradient does not match its values at {point}: autograd finds no gradient or a wrong "
             "one for a part of it. Compute all of it with torch in float64, without detach, no_grad, NumPy or "
-            "float32."
+            "float32.",
+            "bad-function",
         )
 
 

@@ -17,11 +17,12 @@ from scipy.interpolate import PPoly
 
 from hybrid.arrays import Array
 from hybrid.errors import NotConverged
+from hybrid.landscape.resolution import resolving_edges
+from hybrid.landscape.sampling import along_radius, sampled
+from hybrid.landscape.survey import survey
 from hybrid.problem import Problem
-from hybrid.problem.landscape import survey
 from hybrid.problem.potential import Potential
-from hybrid.problem.resolution import resolving_edges
-from hybrid.problem.sampling import along_radius, generic_directions, sampled
+from hybrid.quadrature import generic_directions
 from hybrid.solution import Extent, Profile
 from hybrid.solution.integrals import signed_power
 
@@ -182,5 +183,5 @@ def _continued(potential: Potential, center: Array, radii: Array) -> Array:
 
 def _too_singular() -> NotConverged:
     return NotConverged(
-        'The potential is too singular at the centre for the network. Try the method "shooting", or soften it.'
+        "The potential is too singular at the centre for the network. Soften it.", "rough-potential"
     )

@@ -159,7 +159,7 @@ class ReducedEnergy:
 
     def _second_variation(self, iterate: Iterate) -> tuple[Curvature, Tensor]:
         """The Hessian with the fibre eliminated, and the mixed derivatives (group coordinates, weights)."""
-        p, q, k = self.group.problem.p, self.group.problem.q, self.group.problem.k
+        p, q, k = self.group.problem.p, self.group.problem.q, self.group.problem.nonlinearity.scaling.dilation
         density, fibre, focusing = iterate.shape.density, iterate.fibre, iterate.focusing
         # The mixed derivatives, simplified with the equation itself so that none contains ∇δf.
         by_group = density[:, None] * fibre.potential_rates

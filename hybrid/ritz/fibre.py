@@ -13,9 +13,10 @@ import torch
 from torch import Tensor
 
 from hybrid.arrays import Array
-from hybrid.errors import HybridError
+from hybrid.errors import NotConverged
 from hybrid.problem import Problem
 from hybrid.problem.potential import require_finite
+from hybrid.problem.sector import Sector
 from hybrid.ritz.nodes import Nodes
 
 # The group's coordinates: log m, log s, and then c in units of s.
@@ -25,8 +26,11 @@ AMPLITUDE, DILATION, TRANSLATIONS = 0, 1, slice(2, None)
 _FLAT = 1e-4
 
 
-class NoStationaryPoint(HybridError):
+class NoStationaryPoint(NotConverged):
     """The fibre of this shape has no stationary point of the wanted kind nearby."""
+
+    def __init__(self, reason: str = "the multiplier lies above the spectrum", _cause: str = "") -> None:
+        super().__init__(reason if _cause else f"Training failed: {reason}.", "diverged")
 
 
 class AboveSpectrum(NoStationaryPoint):
@@ -75,17 +79,17 @@ class Group:
 
     problem: Problem
     dilation: Literal["maximum", "minimum"] | None
-    translates: bool  # whether the state is free of radial symmetry
-    loose: bool = False  # whether it is left to the network to move the state, which works in a well only
+    sector: Sector
+    free_translations: bool = False  # whether the network moves the state, which works in a well only
     offset: float = 0.0  # taken off V and λ, where it would drown the state's own energy in rounding
 
     @property
     def slides(self) -> bool:
-        return self.translates and not self.loose
+        return self.sector.translates and not self.free_translations
 
     def at(self, shape: Shape, placement: Placement) -> FibrePoint:
         """At a given multiplier, the amplitude is put on the Nehari manifold in closed form."""
-        p, q, k = self.problem.p, self.problem.q, self.problem.k
+        p, q, k = self.problem.p, self.problem.q, self.problem.nonlinearity.scaling.dilation
         potential, rates, mean, first, second = self._potential_terms(shape, placement)
         if self.problem.multiplier is None:
             coupling = math.exp(min((q - p) * placement.log_mass + (p - k) * placement.log_length, 300))

@@ -9,12 +9,12 @@ import numpy as np
 from hybrid import quadrature
 from hybrid.arrays import Array
 from hybrid.errors import InputError, NotConverged
+from hybrid.landscape.resolution import resolving_edges
 from hybrid.problem import Problem
-from hybrid.problem.resolution import resolving_edges
 from hybrid.quadrature import Rule
 from hybrid.ritz.features import Chart
 from hybrid.solution import Extent, Profile
-from hybrid.solution.oblong import alike, rounding_of
+from hybrid.solution.whitening import alike, rounding_of
 
 # An early iterate's tail is trusted down to the first share of the mass; rules reach to the second.
 _TRUSTED_TAIL, _NEGLECTED_TAIL = 1e-4, 1e-17
@@ -41,10 +41,10 @@ class Frame:
                 stretch = np.linalg.inv(np.eye(dim) if rounding is None else rounding)
                 extent = Extent.of(profile, stretch)
         except InputError:  # not the user's function, but an iterate that has overflowed
-            raise NotConverged("The state's shape does not settle.") from None
+            raise NotConverged("The state's shape does not settle.", "diverged") from None
         trusted = extent.reach(p, _TRUSTED_TAIL)
         if not math.isfinite(trusted):
-            raise NotConverged("The state spreads out instead of settling.")
+            raise NotConverged("The state spreads out instead of settling.", "diverged")
         radii = trusted * np.geomspace(1, 12, 120)
         axes = np.linalg.eigh(stretch).eigenvectors.T @ stretch
         directions = np.eye(1, dim) if radial else np.vstack([axes, -axes])

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 
 from hybrid.arrays import Array
-from hybrid.parallel import Ranks
 from hybrid.problem import Problem
+from hybrid.process.parallel import Ranks
 from hybrid.quadrature import Rule
 from hybrid.ritz.features import Chart
 from hybrid.ritz.frame import Frame

@@ -6,7 +6,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from hybrid.parallel import Ranks
+from hybrid.process.parallel import Ranks
 from hybrid.quadrature import Rule
 
 

@@ -50,7 +50,7 @@ class Curvature:
             factor, failed = torch.linalg.cholesky_ex(matrix)
             if not failed:
                 return factor
-        raise NotConverged("The network's curvature is not finite. Give another seed or start.")
+        raise NotConverged("The network's curvature is not finite. Give another seed or start.", "diverged")
 
     def solve(self, load: Tensor) -> Tensor:
         damped = self.hessian.clone()

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 from hybrid.arrays import Array
+from hybrid.process.torch_state import own_torch_state
 from hybrid.ritz.core import Core
 from hybrid.ritz.features import Chart
 from hybrid.ritz.network import Evaluation, Network
 from hybrid.solution import Profile
-from hybrid.torch_state import own_torch_state
 
 _ACTIVATIONS = 2**18  # computed at once, so that the hidden layer stays in cache
 _LAYERS = ("hidden", "output", "linear")

@@ -5,38 +5,34 @@ from dataclasses import replace
 import numpy as np
 
 from hybrid.errors import NotConverged
+from hybrid.landscape.roughness import too_rough
+from hybrid.landscape.survey import survey
 from hybrid.problem import Settings
-from hybrid.problem.landscape import survey
-from hybrid.ritz.causes import RoughPotential
 from hybrid.ritz.core import missed_cusp, solved_core
-from hybrid.ritz.judging import Judgement
+from hybrid.ritz.diagnostics import Judgement
 from hybrid.ritz.training import Fit
 from hybrid.solution import Solution
 from hybrid.solution.integrals import Integrals, peak_value
-from hybrid.solution.leaning import is_translation_saddle
+from hybrid.solution.symmetry_breaking import is_translation_saddle
 
 _CUSP = 1e-3  # of the peak: the tallest cusp that a profile may leave out
 
 
-class Unresolved(NotConverged):
-    """The widest network and the finest rule fall short, as they would at any multiplier."""
-
-
-def vouched_for(
+def accepted(
     fit: Fit, judgement: Judgement, settings: Settings, history: list[tuple[float, float]]
 ) -> Solution:
     problem, radial = fit.frame.problem, fit.frame.chart.radial
     if complaint := judgement.complaint():
-        # A radial rule follows V's jumps only while no dilation moves it, so the search may yet succeed.
-        failure = NotConverged if radial else Unresolved
-        raise failure(f"The network did not converge: {complaint}. {_remedy(judgement, settings)}")
+        raise NotConverged(
+            f"The network did not converge: {complaint}. {_remedy(judgement, settings)}", "unresolved"
+        )
     integrals, profile = judgement.integrals, judgement.profile
     if radial:
         core = solved_core(problem, profile, judgement.multiplier, profile.length, profile.log_amplitude)
         profile = replace(profile, core=core) if core else profile
     peak = peak_value(profile, integrals)
     if not radial and (cusp := missed_cusp(problem, profile, integrals.width, _CUSP * peak)) is not None:
-        raise RoughPotential.near(cusp, problem.dim)
+        raise too_rough(cusp)
     return Solution(
         problem=problem,
         settings=settings,
@@ -59,7 +55,7 @@ def vouched_for(
 def _mass_slope(fit: Fit, multiplier: float) -> float:
     problem, landscape = fit.frame.problem, survey(fit.frame.problem.potential)
     if landscape.constant:  # by scaling, so that the critical case has no slope at all
-        return (problem.p - problem.k) / (
+        return (problem.p - problem.nonlinearity.scaling.dilation) / (
             problem.p * (problem.q - problem.p) * (multiplier - landscape.limit)
         )
     return fit.energy.mass_slope()
@@ -79,11 +75,6 @@ def _is_saddle(fit: Fit, integrals: Integrals) -> bool:
 
 
 def _remedy(judgement: Judgement, settings: Settings) -> str:
-    radial, dim = judgement.profile.radial, judgement.integrals.problem.dim
-    other = 'the method "shooting"' if radial else 'the method "fem"' if dim <= 3 else "a smoother potential"
-    if judgement.is_hopeless:
-        return (
-            "Check that the potential has a well or bump, and none far narrower than the state. "
-            f"If so, try {other}."
-        )
-    return f"Try {other}." if settings.accuracy == "high" else f'Try the accuracy "high", or {other}.'
+    if judgement.is_hopeless or settings.accuracy == "high":
+        return "Check that the potential has a well or bump, and none far narrower than the state."
+    return 'Try the accuracy "high".'

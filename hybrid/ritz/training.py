@@ -14,21 +14,21 @@ import torch
 
 from hybrid.arrays import Array
 from hybrid.errors import NotConverged
-from hybrid.parallel import Ranks
 from hybrid.problem.settings import Accuracy
+from hybrid.process.parallel import Ranks
 from hybrid.quadrature import Rule
 from hybrid.ritz import growth
+from hybrid.ritz.diagnostics import Judge, Judgement
 from hybrid.ritz.energy import Iterate, ReducedEnergy
 from hybrid.ritz.fibre import AboveSpectrum, Group, Placement
 from hybrid.ritz.frame import Frame
-from hybrid.ritz.judging import Judge, Judgement
 from hybrid.ritz.network import Network
 from hybrid.ritz.nodes import Nodes
 from hybrid.ritz.optimiser import descend
 from hybrid.ritz.plan import Stage, plan_for
 from hybrid.ritz.polish import polished
 from hybrid.ritz.profile import NetworkProfile
-from hybrid.ritz.witness import while_confirmed
+from hybrid.ritz.validation import while_confirmed
 from hybrid.solution import Profile
 
 log = logging.getLogger(__name__)
@@ -79,7 +79,7 @@ class Training:
 
     def settle(self, guess: Profile, multiplier: float) -> Fit:
         """Train all weights of a small network, again in a new frame for as long as the state outgrows its own."""
-        framed = partial(Frame.around, self.group.problem, radial=not self.group.translates)
+        framed = partial(Frame.around, self.group.problem, radial=self.group.sector.radial)
         frame = self.ranks.on_first(partial(framed, guess, multiplier))
         for _ in range(10):
             plan = plan_for(frame, self.accuracy)
@@ -90,11 +90,11 @@ class Training:
                 growth.fitted(frame, guess, width, rule, self.device, self.rng), frozen=frame.is_sampled
             )
             fit = self.train(frame, rule, network, damping=1e-3, tolerance=1e-7, smoothing=plan.smoothing)
-            guess, center = fit.profile, fit.barycentre if self.group.loose else None
+            guess, center = fit.profile, fit.barycentre if self.group.free_translations else None
             frame = self.ranks.on_first(partial(framed, guess, fit.multiplier, center=center))
             if frame.resembles(fit.frame):
                 return fit
-        raise NotConverged("The state's shape does not settle.")
+        raise NotConverged("The state's shape does not settle.", "diverged")
 
     def refine(self, fit: Fit) -> tuple[Fit, Judgement]:
         """Widen the network and train its output layer, in which f is linear, so that Newton needs no damping."""
@@ -121,7 +121,7 @@ class Training:
             if verdict.is_hopeless or (verdict.complaint() is None and (verdict.residual <= goal or settled)):
                 break
             # Without symmetry, the next stage costs more than all before it.
-            is_costly = self.group.translates and fit.frame.chart.dim > 2 and self.accuracy != "high"
+            is_costly = self.group.sector.translates and fit.frame.chart.dim > 2 and self.accuracy != "high"
             if is_costly and not is_first and verdict.stagnates_after(coarser):
                 break
         return fit, self.finish(fit, judgement, coarser, fineness)

@@ -12,10 +12,10 @@ from torch import Tensor
 
 from hybrid.errors import NotConverged
 from hybrid.quadrature import Rule
+from hybrid.ritz.diagnostics import Judge, Judgement
 from hybrid.ritz.energy import Iterate, ReducedEnergy
-from hybrid.ritz.fibre import AMPLITUDE, NoStationaryPoint
+from hybrid.ritz.fibre import AMPLITUDE
 from hybrid.ritz.frame import Frame
-from hybrid.ritz.judging import Judge, Judgement
 from hybrid.ritz.network import Evaluation, Network
 from hybrid.ritz.nodes import Nodes
 from hybrid.ritz.optimiser import Curvature
@@ -23,9 +23,8 @@ from hybrid.ritz.plan import Plan, Stage, plan_for
 from hybrid.ritz.profile import NetworkProfile
 from hybrid.ritz.training import Fit, Training
 from hybrid.solution import Solution
+from hybrid.solution.guess import predicted
 from hybrid.solution.integrals import Integrals
-from hybrid.solution.mass_curve import nonlinearity
-from hybrid.solution.prediction import predicted
 
 log = logging.getLogger(__name__)
 
@@ -37,13 +36,13 @@ _FACTORS: WeakKeyDictionary[NetworkProfile, Tensor] = WeakKeyDictionary()
 def carried_on(training: Training, start: Solution) -> tuple[Fit, Judgement] | None:
     """None unless the start's network suits the new state, and reaches the goal of a cold solve."""
     problem, profile = training.group.problem, start.profile
-    if not isinstance(profile, NetworkProfile) or profile.radial == training.group.translates:
+    if not isinstance(profile, NetworkProfile) or profile.radial != training.group.sector.radial:
         return None
     if (start.problem.p, start.problem.q) != (problem.p, problem.q):
         return None
     try:
         return _trained(training, start, profile)
-    except (NoStationaryPoint, NotConverged) as error:
+    except NotConverged as error:
         log.info("The start's network does not suit this state: %s. Fitting a new one.", error)
         training.history.clear()
         return None
@@ -58,13 +57,13 @@ def _trained(training: Training, start: Solution, profile: NetworkProfile) -> tu
     frame = ranks.on_first(lambda: Frame.around(problem, guess, multiplier, guess.radial))
     own = Frame(problem, guess.center, guess.length, network.chart)
     # A new fit sheds the large weights that training piles up, and costs a radial network next to nothing.
-    only_scales = abs(nonlinearity(start) - 1) < 0.02
+    only_scales = abs(start.focusing_share - 1) < 0.02
     keeps_chart = (only_scales or not guess.radial) and own.resembles(frame)
     frame = own if keeps_chart else frame
     plan = plan_for(frame, training.accuracy)
     stage = next((stage for stage in reversed(plan.stages) if stage.width <= network.width), None)
     if stage is None:
-        raise NotConverged("it is too narrow")
+        raise NotConverged("it is too narrow", "diverged")
 
     rule, tolerance = frame.rule(stage.fineness, training.rng), max(1e-3 * plan.goal**2, 3e-13)
     head_start = None
@@ -82,7 +81,7 @@ def _trained(training: Training, start: Solution, profile: NetworkProfile) -> tu
         *(network.width, len(rule), verdict.integrals.energy, verdict.residual),
     )
     if not 0.75 < verdict.integrals.width * narrowing / start.width < 1.33:
-        raise NotConverged("its width is not the one that its frame was made for")
+        raise NotConverged("its width is not the one that its frame was made for", "diverged")
     _require_goal(verdict, plan, stage, start)
     verdict = training.finish(fit, verdict, coarser, stage.fineness)
     if not guess.radial:
@@ -110,13 +109,13 @@ def _recharted(guess: NetworkProfile, frame: Frame, rule: Rule, training: Traini
 def _require_goal(verdict: Judgement, plan: Plan, stage: Stage, start: Solution) -> None:
     """Refuse a stage at which a cold solve would go on. Where p ≠ 2 or V is rough, it stops short of the goal."""
     if complaint := verdict.complaint():
-        raise NotConverged(complaint)
+        raise NotConverged(complaint, "diverged")
     change = verdict.diagnostics["refinement_change"] + verdict.diagnostics["newton_decrement"]
     settled = change <= 3 * plan.goal**2 and (verdict.profile.radial or stage != plan.stages[0])
     former = start.diagnostics.get("residual_weighted") or 0.0
     at_best = stage == plan.stages[-1] and verdict.residual <= 1.5 * former
     if not (verdict.residual <= plan.goal_at(stage) or settled or at_best):
-        raise NotConverged("its residual misses the goal")
+        raise NotConverged("its residual misses the goal", "diverged")
 
 
 def _thinned(fit: Fit, plan: Plan) -> Judgement:

@@ -1,6 +1,6 @@
 """What is answered: one result type for every method, and its checks."""
 
 from hybrid.solution.profile import Extent, Profile
-from hybrid.solution.solution import Solution
+from hybrid.solution.solution import Attempt, Solution
 
-__all__ = ["Extent", "Profile", "Solution"]
+__all__ = ["Attempt", "Extent", "Profile", "Solution"]

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from hybrid.errors import InputError
-from hybrid.process_state import without_warnings
+from hybrid.process.state import without_warnings
 from hybrid.quadrature import Rule, gauss_panels, graded_edges, one_direction, shells, sobol_lines, sphere
-from hybrid.solution.oblong import stretch_of
 from hybrid.solution.profile import Extent, Profile
 from hybrid.solution.solution import Solution
+from hybrid.solution.whitening import stretch_of
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hybrid.problem.landscape import Landscape
+from hybrid.landscape.survey import Landscape
 from hybrid.solution.profile import Profile
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import optimize
 
 from hybrid.arrays import Array
-from hybrid.parallel import ALONE, Ranks
 from hybrid.problem import Problem
+from hybrid.process.parallel import ALONE, Ranks
 from hybrid.quadrature import Rule
 from hybrid.solution.profile import Profile
 
@@ -108,7 +108,9 @@ class Integrals:
     def pohozaev(self) -> float:
         """The derivative of J along mass-preserving dilations, which vanishes at a solution."""
         return (
-            self.kinetic - self.virial / self.problem.p - self.problem.k / self.problem.q * self.interaction
+            self.kinetic
+            - self.virial / self.problem.p
+            - self.problem.nonlinearity.scaling.dilation / self.problem.q * self.interaction
         )
 
     def defects(self, multiplier: float) -> dict[str, float]:

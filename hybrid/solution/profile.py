@@ -31,13 +31,17 @@ class Profile(ABC):
         """div(|∇u|^(p−2) ∇u), or None where that is not a function, as for finite elements."""
         return None
 
-    @abstractmethod
+    def amplified(self, factor: float) -> Self:
+        """factor · u. A profile that a method returns has this, and the two below."""
+        raise NotImplementedError
+
     def to_arrays(self) -> dict[str, np.ndarray]:
         """Everything that `from_arrays` needs to give the same values."""
+        raise NotImplementedError
 
     @classmethod
-    @abstractmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self: ...
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from hybrid.parallel import Ranks
 from hybrid.problem import Problem
+from hybrid.process.parallel import Ranks
 from hybrid.solution.solution import Solution
 
 

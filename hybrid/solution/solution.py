@@ -1,9 +1,9 @@
 """The one result type of every method."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from os import PathLike
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,12 +11,21 @@ from numpy.typing import ArrayLike
 from hybrid.arrays import Array
 from hybrid.errors import InputError
 from hybrid.problem import Problem, Settings
+from hybrid.problem.settings import Method
+from hybrid.solution.classifier import State, classify, slope_sign
 from hybrid.solution.profile import Profile
-
-type State = Literal["minimizer", "mountain-pass", "critical"]
 
 # Below this, the relative change of m per relative change of λ cannot be told from zero.
 _FLAT_SLOPE = 1e-7
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """What failed on the way to a solution."""
+
+    method: Method
+    cause: str
+    seconds: float
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -28,13 +37,15 @@ class Solution:
     multiplier: float  # λ
     mass: float  # ‖u‖_p
     kinetic: float  # A = ‖∇u‖_p^p
-    interaction: float  # B = ‖u‖_q^q
+    interaction: float  # B = ∫u f(u)
     peak: float
     center: tuple[float, ...]  # barycentre of |u|^p
     mass_slope: float | None  # d(log m)/dλ along the branch
     translation_saddle: bool | None
     diagnostics: Mapping[str, float | None]
     energy_stderr: float | None = None
+    method: Method | None = None  # the one that answered; `settings` keeps what was asked
+    attempts: tuple[Attempt, ...] = ()
     seconds: float = 0.0
     history: tuple[tuple[float, float], ...] = field(default=(), repr=False)  # (seconds, objective) per step
 
@@ -51,9 +62,38 @@ class Solution:
     def state(self) -> State | None:
         if self.mass_slope is None:
             return None
-        if abs(self.mass_slope) * self.kinetic / self.mass**self.problem.p < _FLAT_SLOPE:
-            return "critical"
-        return "mountain-pass" if self.mass_slope > 0 else "minimizer"
+        sign = slope_sign(self.mass_slope / self.width**self.problem.p, _FLAT_SLOPE)
+        return classify(self.problem, sign or 0).state
+
+    @property
+    def level(self) -> float:
+        """What the lowest state is lowest in: the energy at a given mass, the action at a given multiplier."""
+        return self.action if self.problem.mass is None else self.energy
+
+    @property
+    def mean_potential(self) -> float:
+        return self.multiplier + (self.interaction - self.kinetic) / self.mass**self.problem.p
+
+    @property
+    def rayleigh_quotient(self) -> float:
+        """Of −Δ_p + V. No positive solution has a higher λ."""
+        return self.multiplier + self.interaction / self.mass**self.problem.p
+
+    @property
+    def focusing_share(self) -> float:
+        """The nonlinearity's share in holding the state together: 1 for a constant V, 0 for a linear bound state."""
+        scaling = self.problem.nonlinearity.scaling
+        return scaling.dilation / scaling.degree * self.interaction / self.kinetic
+
+    @property
+    def spectral_gap(self) -> float:
+        """An estimate of the distance from λ to the bottom of the spectrum of −Δ_p + V.
+
+        It is exact for a constant V, and tends to the upper bound B/m^p near a linear bound state.
+        """
+        scaling = self.problem.nonlinearity.scaling
+        share = 1 - scaling.dilation / scaling.degree * min(1.0, self.focusing_share)
+        return share * self.interaction / self.mass**self.problem.p
 
     @np.errstate(all="ignore")
     def __call__(self, points: ArrayLike) -> Array:
@@ -68,7 +108,8 @@ class Solution:
     def figures(self) -> dict[str, Any]:
         """The fields of the JSON report."""
         names = ("energy", "multiplier", "mass", "peak", "center", "state", "translation_saddle")
-        figures = {name: getattr(self, name) for name in (*names, "action", "kinetic", "seconds")}
+        figures = {name: getattr(self, name) for name in (*names, "action", "kinetic", "method", "seconds")}
+        figures["attempts"] = [asdict(attempt) for attempt in self.attempts]
         if self.energy_stderr is not None:
             figures["energy_stderr"] = self.energy_stderr
         return figures | {"diagnostics": dict(self.diagnostics)}

@@ -10,11 +10,11 @@ from scipy import linalg, optimize
 
 from hybrid import quadrature
 from hybrid.arrays import Array
-from hybrid.problem.landscape import Landscape
+from hybrid.landscape.sampling import sampled
+from hybrid.landscape.survey import Landscape
 from hybrid.problem.potential import Potential
-from hybrid.problem.sampling import sampled
 from hybrid.quadrature import Rule
-from hybrid.solution.oblong import symmetric
+from hybrid.solution.whitening import symmetric
 
 _LOG_NEGLECTED = 18.0  # rules end where the state has fallen by this
 

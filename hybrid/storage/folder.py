@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 from hybrid.errors import InputError
-from hybrid.files import Location, located, require_writable, staged, writing
+from hybrid.process.files import Location, located, require_writable, staged, writing
 from hybrid.storage.record import FORMAT_VERSION, Record, checksum, digest
 
 MANIFEST = "solution.json"
@@ -49,7 +49,9 @@ class Folder:
         try:
             yield cls(place.parent if place.name == cls.manifest else place)
         except OSError as error:
-            raise InputError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from error
+            raise InputError(
+                f"Cannot read {path}: {error.strerror}. Check its permissions.", "file"
+            ) from error
 
     @classmethod
     @contextmanager
@@ -121,7 +123,7 @@ class Folder:
     @contextmanager
     def locked(self, wait: bool = True) -> Iterator[None]:
         """Create the folder, and keep other writers out. The system frees the lock of a killed process."""
-        from hybrid.locks import lock  # slow to import
+        from hybrid.process.locks import lock  # slow to import
 
         def on_busy() -> None:
             if not wait:
@@ -177,13 +179,14 @@ class Folder:
 
     def damaged(self, cause: str) -> InputError:
         return InputError(
-            f"The {self.subject} in {self.path} is damaged: {cause}. Restore it, or {self.redo}."
+            f"The {self.subject} in {self.path} is damaged: {cause}. Restore it, or {self.redo}.", "damaged"
         )
 
     def occupied(self, by: str) -> InputError:
         return InputError(
             f"{self.path} holds {by}. "
-            "Choose another folder, or replace it with --overwrite (overwrite=True in Python)."
+            "Choose another folder, or replace it with --overwrite (overwrite=True in Python).",
+            "occupied",
         )
 
     def _clear_staging(self) -> None:
@@ -202,5 +205,6 @@ class Folder:
 def users_file(file: Path) -> InputError:
     return InputError(
         f"{file} is your own file, or was changed after hybrid wrote it, and is never replaced. "
-        "Move it away, or choose another folder."
+        "Move it away, or choose another folder.",
+        "occupied",
     )

@@ -18,7 +18,7 @@ from hybrid import __version__
 from hybrid.errors import InputError
 from hybrid.problem import Problem, Settings
 from hybrid.problem.potential import Formula, MissingPotential, Potential, TorchFunction
-from hybrid.solution import Solution
+from hybrid.solution import Attempt, Solution
 
 type Record = dict[str, Any]
 
@@ -28,9 +28,9 @@ FORMAT_VERSION = 1
 # Imported on first use, so that a shooting result loads without torch.
 PROFILES = {
     "network": "hybrid.ritz.profile:NetworkProfile",
-    "ansatz": "hybrid.ritz.published.ansatz:AnsatzProfile",
-    "fem": "hybrid.fem.profile:MeshProfile",
-    "shooting": "hybrid.classical.profile:ShootingProfile",
+    "ansatz": "hybrid.papers.ritz_al.ansatz:AnsatzProfile",
+    "fem": "hybrid.mesh.profile:MeshProfile",
+    "shooting": "hybrid.shooting.profile:ShootingProfile",
 }
 
 _PACKAGES = ("numpy", "scipy", "torch", "safetensors", "fenics-dolfinx")
@@ -82,12 +82,13 @@ def decode(record: Record, block: bytes, potential: TorchFunction | str | None) 
     )
     keys = record["problem"]
     missing = MissingPotential(keys["dim"], _restored(record.get("potential_samples", [])))
+    found = {"method": record["settings"]["method"]} | _restored(record["figures"])
     solution = Solution(
         problem=Problem(**keys | {"potential": keys["potential"] or missing}),
         settings=Settings(**record["settings"]),
         profile=profile,
         history=history,
-        **_restored(record["figures"]),
+        **found | {"attempts": tuple(Attempt(**each) for each in found.get("attempts", ()))},
     )
     if potential is None:
         return solution
@@ -110,7 +111,8 @@ def answers(record: Record, problem: Problem, settings: Settings) -> bool:
 
 
 def figures(solution: Solution) -> Record:
-    return plain({name: value for name, value in vars(solution).items() if name not in _NOT_FIGURES})
+    own = {name: value for name, value in vars(solution).items() if name not in _NOT_FIGURES}
+    return plain(own | {"attempts": [dataclasses.asdict(attempt) for attempt in solution.attempts]})
 
 
 def digest(data: bytes) -> str:

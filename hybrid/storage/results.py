@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from hybrid.errors import InputError
-from hybrid.files import Location
 from hybrid.problem import Problem, Settings
 from hybrid.problem.potential import TorchFunction
-from hybrid.process_state import without_warnings
+from hybrid.process.files import Location
+from hybrid.process.state import without_warnings
 from hybrid.solution import Solution
 from hybrid.storage.folder import Folder
 from hybrid.storage.record import answers, decode, encode, figures

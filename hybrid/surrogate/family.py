@@ -12,14 +12,14 @@ from numpy.typing import ArrayLike
 
 from hybrid.arrays import Array
 from hybrid.errors import InputError
-from hybrid.files import Location, located
+from hybrid.landscape.survey import survey
 from hybrid.problem import Problem, Settings
-from hybrid.problem.expression import evaluate, parameters_in, parse
-from hybrid.problem.landscape import survey
+from hybrid.problem.formula.expression import evaluate, parameters_in, parse
+from hybrid.problem.formula.tree import with_values
 from hybrid.problem.problem import finite_number
 from hybrid.problem.spelling import unknown_name
-from hybrid.problem.tree import with_values
-from hybrid.process_state import without_warnings
+from hybrid.process.files import Location, located
+from hybrid.process.state import without_warnings
 
 MAX_RANGES = 8
 KEYS = ("mass", "multiplier", "q")  # those that may be ranges, beside the parameters

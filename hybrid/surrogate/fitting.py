@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hybrid.arrays import Array
-from hybrid.problem.landscape import survey
+from hybrid.landscape.survey import survey
 from hybrid.solution import Extent, Solution
 from hybrid.surrogate.branch import Branch, Ridge
 from hybrid.surrogate.equation import Scales, States

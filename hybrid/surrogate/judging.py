@@ -86,5 +86,6 @@ class Trial:
             f"with {pairs} pairs; the limit is {PROMISE:.1%}. The instances that fail have {where}. Narrow the "
             "ranges to leave them out, and use solve there. If the state changes fast there, as near a fold, more "
             "--pairs help too: those that are solved are kept. If V is singular, or far narrower than the state, "
-            "they do not."
+            "they do not.",
+            "unresolved",
         )

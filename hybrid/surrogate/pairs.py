@@ -12,8 +12,8 @@ import numpy as np
 from hybrid import api, storage
 from hybrid.arrays import Array
 from hybrid.errors import HybridError, InputError, NoSolution, NotConverged
-from hybrid.parallel import Ranks
 from hybrid.problem import Settings
+from hybrid.process.parallel import Ranks
 from hybrid.solution import Solution
 from hybrid.storage.folder import Folder
 from hybrid.surrogate.family import Family
@@ -61,7 +61,8 @@ def solved(family: Family, wanted: Mapping[Path, Array], overwrite: bool, ranks:
             raise NoSolution(
                 f"The family has no single-valued map: the state is a {found[first].state} at "
                 f"{family.label(wanted[first])}, but a {solution.state} at {family.label(wanted[folder])}, so the "
-                f"branch folds or ends between them. {_NARROWER}"
+                f"branch folds or ends between them. {_NARROWER}",
+                "branch-ends",
             )
         found[folder] = solution
 
@@ -101,10 +102,11 @@ def solve_member(family: Family, instance: Array, ranks: Ranks) -> Solution:
                 solution = api.solve(problem, **vars(_by_shooting(family.settings)), comm=alone)
     except NoSolution as error:
         raise NoSolution(
-            f"The family has no single-valued map: its branch folds or ends inside the ranges. At {where}: {error}"
+            f"The family has no single-valued map: its branch folds or ends inside the ranges. At {where}: {error}",
+            "branch-ends",
         ) from None
     except HybridError as error:
-        raise type(error)(f"The family's member with {where} is not solved. {error}") from None
+        raise type(error)(f"The family's member with {where} is not solved. {error}", error.cause) from None
     if not solution.profile.radial:
         raise InputError(
             f'The state at {where} is not radial, and a surrogate learns radial states. Put symmetry = "radial" '

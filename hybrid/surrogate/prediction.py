@@ -9,7 +9,7 @@ import numpy as np
 
 from hybrid.arrays import Array
 from hybrid.errors import InputError
-from hybrid.process_state import without_warnings
+from hybrid.process.state import without_warnings
 from hybrid.solution import Solution
 from hybrid.surrogate.operator import DIAGNOSTICS, FIGURES, Operator
 

@@ -9,8 +9,8 @@ import safetensors.numpy
 from numpy.typing import ArrayLike
 
 from hybrid.errors import InputError
-from hybrid.files import Location
-from hybrid.process_state import without_warnings
+from hybrid.process.files import Location
+from hybrid.process.state import without_warnings
 from hybrid.storage import REPORT
 from hybrid.storage.folder import Folder
 from hybrid.storage.record import FORMAT_VERSION, Record, checksum, package_versions, packed

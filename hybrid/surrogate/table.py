@@ -83,11 +83,11 @@ def _text(file: Path) -> str:
             data = stream.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES or max(data.count(b"\n"), data.count(b"\r")) > MAX_LINES:
             raise InputError(
-                f"{file} is past the limit of {MAX_BYTES:,} bytes or {MAX_LINES:,} lines. Split it."
+                f"{file} is past the limit of {MAX_BYTES:,} bytes or {MAX_LINES:,} lines. Split it.", "limit"
             )
         return data.decode("utf-8-sig")
     except OSError as error:
-        raise InputError(f"The table {file} cannot be read: {error.strerror}.") from None
+        raise InputError(f"The table {file} cannot be read: {error.strerror}.", "file") from None
     except UnicodeDecodeError:
         raise InputError(f'{file} is not UTF-8 text. Save it as "CSV UTF-8".') from None
 

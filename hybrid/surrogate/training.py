@@ -16,10 +16,10 @@ from scipy.spatial.distance import cdist
 from hybrid import api
 from hybrid.arrays import Array
 from hybrid.errors import InputError, NoSolution
-from hybrid.files import Location, located, require_writable, writing
-from hybrid.parallel import Ranks
 from hybrid.problem.counts import whole_number
-from hybrid.process_state import without_warnings
+from hybrid.process.files import Location, located, require_writable, writing
+from hybrid.process.parallel import Ranks
+from hybrid.process.state import without_warnings
 from hybrid.solution import Solution
 from hybrid.surrogate.family import KEYS, Family, read_family
 from hybrid.surrogate.pairs import drawn, solve_member, solved, spread
@@ -155,5 +155,6 @@ def _require_one_branch(
     raise NoSolution(
         f"The family has no single-valued map: near {family.label(family.from_unit(ends)[0])} the solution jumps, "
         f"its peak from {np.exp(marks[0, 0]):.4g} to {np.exp(marks[1, 0]):.4g}, so its branch folds or gives way to "
-        "another inside the ranges. Train one surrogate on each side."
+        "another inside the ranges. Train one surrogate on each side.",
+        "branch-ends",
     )

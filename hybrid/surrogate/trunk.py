@@ -13,10 +13,10 @@ import torch
 
 from hybrid import quadrature
 from hybrid.arrays import Array
+from hybrid.process.torch_state import own_torch_state
 from hybrid.ritz.features import Chart
 from hybrid.ritz.network import Evaluation, Network
 from hybrid.ritz.profile import NetworkProfile
-from hybrid.torch_state import own_torch_state
 
 _LEAST_UNITS = 64  # the solver polishes a network this wide as it is, without settling a new one
 _MAX_MODES = 40

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hybrid.arrays import Array
+from hybrid.landscape.survey import survey
 from hybrid.problem import Problem
-from hybrid.problem.landscape import survey
 from hybrid.solution import Solution
 
 if TYPE_CHECKING:
@@ -36,7 +36,9 @@ def draw_branch(figure: Figure, branch: "Branch") -> None:
     """γ and λ against m, with stable and unstable parts apart, the folds, and the power law of a constant V."""
     first = branch.points[0].solution
     masses = np.array([point.mass for point in branch.points])
-    scales = survey(first.problem.potential).constant and first.problem.regime != "critical"
+    scales = (
+        survey(first.problem.potential).constant and first.problem.nonlinearity.scaling.regime != "critical"
+    )
     for axes, name in zip(figure.subplots(1, 2), _LABELS, strict=True):
         for stable, stretch, own in _stretches(branch):
             axes.plot(*_curve(stretch, name), markevery=own, markersize=4, **_STYLES[stable])
@@ -74,7 +76,7 @@ def _curve(solutions: list[Solution], name: str) -> Array:
 
 def _power_law(axes: Axes, known: Solution, name: str, masses: Array) -> None:
     """λ − V grows as m^a with a = p(q−p)/(p−k), and γ − V m^p/p as m^(a+p)."""
-    p, q, k = known.problem.p, known.problem.q, known.problem.k
+    p, q, k = known.problem.p, known.problem.q, known.problem.nonlinearity.scaling.dilation
     level, exponent = survey(known.problem.potential).limit, p * (q - p) / (p - k) + p * (name == "energy")
     shift, known_shift = (level * m**p / p if name == "energy" else level for m in (masses, known.mass))
     values = shift + (getattr(known, name) - known_shift) * (masses / known.mass) ** exponent

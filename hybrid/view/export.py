@@ -11,10 +11,10 @@ import numpy as np
 
 from hybrid.arrays import Array
 from hybrid.errors import InputError
-from hybrid.files import scratch_folder
 from hybrid.problem.counts import whole_number
 from hybrid.problem.problem import finite_number
-from hybrid.process_state import signal_handlers_kept, without_warnings
+from hybrid.process.files import scratch_folder
+from hybrid.process.state import signal_handlers_kept, without_warnings
 from hybrid.solution import Solution
 from hybrid.view.frame import Frame, axis_names, grid, potential_at
 
@@ -80,7 +80,10 @@ class _Samples:
 
     def as_mesh(self, file: Path) -> None:
         if not (find_spec("meshio") and find_spec("h5py")):
-            raise InputError("VTU and XDMF files need meshio and h5py. Install them, or export CSV or NPZ.")
+            raise InputError(
+                "VTU and XDMF files need meshio and h5py. Install them, or export CSV or NPZ.",
+                "missing-package",
+            )
         if file.suffix == ".xdmf" and ":" in file.name:
             raise InputError(f"XDMF takes the colon in {file.name} for the end of the name. Leave it out.")
         import meshio

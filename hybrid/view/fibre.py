@@ -5,14 +5,17 @@ import numpy as np
 from hybrid import quadrature
 from hybrid.arrays import Array
 from hybrid.solution import Extent, Solution
-from hybrid.solution.oblong import stretch_of
+from hybrid.solution.whitening import stretch_of
 
 
 def fibre_map(solution: Solution, dilations: Array) -> Array:
     """φ(t) = t^p A/p + ∫V(c + y/t)|u(c + y)|^p dy / p − t^k B/q, to the accuracy of a picture."""
     problem = solution.problem
     quadratic = dilations**problem.p * solution.kinetic + potential_energies(solution, dilations)
-    return quadratic / problem.p - dilations**problem.k * solution.interaction / problem.q
+    return (
+        quadratic / problem.p
+        - dilations**problem.nonlinearity.scaling.dilation * solution.interaction / problem.q
+    )
 
 
 def potential_energies(solution: Solution, dilations: Array) -> Array:

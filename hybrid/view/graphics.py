@@ -8,7 +8,7 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from hybrid.process_state import environment
+from hybrid.process.state import environment
 
 _MESA = Path(sys.prefix, "share/glvnd/egl_vendor.d/50_mesa.json")  # conda-forge's software renderer
 _WITH_MESA = {

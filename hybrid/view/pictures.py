@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 from hybrid.errors import InputError
 from hybrid.problem.potential import MissingPotential
 from hybrid.problem.spelling import unknown_name
-from hybrid.process_state import without_warnings
+from hybrid.process.state import without_warnings
 from hybrid.solution import Solution
 from hybrid.view import graphics
 from hybrid.view.frame import caption, mesh_fields

@@ -1,0 +1,1 @@
+"""Users' own functions as profiles: candidates to be judged, and exact solutions to order."""

@@ -1,0 +1,194 @@
+"""Anybody's torch function, dressed as a solution so that it can be verified."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from hybrid.arrays import Array
+from hybrid.candidates.bumps import edges_around, outermost, patch_centers, potential_bumps, with_patches
+from hybrid.candidates.function import FunctionProfile
+from hybrid.candidates.locating import decaying_extent, located, with_bumps
+from hybrid.candidates.snapshot import snapshot
+from hybrid.errors import InputError, NotConverged
+from hybrid.landscape.resolution import resolving_edges
+from hybrid.landscape.survey import survey
+from hybrid.problem import Problem
+from hybrid.problem.potential import TorchFunction
+from hybrid.problem.problem import finite_number
+from hybrid.problem.vetting import probes
+from hybrid.process.state import without_warnings
+from hybrid.quadrature import Rule, gauss_panels, graded_edges, one_direction, shells, sobol_lines, sphere
+from hybrid.solution.concentric import concentric
+from hybrid.solution.integrals import Integrals, peak_value
+from hybrid.solution.profile import Extent
+from hybrid.solution.solution import Solution
+
+_AGREED = 1e-11  # between two rules
+_UNUSABLE = 1e-2
+_DECADES = 280  # of float64's 308; the rest is for the tails
+_MAX_PATCHES = 16  # each costs as much as the rule around the centre
+
+
+@without_warnings()
+def candidate(
+    problem: Problem,
+    function: TorchFunction,
+    multiplier: float | None = None,
+    center: Sequence[float] | None = None,
+) -> Solution:
+    """`function` maps a float64 tensor (n, dim) to (n,), each row by itself; a module may have any precision.
+
+    `multiplier` defaults to the problem's, or else to the Rayleigh quotient. `center` says where to look for
+    a function that is zero around the origin.
+    """
+    if not isinstance(problem, Problem):
+        raise InputError(f"candidate needs a hybrid.Problem first, not {problem!r}.")
+    multiplier = problem.multiplier if multiplier is None else finite_number("multiplier", multiplier)
+    hint = None if center is None else _checked_center(center, problem.dim)
+    unplaced = FunctionProfile(snapshot(function), np.zeros(problem.dim))
+    profile = located(unplaced, problem.p, survey(problem.potential), hint)
+    return _measured(problem, profile, multiplier)
+
+
+def without_symmetry(solution: Solution, suspects: Array) -> Solution:
+    """The same candidate, now that it has proved not to be radial at these points."""
+    assert isinstance(solution.profile, FunctionProfile)
+    profile = with_bumps(replace(solution.profile, radial=False), solution.problem.p, suspects)
+    return _measured(solution.problem, profile, solution.multiplier)
+
+
+def require_unchanged(solution: Solution) -> None:
+    """A function that calls a module follows that module's further training, but its integrals do not."""
+    profile = solution.profile
+    assert isinstance(profile, FunctionProfile) and profile.record is not None
+    points, values = profile.record
+    if not np.allclose(profile.values(points), values, rtol=0, atol=_AGREED * solution.peak):
+        raise InputError(
+            "The candidate's values have changed since it was made. Call hybrid.candidate again after training, "
+            "and .eval() first on a module with a running state."
+        )
+
+
+def _measured(problem: Problem, profile: FunctionProfile, multiplier: float | None) -> Solution:
+    extent = decaying_extent(profile, problem.p)
+    _require_representable(problem, extent)
+    points = profile.center + extent.core * probes(problem.dim, 128) / 10
+    profile = replace(profile, record=(points, profile.values(points)))
+    integrals, rule, uncertainty = _checked_integrals(problem, profile, extent)
+    _require_no_jump(problem, profile, rule, uncertainty)
+    multiplier = integrals.multiplier if multiplier is None else multiplier
+    solution = Solution(
+        problem=problem,
+        settings=None,
+        profile=profile,
+        energy=integrals.energy,
+        multiplier=multiplier,
+        mass=integrals.mass,
+        kinetic=integrals.kinetic,
+        interaction=integrals.interaction,
+        peak=peak_value(profile, integrals),
+        center=tuple(integrals.center.tolist()),
+        mass_slope=None,
+        translation_saddle=None,
+        diagnostics=integrals.defects(multiplier) | {"quadrature_error": uncertainty},
+    )
+    require_unchanged(solution)
+    return solution
+
+
+def _require_representable(problem: Problem, extent: Extent) -> None:
+    height, width = float(extent.heights.max()), extent.core
+    up, across = math.log10(height), math.log10(width)
+    densities = np.array([problem.p * up, problem.q * up, problem.p * (up - across), 2 * (up - across)])
+    if max(np.abs(densities).max(), np.abs(densities[:3] + problem.dim * across).max()) > _DECADES:
+        raise InputError(
+            f"The candidate's integrals lie beyond the range of floating point: its height is {height:.1e} and "
+            f"its width {width:.1e}. Pose the problem in units in which these are nearer to 1."
+        )
+
+
+def _checked_center(center: object, dim: int) -> Array:
+    point = (
+        [finite_number("A coordinate of center", x) for x in center] if isinstance(center, Iterable) else []
+    )
+    if len(point) != dim:
+        raise InputError(f"center must be a list of {dim} coordinate(s), not {center!r}.")
+    return np.array(point)
+
+
+def _checked_integrals(
+    problem: Problem, profile: FunctionProfile, extent: Extent
+) -> tuple[Integrals, Rule, float]:
+    """The integrals on the finest rule needed, that rule, and their relative change from the one before."""
+    last = np.full(4, np.inf)
+    for rule in _rules(problem, profile, extent):
+        integrals = Integrals.of(problem, profile, rule)
+        now = np.array([integrals.norm, integrals.kinetic, integrals.interaction, integrals.potential])
+        if not np.isfinite(now).all():
+            raise InputError("The candidate is NaN or infinite somewhere. Define it on all of space.")
+        if integrals.kinetic == 0:
+            raise InputError("The candidate has no gradient: it only jumps. Make it continuous.")
+        change = float(np.max(np.abs(now - last) / (np.abs(now) + np.array([0, 0, 0, integrals.kinetic]))))
+        if change < _AGREED:
+            break
+        last = now
+    if change > _UNUSABLE:
+        raise NotConverged(
+            f"The candidate's integrals still change by {change:.0%} on the finest rule: it is singular "
+            "or has narrow parts far from one another. Make it smoother.",
+            "unresolved",
+        )
+    return integrals, rule, change
+
+
+def _rules(problem: Problem, profile: FunctionProfile, extent: Extent) -> Iterator[Rule]:
+    """Ever finer rules."""
+    dim, center, core = problem.dim, profile.center, extent.core
+    on_a_ray = concentric(profile, survey(problem.potential), core)
+    reach = max(min(extent.reach(problem.p, 1e-18), extent.radii[-1]), outermost(profile.bumps, center))
+    shell_bumps, point_bumps = (profile.bumps, ()) if profile.radial else ((), profile.bumps)
+    point_bumps += potential_bumps(problem, center, extent, on_a_ray)
+    if on_a_ray:
+        shell_bumps, point_bumps = shell_bumps + point_bumps, ()
+    if dim > 1:
+        point_bumps = patch_centers(point_bumps, center, core)
+    if dim > 1 and len(point_bumps) > _MAX_PATCHES:
+        raise NotConverged(
+            f"The candidate and the potential have {len(point_bumps)} narrow bumps, and at most {_MAX_PATCHES} "
+            "can be integrated. Make them smoother.",
+            "unresolved",
+        )
+    for level in range(9 if on_a_ray or dim == 1 else 4):
+        panels = 8 << level
+        edges = graded_edges(core, reach, panels, levels=3 + level)
+        edges = np.union1d(edges, np.abs(edges_around(shell_bumps, center, core, panels)).clip(max=reach))
+        if on_a_ray:
+            radii = gauss_panels(resolving_edges(problem.potential, center, edges), 10)
+            yield shells(*radii, one_direction(dim)).placed(center)
+        elif dim == 1:
+            around = edges_around(point_bumps, center, core, panels).clip(-reach, reach)
+            places, weights = gauss_panels(np.unique(np.concatenate([-edges, edges, around])), 10)
+            yield Rule(center + places[:, None], weights)
+        elif dim <= 3:
+            directions = sphere(dim, (17, 29, 47, 71)[level] if dim == 3 else 64 << level)
+            rule = shells(*gauss_panels(edges, 6 if dim == 3 else 10), directions).placed(center)
+            yield with_patches(rule, point_bumps, center, reach, panels, directions)
+        else:
+            yield sobol_lines(dim, core, reach, 1024 << level, 32, np.random.default_rng(level)).placed(
+                center
+            )
+
+
+def _require_no_jump(problem: Problem, profile: FunctionProfile, rule: Rule, uncertainty: float) -> None:
+    """∫ div((x − center)|u|^p) = 0 fails at a jump, and where autograd sees only a part of the function."""
+    values, gradients = profile.sample(rule.points)
+    outward = np.sum((rule.points - profile.center) * gradients, axis=1)
+    slopes = problem.p * np.sign(values) * np.abs(values) ** (problem.p - 1) * outward
+    defect = rule.weights @ slopes / (rule.weights @ np.abs(values) ** problem.p) / problem.dim + 1
+    if abs(defect) > 1e-5 + 30 * uncertainty:
+        raise InputError(
+            "The candidate's gradient does not match its values: it jumps, or a part of it is hidden from "
+            "autograd. Make it continuous, and compute all of it with torch."
+        )

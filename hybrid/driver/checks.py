@@ -1,0 +1,77 @@
+"""What the driver asks of every method's solution, beside the method's own checks."""
+
+import math
+
+import numpy as np
+
+from hybrid.driver.scan import FAR, is_held
+from hybrid.errors import Failure, NoSolution, NotConverged
+from hybrid.landscape.roughness import spelt
+from hybrid.landscape.survey import survey
+from hybrid.problem import Problem, Settings
+from hybrid.solution import Solution
+from hybrid.solution.classifier import classify, free_slope_sign
+from hybrid.solution.corrector import SUBTRACT_CONSTANT, Corrector, Start
+
+_DESERTED = 0.1  # of the peak: a ring's centre is far from any place on it, but u is high there
+_ROUNDING = 5e-5  # of A: half of the promised error of the energy
+
+
+def no_free_state(problem: Problem, settings: Settings) -> Failure | None:
+    """With a constant V, all solutions are of one kind. At a mass-critical one's mass, the search says more."""
+    only = classify(problem, free_slope_sign(problem)).state
+    if not survey(problem.potential).constant or settings.state in ("auto", only):
+        return None
+    if only == "critical" and problem.mass is not None:
+        return None
+    return Failure(
+        NoSolution,
+        "no-such-state",
+        f"With a constant potential and a mass-{problem.nonlinearity.scaling.regime} power, "
+        f'every solution is a {only} state, and none is a {settings.state}. Use the state "auto".',
+    )
+
+
+def other_state(found: Solution, settings: Settings) -> Failure | None:
+    """A multiplier leaves no choice of the state's kind."""
+    if found.problem.mass is not None or settings.state in ("auto", found.state):
+        return None
+    return Failure(
+        NoSolution,
+        "no-such-state",
+        f"At λ = {found.multiplier:g} the solution is a {found.state} state, not a {settings.state}. "
+        'Use the state "auto", or give a mass.',
+    )
+
+
+def slid_away(found: Solution, start: Start) -> Failure | None:
+    """A state that has left its start, or rests where V only becomes flat, is no answer however well it converged."""
+    if found.profile.radial or start.guess is None or survey(found.problem.potential).constant:
+        return None
+    moved = math.dist(found.center, start.center) > FAR * max(found.width, start.guess.width)
+    left = moved and not start.spans_wells and found(start.center[None])[0] < _DESERTED * found.peak
+    if not left and is_held(found):
+        return None
+    return Failure(
+        NotConverged,
+        "not-held",
+        f"The state does not stay at {spelt(start.center.round(6))}: it ends at {spelt(np.round(found.center, 6))}"
+        + ("" if left else ", where the potential has only become flat")
+        + ". Give a smaller multiplier or a larger mass, or the center of a well or a bump.",
+    )
+
+
+def lost_to_rounding(found: Solution, corrector: Corrector) -> Failure | None:
+    """J contains λm^p/p, so a large constant in V magnifies the errors of λ and of the mass."""
+    problem, level, error = found.problem, abs(found.multiplier), 1e-15
+    if problem.mass is None:
+        error += corrector.mass_error + corrector.multiplier_error * level * abs(found.mass_slope or 0.0)
+    error *= level * found.width**problem.p
+    if error <= _ROUNDING:
+        return None
+    return Failure(
+        NotConverged,
+        "rounding",
+        f"At λ = {found.multiplier:.10g}, rounding alone may move the energy by {error:.0e} of the "
+        f"kinetic term. {SUBTRACT_CONSTANT}" + (" Or give a mass." if problem.mass is None else ""),
+    )

@@ -1,0 +1,52 @@
+"""The last step of a search over λ: from a solution of almost the wanted mass to one of exactly that mass."""
+
+import dataclasses
+import math
+
+from hybrid.driver.mass_curve import Sample
+from hybrid.problem import Problem
+from hybrid.solution.solution import Solution
+
+
+def corrected(problem: Problem, sample: Sample) -> Solution:
+    """The last trace of mismatch, removed to first order with dJ/dm = λ m^(p−1)."""
+    solution = sample.solution
+    assert problem.mass is not None
+    linear = abs(sample.excess) < 1e-3 * abs(sample.rate)  # not so at a fold
+    return dataclasses.replace(
+        solution,
+        problem=problem,
+        mass=problem.mass,
+        energy=solution.energy
+        + solution.multiplier * (problem.mass**problem.p - solution.mass**problem.p) / problem.p,
+        multiplier=solution.multiplier - (sample.excess / sample.slope if linear else 0.0),
+        diagnostics={**solution.diagnostics, "mass_defect": abs(sample.excess)},
+    )
+
+
+def only_amplitude_differs(sample: Sample) -> bool:
+    """Whether the state is so nearly linear that the wanted one has the same shape."""
+    solution = sample.solution
+    change = math.expm1(min(-sample.excess * solution.problem.nonlinearity.scaling.excess, 50))
+    share = solution.interaction / solution.kinetic
+    return share < 1e-4 and share * abs(change) < (1e-8 if share < 1e-8 else 1e-12)
+
+
+def with_amplitude(problem: Problem, sample: Sample) -> Solution:
+    """The state times a factor. Its energy and its Rayleigh quotient are right to second order."""
+    solution, p, scaling = sample.solution, problem.p, problem.nonlinearity.scaling
+    factor = math.exp(-sample.excess)
+    assert problem.mass is not None
+    growth, attraction = factor**scaling.excess, solution.interaction / solution.mass**p
+    return dataclasses.replace(
+        solution,
+        problem=problem,
+        profile=solution.profile.amplified(factor),
+        mass=problem.mass,
+        energy=factor**p * (solution.energy + (1 - growth) * solution.interaction / scaling.degree),
+        multiplier=solution.multiplier + (1 - growth) * attraction,
+        kinetic=factor**p * solution.kinetic,
+        interaction=factor**scaling.degree * solution.interaction,
+        peak=factor * solution.peak,
+        mass_slope=sample.slope / max(growth, 1e-200),
+    )

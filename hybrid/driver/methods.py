@@ -1,0 +1,82 @@
+"""The table of methods: what each is called and uses, and the order in which `auto` tries them."""
+
+from typing import NamedTuple
+
+from hybrid.errors import InputError
+from hybrid.landscape.roughness import rough_spot
+from hybrid.problem import Problem, Settings
+from hybrid.problem.settings import Method
+from hybrid.solution.corrector import Start
+
+_FELT = 1.5  # in widths: the scale on which V's roughness matters to a state
+
+
+class Entry(NamedTuple):
+    corrector: str  # imported on first use
+    uses_device: bool = False
+    uses_mesh: bool = False
+    uses_recipe: bool = False
+    checked_against: Method | None = None
+
+
+METHODS: dict[Method, Entry] = {
+    "ritz": Entry("hybrid.ritz.corrector:Ritz", uses_device=True),
+    "fem": Entry("hybrid.fem.corrector:FiniteElements", uses_mesh=True),
+    "shooting": Entry("hybrid.shooting.corrector:Shooting"),
+    "ritz-al": Entry(
+        "hybrid.papers.ritz_al.corrector:AlgorithmOne", uses_recipe=True, checked_against="ritz"
+    ),
+    "petviashvili": Entry("hybrid.papers.petviashvili:Petviashvili"),
+}
+
+# By whether the state is radial, and whether V is rough where it lives.
+_ORDER: dict[tuple[bool, bool], tuple[Method, ...]] = {
+    (True, False): ("ritz", "shooting", "fem"),
+    (True, True): ("shooting", "fem", "ritz"),
+    (False, False): ("ritz", "fem"),
+    (False, True): ("fem", "ritz"),
+}
+
+
+def methods_for(problem: Problem, settings: Settings, start: Start) -> list[Method]:
+    """In the order in which they are tried. A method that the user names is never replaced."""
+    if settings.method != "auto":
+        return [settings.method]
+    rough = start.guess and rough_spot(problem.potential, start.center, _FELT * start.guess.width) is not None
+    return [method for method in _able(problem, start, bool(rough)) if not _unused(method, settings)]
+
+
+def alternative(problem: Problem, settings: Settings, start: Start) -> Method | None:
+    """A method that can take this start, other than the one that the user named."""
+    others = (method for method in _able(problem, start, rough=True) if method != settings.method)
+    return None if settings.method == "auto" else next(others, None)
+
+
+def require_used(settings: Settings) -> None:
+    """A setting that the method would ignore is a mistake."""
+    methods = _ORDER[False, False] if settings.method == "auto" else (settings.method,)
+    reasons = [_unused(method, settings) for method in methods]
+    if all(reasons):
+        raise InputError(f"The method {settings.method} {reasons[0]}")
+
+
+def _able(problem: Problem, start: Start, rough: bool) -> list[Method]:
+    meshable = start.sector.axes <= 3
+    return [
+        method for method in _ORDER[start.sector.radial, rough] if meshable or not METHODS[method].uses_mesh
+    ]
+
+
+def _unused(method: Method, settings: Settings) -> str | None:
+    entry = METHODS[method]
+    if settings.recipe and not entry.uses_recipe:
+        return "takes no recipe. Leave it out, or use the method ritz-al."
+    if settings.mesh is not None and not entry.uses_mesh:
+        return (
+            "uses no mesh. Leave the mesh out."
+            if settings.device == "cpu"
+            else "uses a mesh on the CPU only."
+        )
+    if settings.device != "cpu" and not entry.uses_device:
+        return f"runs on the CPU, not on {settings.device!r}. Leave the device out."
+    return None

@@ -1,0 +1,227 @@
+"""A solution of a given mass from any solver for a given multiplier, by a search over λ."""
+
+import dataclasses
+import logging
+import math
+
+from hybrid.driver.exact_mass import corrected, only_amplitude_differs, with_amplitude
+from hybrid.driver.first_multiplier import SolveAt, first_solution
+from hybrid.driver.mass_curve import LEFT, RIGHT, MassCurve, Sample, crossing, jumps
+from hybrid.errors import Failure, NoSolution, NotConverged
+from hybrid.landscape.survey import survey
+from hybrid.problem import Problem, Settings
+from hybrid.solution.classifier import State, classify, free_slope_sign, sign_of, wanted_state
+from hybrid.solution.solution import Solution
+
+_MAX_SOLVES = 60
+_PROBES = 6  # cold starts on a bump, at most, before a mass is said to have no solution
+_TOLERANCES = {"low": 1e-8, "default": 1e-12, "high": 1e-13}
+_NOISE = 1e-6  # the largest mismatch in the mass that is put down to the inner solver's noise
+
+_log = logging.getLogger(__name__)
+
+
+def at_mass(
+    problem: Problem, settings: Settings, solve_at: SolveAt, start: Solution | None
+) -> Solution | Failure:
+    """The wanted state of `problem`, which gives a mass. `solve_at(multiplier, near)` solves at one λ."""
+    assert problem.mass is not None
+    landscape = survey(problem.potential)
+    curve = MassCurve(problem.mass, landscape.ceiling)
+    if isinstance(first := first_solution(problem, curve, solve_at, start), Failure):
+        return first
+    curve.add(first)
+    if landscape.constant and problem.nonlinearity.scaling.regime == "critical":
+        return Failure(
+            NoSolution,
+            "critical-mass",
+            "With a mass-critical power and a constant potential, every solution has the mass "
+            f"{first.mass:.10g}, whatever its multiplier. Give a multiplier instead.",
+        )
+    search, state = (
+        _Search(problem, curve, solve_at, _TOLERANCES[settings.accuracy]),
+        wanted_state(problem, settings),
+    )
+    sense = sign_of(state)
+    found = search.find(sense)
+    if found is None and not landscape.constant:
+        found = search.on_another_family(sense)
+    if found is None and settings.state == "auto" and search.explored(sense):
+        found = search.find(-sense)
+    if not isinstance(found, Sample):
+        return found or search.refusal(state, either=settings.state == "auto")
+    # Rescaling reaches bound states of masses so small that λ cannot tell them apart.
+    return with_amplitude(problem, found) if only_amplitude_differs(found) else corrected(problem, found)
+
+
+@dataclasses.dataclass
+class _Search:
+    problem: Problem
+    curve: MassCurve
+    solve_at: SolveAt
+    tolerance: float
+    solves: int = 0
+    solves_elsewhere: int = 0
+    one_family: bool = True
+    failure: Failure | None = None
+
+    def find(self, sense: int) -> Sample | Failure | None:
+        """A sample with the wanted mass and sign of dm/dλ, or None once the whole curve is explored."""
+        curve, stalls, previous = self.curve, 0, math.inf
+        # A narrow state has the slope of the potential-free problem, so the other slope lies to the right.
+        home = LEFT if sense == (free_slope_sign(self.problem) or -1) else RIGHT
+        while self.solves < _MAX_SOLVES:
+            suitable = [sample for sample in curve.samples if sense * sample.rate > -1e-9]
+            best = min(suitable, key=lambda sample: abs(sample.excess), default=None)
+            mismatch = abs(best.excess) if best else math.inf
+            stalls, previous = stalls + 1 if mismatch > previous / 2 else 0, mismatch
+            if best and (mismatch <= self.tolerance or self._at_noise_floor(best, sense, stalls)):
+                return best
+            if best and only_amplitude_differs(best):
+                return best
+
+            open_sides = [
+                side
+                for side in (home, -home)
+                if not (curve.blocked(side) or curve.leads_nowhere(side, sense))
+            ]
+            promising = [side for side in open_sides if curve.approaches(side, sense)]
+            bracket = curve.bracket(sense)
+            doubtful = bracket or (None if promising else curve.cliff())
+            if doubtful and jumps(*doubtful, _noise(doubtful[0].solution)):
+                return self._on_either_side(*doubtful, sense)
+            inside = None if promising else curve.fold_ahead()
+            if doubtful:
+                inside = crossing(*doubtful, cautious=not bracket or stalls % 3 == 2)
+            if inside is not None:
+                if not self._solve_inside(inside):
+                    return self._lost(f"failed at λ = {inside:.7g}")
+            elif open_sides:
+                side = (promising or open_sides)[0]
+                curve.record(side, self._solve(curve.step_out(side, sense)))
+            elif (middle := curve.wide_gap()) is None or not self._solve(middle):
+                return None
+        return self._lost(f"did not settle in {_MAX_SOLVES} solves")
+
+    def on_another_family(self, sense: int) -> Sample | None:
+        """Look where cold starts leave the branch. Families part where the state is wide, most of all on a bump."""
+        samples = self.curve.samples
+        on_bump = [
+            each for each in samples if each.solution.translation_saddle and each.solution.profile.radial
+        ]
+        wide = [each for each in on_bump if abs(each.solution.focusing_share - 1) > 0.02]
+        for known in wide[:: len(wide) // _PROBES + 1] or samples[-2:]:
+            if isinstance(solution := self.solve_at(known.multiplier, None), Failure):
+                continue
+            other = self.curve.sample_of(solution)
+            # A nearly linear state is unique, and its mass magnifies the error of λ.
+            if abs(other.excess - known.excess) > 1e-2 and known.solution.focusing_share > 1e-3:
+                self.one_family = False
+                if found := self._along([other], sense):
+                    return found
+        return None
+
+    def _on_either_side(self, a: Sample, b: Sample, sense: int) -> Sample | Failure:
+        """Follow each of the two families between which the solver jumps; first one of the wanted slope."""
+        cut = [sample.multiplier for sample in self.curve.samples].index(b.multiplier)
+        families = [self.curve.samples[cut:], self.curve.samples[:cut]]
+        for samples in families[:: 1 if sense * b.slope > 0 else -1] if self.one_family else ():
+            if found := self._along(samples, sense):
+                return found
+        masses = f"from {a.solution.mass:.7g} to {b.solution.mass:.7g}"
+        return self._lost(f"met a jump {masses} near λ = {a.multiplier:.7g}, between two families")
+
+    def _along(self, samples: list[Sample], sense: int) -> Sample | None:
+        """A search of another family, which shares what is left of a second budget of solves."""
+        curve = MassCurve(self.curve.mass, self.curve.limit, samples)
+        search = dataclasses.replace(self, curve=curve, solves=self.solves_elsewhere, one_family=False)
+        found = search.find(sense)
+        self.solves_elsewhere = search.solves
+        return found if isinstance(found, Sample) else None
+
+    def _at_noise_floor(self, best: Sample, sense: int, stalls: int) -> bool:
+        """Progress also stalls just past a fold, where no solution exists; the slope tells that apart."""
+        steep = abs(best.excess) < 1e-2 * min(best.rate**2, abs(best.rate))
+        enclosed = stalls >= 4 and self.curve.bracket(sense) is not None
+        return stalls > 0 and abs(best.excess) <= _noise(best.solution) and (steep or enclosed)
+
+    def explored(self, sense: int) -> bool:
+        return self.one_family and all(self.curve.leads_nowhere(side, sense) for side in (LEFT, RIGHT))
+
+    def refusal(self, state: State, either: bool) -> Failure:
+        curve, sense = self.curve, sign_of(state)
+        if not self.one_family:
+            return self._lost("met several families, and no such state on the parts that it could follow")
+        if not self.explored(sense) or (either and not self.explored(-sense)):
+            first, last = (curve.outermost(side).multiplier for side in (LEFT, RIGHT))
+            return self._lost(f"could not follow the branch beyond {first:.7g} ≤ λ ≤ {last:.7g}")
+        if len({sample.excess > 0 for sample in curve.samples}) == 2:
+            other = classify(self.problem, -sense).state
+            return Failure(
+                NoSolution,
+                "no-such-state",
+                f"The mass {curve.mass:.10g} has no {state} state, only a {other}, "
+                "on the branch that was followed. Ask for that state, or give a multiplier.",
+            )
+
+        places = {sample.excess: f"at a fold, λ = {sample.multiplier:.5g}" for sample in curve.samples}
+        closest = min(places, key=abs)
+        ends = {LEFT: "as λ → −∞", RIGHT: f"where the branch ends at λ = V(∞) = {curve.limit:.7g}"}
+        for side, place in ends.items():
+            final = curve.final_excess(side)
+            if final is not None and abs(final) <= abs(closest) + 1e-9:
+                closest, places[final] = final, place
+            elif closest == curve.outermost(side).excess:
+                return Failure(
+                    NoSolution,
+                    "no-such-state",
+                    f"The mass {curve.mass:.10g} has no {state} state: towards it, the branch has the "
+                    "other slope dm/dλ. Ask for the other state.",
+                )
+        several = len(survey(self.problem.potential).sites) > 1
+        elsewhere = " A branch at another of V's wells or bumps may reach further." if several else ""
+        extreme, remedy = ("largest", "smaller") if closest < 0 else ("smallest", "larger")
+        return Failure(
+            NoSolution,
+            "mass-out-of-range",
+            f"No solution has the mass {curve.mass:.10g}. The {extreme} mass that has one is "
+            f"{curve.mass * math.exp(closest):.{7 if places[closest] in ends.values() else 9}g}, "
+            f"{places[closest]}. Give a {remedy} mass, or a multiplier.{elsewhere}",
+        )
+
+    def _solve(self, multiplier: float) -> bool:
+        self.solves += 1
+        # A very long step can round to V(∞) itself.
+        if multiplier >= self.curve.limit or any(
+            sample.multiplier == multiplier for sample in self.curve.samples
+        ):
+            return False
+        solution = self.solve_at(multiplier, self.curve.nearest(multiplier))
+        if isinstance(solution, Failure):
+            _log.info("λ = %.10g: not solved", multiplier)
+            self.failure = solution
+            return False
+        _log.info("λ = %.10g: mass %.10g", multiplier, solution.mass)
+        self.curve.add(solution)
+        return True
+
+    def _solve_inside(self, multiplier: float) -> bool:
+        known = self.curve.nearest(multiplier).multiplier
+        if multiplier == known:  # λ has no digits left; `find` sees the stall
+            self.solves += 1
+            return True
+        return self._solve(multiplier) or self._solve((multiplier + known) / 2)
+
+    def _lost(self, what: str) -> Failure:
+        masses = [sample.solution.mass for sample in self.curve.samples]
+        cause = f" The last failure: {self.failure.message}" if self.failure else ""
+        return Failure(
+            NotConverged,
+            "search-lost",
+            f"The search for the mass {self.curve.mass:.10g} {what}. It found solutions with masses from "
+            f"{min(masses):.9g} to {max(masses):.9g}. Give such a mass, or a multiplier.{cause}",
+        )
+
+
+def _noise(solution: Solution) -> float:
+    return max(_NOISE, (solution.energy_stderr or 0.0) / solution.kinetic)

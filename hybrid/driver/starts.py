@@ -1,0 +1,311 @@
+"""Where to start: V's wells and bumps in the order in which they are worth trying, or an earlier solution."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hybrid.arrays import Array
+from hybrid.driver.methods import METHODS
+from hybrid.driver.scan import FAR, Fit, RingScan, Scan
+from hybrid.driver.trial import Ring, Trial
+from hybrid.errors import Failure, NotConverged
+from hybrid.landscape.roughness import spelt
+from hybrid.landscape.sampling import potential_near
+from hybrid.landscape.survey import survey
+from hybrid.problem import Problem, Settings
+from hybrid.problem.sector import Sector
+from hybrid.solution import Solution
+from hybrid.solution.classifier import wanted_state
+from hybrid.solution.corrector import Start
+from hybrid.solution.guess import Guess
+
+NO_START = Failure(
+    NotConverged,
+    "no-start",
+    "No place was found where the potential holds a state of this size at rest; on a slope or a step it "
+    "slides away. If the potential has a well or a bump that was missed, give its center.",
+)
+
+_CLOSE = 0.15  # of a fit's scale: how much the trial shape may overrate its level
+_EQUAL = 1e-6  # of that scale: places this close in level are images of one another
+_RIVALS = 3  # each costs a coarse solve
+_CENTRAL = 1e-3  # in widths: a state this near to a radial V's centre is radial
+_THICK = 20.0  # decay lengths of a wall, behind which a state knows nothing of the other side
+_HARD_CORE = 100.0  # decay lengths of a curved wall, which only a radial discretisation can follow
+
+
+@dataclass(frozen=True, eq=False)
+class Place:
+    """A well or a bump that is worth trying."""
+
+    start: Start
+    fit: Fit | None  # None where the rigid shape comes to no rest, so that the place has no rank
+    floor: float = math.nan  # V at the bottom of a well
+
+    @property
+    def is_unranked_well(self) -> bool:
+        """As where the mass is near its fold, and no width is stationary."""
+        return self.start.in_well and self.start.guess is None
+
+
+def places(problem: Problem, settings: Settings) -> list[Place] | Failure:
+    """The wells that beat the level at infinity, the best first; then, if none holds the shape, the bumps."""
+    landscape, finder = survey(problem.potential), _Finder(problem, settings)
+    if landscape.constant or settings.symmetry == "radial":
+        found = finder.radial_places()
+    elif settings.center is None:
+        found = finder.wells_or_bumps(landscape.sites)
+    else:
+        found = finder.places_near(np.array(settings.center))
+    return found or NO_START
+
+
+def around_hard_core(problem: Problem, settings: Settings) -> Start | None:
+    """The radial state around a wall at V's centre. It is the answer unless it gains by gathering on one side."""
+    left_open = settings.symmetry == "auto" and not (settings.center or settings.mesh)
+    if not (left_open and problem.dim > 1 and _is_hollow(problem, _HARD_CORE)):
+        return None
+    ring = _Finder(problem, settings).ring()
+    return (
+        replace(from_guess(problem, settings, ring.guess, ring.mean_potential), in_well=True)
+        if ring
+        else None
+    )
+
+
+def rivals(found: list[Place]) -> list[Place]:
+    """The first places, as far as the scan cannot tell them apart."""
+    best = found[0].fit
+    if best is None or not found[0].start.in_well:
+        return found[:1]
+    close = (place for place in found if place.fit and _is_close(place.fit, best))
+    return list(close)[:_RIVALS]
+
+
+def reordered(problem: Problem, found: list[Place], levels: list[float]) -> list[Place]:
+    """With the lowest of the rivals first, given their coarse levels."""
+    close = rivals(found)
+    ring = close[-1].start.guess
+    if ring and isinstance(ring.shape, Ring) and levels[-1] == math.inf and _is_hollow(problem):
+        return close[-1:]  # a state inside a wall is no substitute for the ring around it
+    best = close[int(np.argmin(levels))]
+    return [best, *(place for place in found if place is not best)]
+
+
+def flattened(problem: Problem, settings: Settings, start: Start) -> Start:
+    """With the trial shape's axes fitted to an anisotropic V."""
+    guess = start.guess
+    if guess is None or not isinstance(guess.shape, Trial) or start.sector.axes == 1:
+        return start
+    fit = _scan(problem, settings).flattened(guess)
+    return replace(start, guess=fit.guess, mean_potential=fit.mean_potential)
+
+
+def continuing(problem: Problem, settings: Settings, near: Solution) -> Start:
+    """From an earlier solution, rescaled to this mass or multiplier."""
+    start = from_guess(problem, settings, Guess.continuing(near, problem), near.mean_potential)
+    return replace(start, in_well=near.translation_saddle is False, near=near)
+
+
+def radial(problem: Problem, settings: Settings, near: Solution | None) -> Start:
+    """For a method that searches the radial sector by itself."""
+    center = _radial_center(problem, settings)
+    return Start(center, Sector(problem.dim, tuple(center.tolist())), near=near)
+
+
+def from_guess(problem: Problem, settings: Settings, guess: Guess, mean_potential: float) -> Start:
+    """The sector is radial if the guess lies at V's centre, to which it is then moved exactly."""
+    sector = _sector(problem, settings, guess.center, guess.width)
+    center = guess.center if sector.center is None else np.array(sector.center)
+    return Start(center, sector, replace(guess, center=center), mean_potential=mean_potential)
+
+
+def beside_saddle(settings: Settings, saddle: Solution) -> list[Start]:
+    """The state, moved part of the way into the deepest well within it, unless the user has chosen its place."""
+    if not saddle.translation_saddle or settings.center is not None or settings.symmetry == "radial":
+        return []
+    problem, guess, landscape = saddle.problem, Guess.of(saddle), survey(saddle.problem.potential)
+    distances = np.linalg.norm(landscape.sites - guess.center, axis=1) / guess.width
+    *heights, here = potential_near(problem.potential, np.vstack([landscape.sites, guess.center]))
+    within = np.flatnonzero(
+        (distances > 0.05) & (distances < 4) & (np.array(heights) < min(landscape.ceiling, here))
+    )
+    if len(within) == 0:
+        return []
+    way = landscape.sites[min(within, key=lambda index: heights[index])] - guess.center
+    moved = (replace(guess, center=guess.center + share * way) for share in (0.3, 0.8))
+    return [
+        replace(from_guess(problem, settings, each, saddle.mean_potential), in_well=True) for each in moved
+    ]
+
+
+def reference_settings(settings: Settings, near: Solution | None) -> Settings:
+    """For the solve that a method without checks of its own is judged by. A start gives only its place."""
+    assert settings.method != "auto"
+    method, center = METHODS[settings.method].checked_against, settings.center
+    assert method is not None
+    if near is not None and center is None and settings.symmetry != "radial":
+        center = near.center
+    return replace(settings, method=method, accuracy="low", state="mountain-pass", center=center, recipe=None)
+
+
+class _Finder:
+    def __init__(self, problem: Problem, settings: Settings) -> None:
+        self.problem, self.settings, self.scan = problem, settings, _scan(problem, settings)
+        self.landscape = survey(problem.potential)
+
+    def radial_places(self) -> list[Place]:
+        """At the centre, and in V's lowest ring."""
+        center = _radial_center(self.problem, self.settings)
+        # Every width is stationary at the one mass that a free, mass-critical state has.
+        scale_free = self.landscape.constant and self.scan.scaling.regime == "critical" and self.problem.mass
+        fit = None if scale_free else self.scan.best_width(center)
+        central, ring = self._place(center, fit, in_well=not self.landscape.constant), self.ring()
+        if ring is None:
+            return [central]
+        if fit is None:
+            return [self._place(center, ring, in_well=True)]
+        # The two shapes' levels are not comparable, so a coarse solve decides.
+        return [central, self._place(center, replace(ring, level=fit.level), in_well=True)]
+
+    def places_near(self, asked: Array) -> list[Place]:
+        """A state falls into a well from afar, but nothing leads it up a bump."""
+        fit = self.scan.best_width(asked)
+        if fit and not self._sector(asked, 0.0).radial and (spot := self.scan.on_the_spot(fit)):
+            return [self._place(asked, spot, in_well=False)]
+        found = self.wells_or_bumps(asked[None])
+        bump = found[0].start if found and not found[0].start.in_well else None
+        if bump and bump.guess and math.dist(bump.center, asked) > FAR * bump.guess.width:
+            raise NotConverged(
+                f"The potential holds no state at rest near the center {spelt(asked)}. The nearest place is "
+                f"the bump at {spelt(bump.center.round(3))}: give that as the center, or none.",
+                "not-held",
+            )
+        return found
+
+    def wells_or_bumps(self, sites: Array) -> list[Place]:
+        scan, landscape = self.scan, self.landscape
+        heights = np.nan_to_num(potential_near(self.problem.potential, sites)).clip(-1e100, 1e100)
+        # Rounded, so that of equal wells the first stays the nearest to the origin.
+        order = np.argsort(heights.clip(-1e30, 1e30).astype(np.float32), kind="stable")
+        # A well that only reaches the level at infinity holds a state all the same.
+        low = heights <= landscape.ceiling + 1e-9 * (np.ptp(heights.clip(-1e6, 1e6)) + np.abs(heights).min())
+        # A wide well may beat any number of deeper ones, so all are tried.
+        wells = [well for index in order[low[order]] if (well := self._well(sites[index], heights[index]))]
+        if self.settings.center is None and not any(well.fit for well in wells):
+            # A box's lowest point may lie against a wall that no shape can bear.
+            marks = landscape.landmarks[
+                potential_near(self.problem.potential, landscape.landmarks) < landscape.limit
+            ]
+            wells += [well for mark in marks[-_RIVALS:] if (well := self._well(mark, math.nan)) and well.fit]
+        held, unranked = _ranked(wells, +1), [well for well in wells if well.fit is None]
+        if held:
+            # A state on a barrier between wells is no stand-in for one in them.
+            return [
+                place for place in held if place in rivals(held) or not self._on_barrier(place)
+            ] + unranked
+
+        passes = [(site, (fit := scan.best_width(site)) and scan.on_a_pass(fit)) for site in sites[order[:3]]]
+        if ranked := _ranked([self._place(site, fit, in_well=False) for site, fit in passes], -1):
+            return ranked[:1]
+        bumps = []
+        for index in order[::-1][:3]:
+            fit = scan.best_width(sites[index])
+            rest = fit and scan.at_rest(fit, -1)
+            if rest or not (fit or low[index]):
+                bumps.append(self._place(sites[index], rest, in_well=False))
+        return unranked + _ranked(bumps, -1) + [bump for bump in bumps if bump.fit is None]
+
+    def _well(self, site: Array, floor: float) -> Place | None:
+        fit = self.scan.off_the_wall(site)
+        if rest := fit and self.scan.at_rest(fit, +1):
+            return replace(self._place(site, rest, in_well=True), floor=floor)
+        if self.settings.center is None and self.scan.is_maximum(site):
+            return None
+        if fit is None:
+            return replace(self._place(site, None, in_well=True), floor=floor)
+        valley = self.scan.valley(site, fit.guess.width)
+        if valley and not valley.holds():
+            return None
+        # The rigid shape slides out of this well, but a state that bends may stay.
+        narrower = self.scan.at(site, fit.guess.width / 2)
+        return Place(self._place(site, narrower, in_well=True).start, None, floor)
+
+    def _on_barrier(self, place: Place) -> bool:
+        return place.start.sector.radial and self.scan.is_maximum(place.start.center)
+
+    def ring(self) -> Fit | None:
+        """A radial state in V's lowest ring, if that is lower than its centre."""
+        problem, middle, site = self.problem, self.landscape.radial_center, self.landscape.sites[0]
+        if middle is None or self.scan.sense < 0:
+            return None
+        at_site, at_middle = potential_near(problem.potential, np.array([site, middle]))
+        if not at_site < at_middle:
+            return None
+        radius = math.dist(site, middle)
+        radii, axis = [radius], (site - middle) / radius
+        if _is_hollow(problem):  # V may be lowest right at the wall, which no shape can bear
+            radii += [
+                *(radius + np.geomspace(1e-3 * radius, 30 * max(radius, 1), 12)),
+                0.7 * radius,
+                0.9 * radius,
+            ]
+        fits = [fit for each in radii if (fit := RingScan(problem, each).best_width(middle + each * axis))]
+        fit = min(fits, key=lambda fit: fit.level, default=None)
+        if fit is None or not fit.guess.width < (radius := math.dist(fit.guess.center, middle)):
+            return None
+        shape = Ring(fit.guess.shape, middle, radius / fit.guess.dilation)
+        return replace(fit, guess=replace(fit.guess, shape=shape, center=middle))
+
+    def _place(self, site: Array, fit: Fit | None, in_well: bool) -> Place:
+        if fit is None:
+            return Place(Start(site, self._sector(site, 0.0), in_well=in_well), None)
+        start = from_guess(self.problem, self.settings, fit.guess, fit.mean_potential)
+        return Place(replace(start, in_well=in_well), fit)
+
+    def _sector(self, center: Array, width: float) -> Sector:
+        return _sector(self.problem, self.settings, center, width)
+
+
+def _scan(problem: Problem, settings: Settings) -> Scan:
+    return Scan(problem, problem.mass is not None and wanted_state(problem, settings) == "mountain-pass")
+
+
+def _sector(problem: Problem, settings: Settings, center: Array, width: float) -> Sector:
+    landscape = survey(problem.potential)
+    middle = center if landscape.constant else landscape.radial_center
+    if middle is None or settings.symmetry == "none" or settings.mesh:
+        return Sector(problem.dim)
+    if settings.symmetry == "radial" or math.dist(center, middle) <= _CENTRAL * width:
+        return Sector(problem.dim, tuple(middle.tolist()))
+    return Sector(problem.dim)
+
+
+def _radial_center(problem: Problem, settings: Settings) -> Array:
+    landscape = survey(problem.potential)
+    assert landscape.radial_center is not None
+    return np.array(settings.center) if landscape.constant and settings.center else landscape.radial_center
+
+
+def _is_close(fit: Fit, best: Fit) -> bool:
+    return fit.level - best.level <= _CLOSE * fit.scale
+
+
+def _ranked(found: list[Place], sense: int) -> list[Place]:
+    """From the lowest (`sense` +1) or the highest (−1) on. Of those at one level, only the first is kept."""
+    kept: list[tuple[float, Place]] = []
+    for place in found:
+        if (fit := place.fit) and all(abs(fit.level - level) > _EQUAL * fit.scale for level, _ in kept):
+            kept.append((fit.level, place))
+    return [place for _, place in sorted(kept, key=lambda pair: sense * pair[0])]
+
+
+def _is_hollow(problem: Problem, thickness: float = _THICK) -> bool:
+    """Whether a radial V has a wall of this many decay lengths around its centre, and a well outside."""
+    landscape = survey(problem.potential)
+    if (middle := landscape.radial_center) is None:
+        return False
+    way = landscape.sites[0] - middle
+    inside, outside = potential_near(problem.potential, middle + np.outer([1e-3, 1 + 1e-9], way))
+    return bool((inside - outside) * np.linalg.norm(way) ** problem.p > thickness**problem.p)

@@ -1,0 +1,162 @@
+"""How wrong a discrete solution's energy may be. Newton's convergence says nothing about that."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from hybrid.arrays import Array
+from hybrid.fem.equation import potential_at, squares
+from hybrid.fem.stage import Stage, Task
+from hybrid.landscape.roughness import singularities
+from hybrid.mesh.features import at_landmarks, unseen_by
+from hybrid.mesh.locator import boundary
+from hybrid.mesh.nodes import Nodes
+from hybrid.problem import Problem
+from hybrid.quadrature import sphere_area
+
+# Each figure's limit, with what it means to exceed it. Energies are relative to A = ‖∇u‖_p^p.
+_CHECKS = {
+    "truncation": (2e-5, "the mesh is too small: the state has not decayed at its boundary"),
+    "refinement_change": (5e-5, "the mesh is too coarse: the energy still changes with the degree"),
+    "quadrature_gap": (2e-5, "the mesh is too coarse for the potential: a finer rule changes the energy"),
+    "unseen_potential": (1e-5, "the mesh is too coarse for a narrow feature of the potential"),
+    "newton_distance": (1e-5, "Newton's method has not converged"),
+    "translation_gain": (1e-5, "the potential pushes the state away"),
+    "negative_part": (1e-6, "the state changes sign"),
+}
+_CURED_BY_REFINING = ("refinement_change", "quadrature_gap", "unseen_potential")
+# At a strong singularity the energy converges so slowly that its change is a small part of its error.
+_STRONG, _STRICTER = 0.7, 1e-2  # of the order min(p, N); the factor of the limits
+
+
+@dataclass(frozen=True)
+class Judgement:
+    figures: dict[str, float]
+    blame: Array  # each of this rank's cells' share of the error
+    limits: dict[str, float]
+
+    @classmethod
+    def of(cls, task: Task, coarse: Stage, fine: Stage) -> Self:
+        """Both stages are on one mesh, and `fine` has the higher degree."""
+        state, equation = fine.state, fine.equation
+        nodes, ranks, kinetic = equation.nodes, equation.space.ranks, state.sums.kinetic
+        detail, gaps = _finest_detail(fine) / kinetic, _quadrature_gaps(fine) / kinetic
+        gaps *= (sensitivity := _sensitivity(task, fine))
+        detail_sum, gap_sum, gap_squares = ranks.sum(np.array([detail.sum(), gaps.sum(), gaps @ gaps]))
+        unseen = (
+            sensitivity * unseen_by(nodes, equation.problem, fine.profile) / equation.energy_unit / kinetic
+        )
+        figures = {
+            # The detail cannot cancel by accident, as the difference of two energies can.
+            "refinement_change": max(_change(task, coarse, fine), detail_sum),
+            "quadrature_gap": max(abs(gap_sum), math.sqrt(gap_squares)),
+            "unseen_potential": unseen,
+            "truncation": _truncation(task, fine),
+            "newton_distance": fine.distance * task.leverage(state),
+            "translation_gain": _translation_gain(fine),
+            "negative_part": nodes.integral((-state.values).clip(0) ** equation.p) / state.sums.norm,
+        }
+        blame = detail + np.abs(gaps)
+        if unseen:
+            density = np.abs(state.values).max(axis=1) ** equation.p
+            blame += unseen / 20 * density * at_landmarks(nodes.domain, equation.problem)
+        return cls({name: float(figure) for name, figure in figures.items()}, blame, _limits(task.problem))
+
+    @property
+    def error(self) -> float:
+        """The largest of the figures that a finer mesh would lower."""
+        return max(self.figures[name] for name in _CURED_BY_REFINING)
+
+    def wants_refining(self, goal: float) -> bool:
+        return any(self.figures[name] > min(goal, self.limits[name]) for name in _CURED_BY_REFINING)
+
+    def complaint(self) -> str | None:
+        for name, limit in self.limits.items():
+            if not self.figures[name] <= limit:
+                return f"{_CHECKS[name][1]} ({name} = {self.figures[name]:.1e}, limit {limit:.0e})"
+        return None
+
+
+def _limits(problem: Problem) -> dict[str, float]:
+    slow = np.any(np.abs(singularities(problem.potential)) > _STRONG * min(problem.p, problem.dim))
+    return {
+        name: limit * (_STRICTER if slow and name in _CURED_BY_REFINING else 1)
+        for name, (limit, _) in _CHECKS.items()
+    }
+
+
+def _sensitivity(task: Task, fine: Stage) -> float:
+    """By about how much J magnifies an error in ∫V|u|^p. At a given λ that changes the mass, as λ itself would."""
+    state, problem = fine.state, task.problem
+    if not task.reports_mass:
+        return 1.0
+    mass_slope = state.sums.norm / ((problem.q - problem.p) * state.sums.interaction)
+    return 1 + problem.p * abs(state.multiplier) * mass_slope
+
+
+def _truncation(task: Task, fine: Stage) -> float:
+    """What the energy would lose on all of R^N.
+
+    By Hadamard's formula, a dilation of the mesh lowers the action at a rate below ∫|∇u|^p |x − center| over the
+    boundary. That rate dies out within a decay length, but the mass of a given λ feels all of it.
+    """
+    equation, profile, state = fine.equation, fine.profile, fine.state
+    p, dim, length = equation.p, len(profile.center), profile.length
+    if profile.radial:
+        radius = profile.vertices.max() * (1 - 1e-12)
+        points, areas = radius * np.eye(1, dim), sphere_area(dim) * radius ** (dim - 1)
+    else:
+        facets, apexes = (profile.vertices[part] for part in boundary(profile.cells))
+        sides = facets[:, 1:] - facets[:, :1]
+        areas = np.sqrt(np.linalg.det(sides @ sides.transpose(0, 2, 1))) / math.factorial(dim - 1)
+        points = facets.mean(axis=1) * (1 - 1e-6) + 1e-6 * apexes
+    places = profile.origin + length * points
+    slopes = profile.sample(places)[1] * (length / equation.height)
+    arms = np.linalg.norm(places - profile.center, axis=1) / length
+    rates = areas * arms * squares(slopes) ** (p / 2) / state.sums.kinetic
+    if equation.norm is None:
+        return float(rates.sum()) / 2 * task.leverage(state)
+    barrier = np.nan_to_num(equation.problem.potential.unchecked(places) * length**p) - state.multiplier
+    return float(np.sum(rates / (2 + arms * (barrier.clip(0, 1e100) / (p - 1)) ** (1 / p))))
+
+
+def _change(task: Task, coarse: Stage, fine: Stage) -> float:
+    before, after = coarse.state, fine.state
+    change = after.energy - before.energy if task.reports_mass else after.level - before.level
+    change = abs(change) / after.sums.kinetic
+    if fine.equation.norm is None:  # the mass is then a result too, and J may happen not to feel it
+        change = max(change, abs(before.sums.norm / after.sums.norm - 1) / fine.equation.p / 5)
+    return change
+
+
+def _finest_detail(fine: Stage) -> Array:
+    """Each cell's energy in the part of the gradient that the next lower degree could not hold."""
+    equation, gradients = fine.equation, fine.state.gradients
+    nodes, slopes = equation.nodes, np.moveaxis(gradients, -1, 0)
+    detail = sum((g - nodes.fitted(g, equation.space.degree - 2, nodes.reference)) ** 2 for g in slopes)
+    return nodes.cell_integrals(equation.weight(squares(gradients) + detail, equation.p) * detail) / 2
+
+
+def _quadrature_gaps(fine: Stage) -> Array:
+    """Each cell's change of the action on a rule of higher degree."""
+    equation, state = fine.equation, fine.state
+    finer = Nodes(equation.space.domain, equation.nodes.degree + 3)
+
+    def action(nodes: Nodes, potential: Array, values: Array, gradients: Array) -> Array:
+        p, q, modulus = equation.p, equation.q, np.abs(values)
+        linear = squares(gradients) ** (p / 2) + (potential - state.multiplier) * modulus**p
+        return nodes.cell_integrals(linear / p - equation.coupling * modulus**q / q)
+
+    samples = finer.sample(equation.space.function(state.vector))
+    first = action(equation.nodes, equation.potential, state.values, state.gradients)
+    return action(finer, potential_at(equation.problem, finer), *samples) - first
+
+
+def _translation_gain(fine: Stage) -> float:
+    """The energy's change on the way to rest, along the directions in which the state was pinned."""
+    if len(fine.soft) == 0:
+        return 0.0
+    hold = fine.hold
+    return float(np.abs(hold.force * hold.way) @ squares(hold.axes @ fine.soft.T))

@@ -1,0 +1,78 @@
+"""Whether a state lowers its energy by moving, or by gathering on one side."""
+
+import numpy as np
+from scipy import linalg
+
+from hybrid.arrays import Array
+from hybrid.fem.equation import Iterate
+from hybrid.fem.stage import Stage
+from hybrid.landscape.sampling import potential_near
+from hybrid.mesh.features import highest_wall
+from hybrid.quadrature import gauss_panels
+from hybrid.solution.symmetry_breaking import is_translation_saddle
+
+_PUSH = 1e-4  # in mesh units: a fainter one is stiff against a rigid shift, but the tail gives way
+_LENGTHS = np.array([0.6, 1.2, 2.4, 4.8])[:, None]  # in cores
+# By the mesh's dimension. A free translation gains exactly what it costs, up to the mesh's error.
+_MARGIN = {1: 1e-4, 2: 1e-3, 3: 1e-2}
+
+
+def is_saddle(stage: Stage) -> bool:
+    domain = stage.equation.space.domain
+    if domain.radial:
+        return _leaves_its_center(stage)
+    if stage.hold.saddle:
+        return True
+    # For p < 2 the cost is singular at the peak, where the nodes would underrate it.
+    return stage.equation.p >= 2 and any(
+        _gain_over_cost(stage.state, axis) > 1 + _MARGIN[domain.mesh_dim] for axis in stage.hold.axes
+    )
+
+
+def _leaves_its_center(stage: Stage) -> bool:
+    """On the mesh's cells, cut further towards the centre, where the trial functions are steep."""
+    equation, profile = stage.equation, stage.profile
+    dim, edges = equation.problem.dim, np.unique(profile.vertices)
+    radii, weights = gauss_panels(np.union1d(edges, 0.5 ** np.arange(1, 15)), 12)
+    values, gradients = profile.sample(profile.origin + profile.length * radii[:, None] * np.eye(1, dim))
+    # In the tiny cells at a singularity, the slope is rounding noise, which V's steepness would magnify.
+    sizes = profile.length * np.diff(edges)[np.searchsorted(edges[1:-1], radii)]
+    noise = (sizes < 1e-6 * profile.length) & (np.abs(gradients[:, 0]) * sizes < 1e-13 * values)
+    # Behind a hard wall u is negligible, but not V u^p: that is the wall's push.
+    places = profile.origin + profile.length * radii[:, None] * np.eye(1, dim)
+    walls = np.minimum(
+        potential_near(equation.problem.potential, places) / equation.multiplier_unit,
+        highest_wall(equation.p),
+    )
+    pushed = walls * (values.clip(min=0) / equation.height) ** equation.p > _PUSH
+    kept = ((values > 100 * equation.negligible * equation.height) | pushed) & ~noise
+    radii, weights, values, slopes = radii[kept], weights[kept], values[kept], gradients[kept, 0]
+    return is_translation_saddle(
+        equation.problem,
+        profile.origin,
+        profile.length * radii,
+        weights * radii ** (dim - 1),
+        np.log(values),
+        slopes / values,
+    )
+
+
+def _gain_over_cost(state: Iterate, axis: Array) -> float:
+    """Of the best change w · g, where g is a step along `axis`. Above 1, L₊ has a second negative direction.
+
+    The second variation needs no V, because w solves the equation.
+    """
+    equation, w = state.equation, state.values.ravel()
+    total, weights = equation.space.ranks.sum, equation.nodes.weights.ravel()
+    diffusion = state.linearised()[0]
+    stiffness = 1.0 if diffusion is None else (diffusion @ axis @ axis).ravel()
+    focusing = weights * equation.coupling * np.abs(w) ** equation.q
+    places = (equation.nodes.points @ axis).ravel()
+    share = focusing / total(np.array(focusing.sum()))
+    steps = np.tanh((places - total(np.array(share @ places))) / _LENGTHS)
+    slopes = (1 - steps**2) / _LENGTHS
+    steps -= total(steps @ share)[:, None]  # which decouples them from w itself
+    gain = (equation.q - equation.p) * total((steps * focusing) @ steps.T)
+    cost = total((slopes * (weights * w**2 * stiffness)) @ slopes.T)
+    cost[np.diag_indices_from(cost)] *= 1 + 1e-11
+    return float(linalg.eigvalsh(gain, cost)[-1])

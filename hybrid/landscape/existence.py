@@ -1,0 +1,82 @@
+"""Quick refusals of problems that cannot have a positive solution, whatever the method."""
+
+import math
+
+from hybrid.errors import InputError, NoSolution
+from hybrid.landscape.poles import Pole, poles
+from hybrid.landscape.roughness import needle, spelt
+from hybrid.landscape.survey import survey
+from hybrid.problem.problem import Problem
+from hybrid.problem.settings import Settings
+
+_NEAR_THE_LIMIT = (
+    0.005  # of a singularity's order: its integral then gathers beyond the range of floating point
+)
+
+
+def require_possible(problem: Problem, settings: Settings) -> None:
+    if settings.center is not None and len(settings.center) != problem.dim:
+        raise InputError(
+            f"center has {len(settings.center)} coordinates, but dim is {problem.dim}. Give one per axis."
+        )
+    landscape = survey(problem.potential)
+    if settings.symmetry == "radial" and landscape.radial_center is None:
+        raise InputError('The potential is not radial about any point. Use symmetry "auto" or "none".')
+    if (spike := needle(problem.potential)) is not None:
+        raise InputError(
+            f"The potential has a spike narrower than 1e-14 at {spelt(spike)}, which no method resolves. "
+            "Widen it, keeping its integral, or rescale the problem.",
+            "too-singular",
+        )
+    for pole in poles(problem.potential):
+        if pole.attractive:
+            _require_mild(pole, problem)
+    if landscape.limit == -math.inf:
+        raise NoSolution(
+            "The potential falls without bound at infinity, so no positive state decays there. "
+            "Check its sign: a trap is +r^2.",
+            "unbounded-potential",
+        )
+    if problem.multiplier is not None and problem.multiplier >= landscape.ceiling:
+        raise NoSolution(
+            "A state decays exponentially only if λ is below the potential's level at infinity, "
+            f"{landscape.ceiling:.10g}, and λ = {problem.multiplier:.10g} is not. Give a smaller multiplier.",
+            "above-spectrum",
+        )
+
+
+def require_passable(problem: Problem) -> None:
+    """A singular wall cuts space in two, unless it stands on a set of no capacity."""
+    for pole in poles(problem.potential):
+        if not pole.attractive and pole.codimension < problem.p:
+            _require_mild(pole, problem)
+
+
+def _require_mild(pole: Pole, problem: Problem) -> None:
+    limit = pole.limit(problem.p)
+    if pole.order < limit - _NEAR_THE_LIMIT:
+        return
+    shape = "point" if pole.codimension == problem.dim else "surface" if pole.codimension == 1 else "line"
+    place = ("at " if shape == "point" else f"on a {shape} through ") + spelt(pole.place.round(9))
+    trend, sign, loss = (
+        ("falls", "−", "no state has a finite value")
+        if pole.attractive
+        else ("grows", "", "no state is then positive")
+    )
+    cause = f"From the order {limit:g} on, {loss} there"
+    if pole.order < limit - 1e-4:
+        cause += ", and this one is too near that limit for floating point"
+    raise InputError(
+        f"The potential {trend} like {sign}1/d^{pole.order:.4g} with the distance d from its singularity {place}. "
+        f"{cause}. Soften it, as in {sign}1/(d^2 + 0.01).",
+        "too-singular",
+    )
+
+
+def above_the_spectrum(multiplier: float) -> NoSolution:
+    """For a solver that has met a Rayleigh quotient of −Δ_p + V below λ."""
+    return NoSolution(
+        f"A positive solution needs λ below the lowest eigenvalue of −Δ_p + V, and λ = {multiplier:.10g} "
+        "is not. Give a smaller multiplier, or a mass.",
+        "above-spectrum",
+    )

@@ -1,0 +1,82 @@
+"""Where a formula has its features, read from its tree: sampling would miss a narrow or distant one."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from hybrid.arrays import Array
+from hybrid.landscape.descent import descend
+from hybrid.problem.formula.expression import evaluate
+from hybrid.problem.formula.functions import FUNCTIONS
+from hybrid.problem.formula.tree import COMPARISONS, Node, applied, number
+from hybrid.problem.potential import Formula, Potential
+
+_SWITCHES = (*COMPARISONS.values(), "min", "max")
+_FIRST_JUMPS = {
+    "round": number("0.5"),
+    "trunc": number("1"),
+}  # at plus and minus this; floor, ceil and mod jump at 0
+_MANY = 64  # groups
+
+
+def landmarks(potential: Potential, starts: Array, origin: Array | float = 0.0) -> Array:
+    """Where, near `origin + starts`, a function's argument, a power's base or a denominator is least.
+
+    A callable has no tree, and so no landmarks.
+    """
+    groups = _groups(potential.tree) if isinstance(potential, Formula) else []
+    if not groups:
+        return np.empty((0, potential.dim))
+
+    def size(rows: np.ndarray, points: Array) -> Array:
+        sizes, owners = np.empty(points.shape[:2]), rows // len(starts)
+        for owner in np.unique(owners):
+            own = owners == owner
+            sizes[own] = sum(evaluate(mark, points[own]) ** 2 for mark in groups[owner])
+        return sizes
+
+    repeated = np.tile(starts, (len(groups), 1))
+    return descend(size, origin + repeated, np.linalg.norm(repeated, axis=1))
+
+
+def _groups(tree: Node) -> list[tuple[Node, ...]]:
+    """Sets of sub-expressions to make small together. A product has its feature where all its factors do."""
+    singles = [(mark,) for node in tree.walk() for mark in _marks(node)]
+    products = [tuple(_outer_marks(node)) for node in tree.walk() if node.operation in ("Mult", "Div")]
+    groups = [group for group in dict.fromkeys(singles + products) if group]
+    # The survey evaluates the whole formula around each landmark, so a long one keeps one for each well.
+    planes = set(_planes(tree)) if len(groups) > _MANY else set()
+    return [group for group in groups if not planes.issuperset(group)]
+
+
+def _planes(node: Node, inside: bool = False) -> Iterator[Node]:
+    """Squares' bases inside another mark. exp(−(x−a)² − (y−b)²) has its feature at a point, not on x = a."""
+    marks = _marks(node)
+    if inside and node.operation == "Pow" and node.arguments[1] == Node("number", value=2.0):
+        yield from marks
+    for argument in node.arguments:
+        yield from _planes(argument, inside or argument in marks)
+
+
+def _marks(node: Node) -> list[Node]:
+    marks: tuple[Node, ...] = ()
+    if node.operation in _SWITCHES:
+        marks = (*node.arguments, Node("Sub", node.arguments))
+    elif node.operation in (*_FIRST_JUMPS, "fmod"):
+        argument, step = node.arguments[0], _FIRST_JUMPS.get(node.operation, node.arguments[-1])
+        marks = (applied("Sub", argument, step), applied("Sum", argument, step), *node.arguments)
+    elif node.operation == "hypot":
+        marks = (node, *node.arguments)
+    elif node.operation in FUNCTIONS or node.operation == "Pow":
+        marks = node.arguments
+    elif node.operation == "Div":
+        marks = node.arguments[1:]
+    return [mark for mark in marks if mark.arguments and not mark.is_constant]
+
+
+def _outer_marks(node: Node) -> Iterator[Node]:
+    marks = _marks(node)[:1]
+    yield from marks
+    for argument in node.arguments:
+        if argument not in marks:
+            yield from _outer_marks(argument)

@@ -1,0 +1,187 @@
+"""A mesh that stands for a part of R^N, in the state's own units."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import basix.ufl
+import numpy as np
+import ufl
+from dolfinx import fem, graph
+from dolfinx import mesh as meshing
+from mpi4py import MPI
+from numpy.typing import NDArray
+
+from hybrid.arrays import Array
+from hybrid.mesh.ball import CellSize, Simplices, ball, diameters, interval
+from hybrid.process.parallel import Ranks
+from hybrid.quadrature import sphere_area
+
+type Indices = NDArray[np.int32]
+
+RESOLUTION = 1e-12  # of a cell's distance from the user's origin: in a smaller one, rounding blurs the nodes
+_SMALL_SHARE = 50  # cells per rank
+_CELL_NAMES = {1: "interval", 2: "triangle", 3: "tetrahedron"}
+
+
+def least_size(distances: Array, dim: int) -> Array:
+    """Of cells at these distances from the user's origin, in mesh units."""
+    # On the line no volume tempers a tiny cell's stiffness, whose rounding would drown the other terms.
+    return RESOLUTION * (distances + (1.0 if dim == 1 else 1e-3))
+
+
+@dataclass(frozen=True, eq=False)
+class Domain:
+    """The mesh coordinate y is the point x = center + length · y; on a radial domain, y is the radius.
+
+    Cells are straight simplices, and each belongs to one rank, with no ghosts. A rank may have none.
+    """
+
+    mesh: meshing.Mesh
+    center: Array  # (N,)
+    length: float
+    radial: bool
+    fitted: bool = False  # whether it has faces on V's walls and, on an interval, at all its features
+    walls: Array | None = None  # (2, N): the lower and the upper ones of a box, or infinity
+
+    @classmethod
+    def of(
+        cls, simplices: Simplices, center: Array, length: float, ranks: Ranks, radial: bool = False
+    ) -> Self:
+        """Distribute the first rank's simplices."""
+        dim, mine = simplices.vertices.shape[1], slice(None if ranks.rank == 0 else 0)
+        geometry = ufl.Mesh(basix.ufl.element("Lagrange", _CELL_NAMES[dim], 1, shape=(dim,)))
+        communicator = ranks.communicator or MPI.COMM_SELF
+        partitioner = _partitioner(ranks.on_first(lambda: len(simplices.cells)), ranks)
+        mesh = meshing.create_mesh(
+            communicator, simplices.cells[mine], geometry, simplices.vertices[mine], partitioner
+        )
+        return cls(mesh, center, length, radial)
+
+    @classmethod
+    def ball(cls, radius: float, size: CellSize, center: Array, length: float, ranks: Ranks) -> Self:
+        """A graded line, disc or ball."""
+        return cls.of(ranks.on_first(lambda: ball(len(center), radius, size)), center, length, ranks)
+
+    @classmethod
+    def ray(cls, edges: Array, center: Array, length: float, ranks: Ranks) -> Self:
+        """The weighted interval, for radial functions in any dimension. The edges start at 0."""
+        return cls.of(interval(edges), center, length, ranks, radial=True)
+
+    @property
+    def dim(self) -> int:
+        """N, which on a radial domain is not the mesh's dimension."""
+        return len(self.center)
+
+    @property
+    def mesh_dim(self) -> int:
+        return self.mesh.topology.dim
+
+    @property
+    def ranks(self) -> Ranks:
+        return Ranks(self.mesh.comm)
+
+    @property
+    def cell_count(self) -> int:
+        """On all ranks together."""
+        return self.mesh.topology.index_map(self.mesh_dim).size_global
+
+    @cached_property
+    def corners(self) -> Array:
+        """The vertices of this rank's cells, (cells, mesh_dim + 1, mesh_dim)."""
+        return self.mesh.geometry.x[self.mesh.geometry.dofmaps[0], : self.mesh_dim]
+
+    @cached_property
+    def jacobians(self) -> Array:
+        """∂y/∂(reference coordinates) in each cell."""
+        return (self.corners[:, 1:] - self.corners[:, :1]).transpose(0, 2, 1)
+
+    @cached_property
+    def diameters(self) -> Array:
+        return diameters(self.corners)
+
+    @property
+    def divisible(self) -> NDArray[np.bool_]:
+        """The cells whose halves would still have distinct nodes."""
+        distances = np.abs(self.corners).max(axis=(1, 2)) + np.abs(self.center).max() / self.length
+        return self.diameters > 2 * least_size(distances, self.dim)
+
+    @cached_property
+    def inner_radius(self) -> float:
+        """The radius of a ball around the origin that lies within the mesh: the largest, if that is convex."""
+        facet_dim = self.mesh_dim - 1
+        self.mesh.topology.create_connectivity(facet_dim, self.mesh_dim)
+        facets = meshing.exterior_facet_indices(self.mesh.topology)
+        vertices = meshing.entities_to_geometry(self.mesh, facet_dim, facets).reshape(-1, self.mesh_dim)
+        corners = self.mesh.geometry.x[vertices, : self.mesh_dim]
+        corners = corners[np.any(corners != 0, axis=(1, 2))]  # the origin of a radial domain is no boundary
+        sides = corners[:, 1:] - corners[:, :1]
+        to_plane = np.abs(np.linalg.det(corners)) / np.sqrt(np.linalg.det(sides @ sides.mT))
+        # On a mesh that is not convex, the plane of a distant facet may pass near the origin.
+        to_facet = np.linalg.norm(corners, axis=2).max(axis=1) - diameters(corners)
+        return min(self.ranks.gather(float(np.maximum(to_plane, to_facet).min(initial=np.inf))))
+
+    def constant(self, value: float) -> fem.Constant:
+        """A number that enters a form without becoming part of its compiled code."""
+        return fem.Constant(self.mesh, float(value))
+
+    @cached_property
+    def weight(self) -> ufl.core.expr.Expr:
+        """The factor of dx in an integral over R^N."""
+        if not self.radial:
+            return ufl.as_ufl(1.0)
+        radius = ufl.SpatialCoordinate(self.mesh)[0]
+        return self.constant(sphere_area(self.dim)) * radius ** self.constant(self.dim - 1)
+
+    def weight_at(self, points: Array) -> Array | float:
+        return sphere_area(self.dim) * points[..., 0] ** (self.dim - 1) if self.radial else 1.0
+
+    def div(self, flux: ufl.core.expr.Expr) -> ufl.core.expr.Expr:
+        """The divergence in R^N of a vector with `mesh_dim` components."""
+        if not self.radial:
+            return ufl.div(flux)
+        return ufl.div(flux) + self.constant(self.dim - 1) * flux[0] / ufl.SpatialCoordinate(self.mesh)[0]
+
+    def physical(self, points: Array) -> Array:
+        """The user's points (n, N) for mesh points (…, mesh_dim). A radius lies along the first axis."""
+        return self.center + self.length * points.reshape(-1, self.mesh_dim) @ np.eye(self.mesh_dim, self.dim)
+
+    def lagrange(self, degree: int) -> fem.FunctionSpace:
+        return fem.functionspace(self.mesh, ("Lagrange", degree))
+
+    def fluxes(self, degree: int) -> fem.FunctionSpace:
+        """Raviart–Thomas fields, whose divergence has the degree `degree` − 1."""
+        element = ("Lagrange", degree, (1,)) if self.mesh_dim == 1 else ("RT", degree)
+        return fem.functionspace(self.mesh, element)
+
+    def boundary_dofs(self, space: fem.FunctionSpace, *, with_origin: bool = False) -> Indices:
+        """The dofs on the outer boundary. A flux must also vanish at the origin of a radial domain."""
+        facet_dim = self.mesh_dim - 1
+        self.mesh.topology.create_connectivity(facet_dim, self.mesh_dim)
+        facets = meshing.exterior_facet_indices(self.mesh.topology)
+        if self.radial and not with_origin:
+            facets = meshing.locate_entities_boundary(self.mesh, facet_dim, lambda y: y[0] > 0)
+        return fem.locate_dofs_topological(space, facet_dim, facets)
+
+    def refined(self, marked: NDArray[np.bool_]) -> Self:
+        """The marked cells of this rank with every edge halved, shared out anew among the ranks."""
+        topology, dim = self.mesh.topology, self.mesh_dim
+        topology.create_entities(1)
+        topology.create_connectivity(dim, 1)
+        edges = meshing.compute_incident_entities(topology, np.flatnonzero(marked).astype(np.int32), dim, 1)
+        return replace(
+            self, mesh=meshing.refine(self.mesh, edges, _partitioner(self.cell_count, self.ranks))[0]
+        )
+
+
+def _partitioner(cells: int, ranks: Ranks) -> Callable:
+    """A small mesh stays on the first rank: sharing it would not pay, and ParMETIS fails on a few cells."""
+
+    def to_first(_communicator: object, _parts: int, neighbours: Any, _ghosts: bool) -> Any:
+        return graph.adjacencylist(np.zeros((neighbours.num_nodes, 1), dtype=np.int32))._cpp_object
+
+    create: Any = meshing.create_cell_partitioner  # its type hints have one of its two signatures
+    if ranks.size > 1 and cells < _SMALL_SHARE * ranks.size:
+        return create(to_first, meshing.GhostMode.none, 2)
+    return create(meshing.GhostMode.none, 2)

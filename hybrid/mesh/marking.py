@@ -1,0 +1,23 @@
+"""Which cells to refine, for the solver and for the bridge."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hybrid.arrays import Array
+from hybrid.mesh.domain import Domain
+
+_CHILDREN = {1: 2, 2: 6, 3: 25}  # new cells per marked cell, its neighbours' included
+
+
+def room_for_marks(domain: Domain, max_cells: int) -> int:
+    """How many cells may be marked; none where the mesh could hardly grow."""
+    room = (max_cells - domain.cell_count) // _CHILDREN[domain.mesh_dim]
+    return room if room > domain.cell_count / 100 else 0
+
+
+def most_to_blame(domain: Domain, blame: Array, share: float, limit: int) -> NDArray[np.bool_]:
+    """The fewest cells, and at most `limit`, that hold this share of the blame on all ranks."""
+    blame = blame.clip(min=0) * domain.divisible
+    falling = np.sort(np.concatenate(domain.ranks.gather(blame)))[::-1]
+    count = min(int(np.searchsorted(np.cumsum(falling), share * falling.sum())), limit)
+    return (blame >= falling[count]) & (blame > 0)

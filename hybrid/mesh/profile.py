@@ -1,0 +1,86 @@
+"""A finite-element function as plain arrays, whole on every rank."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import ClassVar, Self
+
+import basix
+import numpy as np
+from numpy.typing import NDArray
+
+from hybrid.arrays import Array
+from hybrid.mesh.locator import Locator
+from hybrid.solution import Profile
+
+_CELLS = {1: basix.CellType.interval, 2: basix.CellType.triangle, 3: basix.CellType.tetrahedron}
+_CHUNK = 4096  # points whose table of basis functions stays in the cache
+
+
+@dataclass(frozen=True, eq=False)
+class MeshProfile(Profile):
+    """A polynomial on each simplex, and zero outside them. The mesh point y is x = origin + length · y."""
+
+    kind: ClassVar[str] = "fem"
+
+    vertices: Array  # (n, dim), or the radii (n, 1)
+    cells: NDArray[np.int64]
+    coefficients: Array  # (cells, nodes): u at the warped Gauss–Lobatto nodes of Basix's Lagrange element
+    degree: int
+    origin: Array
+    length: float
+    center: Array
+    radial: bool
+
+    def sample(self, points: Array) -> tuple[Array, Array]:
+        offsets = (points - self.origin) / self.length
+        if not self.radial:
+            jets = self._jets(offsets, order=1)
+            return jets[:, 0], jets[:, 1:] / self.length
+        radii = np.linalg.norm(offsets, axis=1, keepdims=True)
+        jets = self._jets(radii, order=1)
+        return jets[:, 0], jets[:, 1:] / self.length * (offsets / np.maximum(radii, 1e-300))
+
+    def values(self, points: Array) -> Array:
+        offsets = (points - self.origin) / self.length
+        places = np.linalg.norm(offsets, axis=1, keepdims=True) if self.radial else offsets
+        return self._jets(places, order=0)[:, 0]
+
+    def amplified(self, factor: float) -> Self:
+        return replace(self, coefficients=factor * self.coefficients)
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return {field.name: np.asarray(getattr(self, field.name)) for field in fields(self)}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        scalars = {name: arrays[name].item() for name in ("degree", "length", "radial")}
+        return cls(**dict(arrays) | scalars)  # type: ignore[arg-type]
+
+    def __reduce__(self) -> tuple:
+        return self.from_arrays, (self.to_arrays(),)
+
+    @cached_property
+    def _locator(self) -> Locator:
+        return Locator(self.vertices, self.cells)
+
+    @cached_property
+    def _element(self) -> basix.finite_element.FiniteElement:
+        cell = _CELLS[self.vertices.shape[1]]
+        return basix.create_element(
+            basix.ElementFamily.P, cell, self.degree, basix.LagrangeVariant.gll_warped
+        )
+
+    def _jets(self, places: Array, order: int) -> Array:
+        """Columns of the value and, for the order 1, of the derivatives in the mesh's coordinates."""
+        cells, reference = self._locator.locate(places)
+        jets = np.zeros((len(places), 1 + order * places.shape[1]))
+        jets[np.isnan(places).any(axis=1)] = np.nan
+        inside = np.flatnonzero(cells >= 0)
+        for first in range(0, len(inside), _CHUNK):
+            rows = inside[first : first + _CHUNK]
+            table = np.asarray(self._element.tabulate(order, reference[rows]))[..., 0]
+            jets[rows] = np.einsum("dnk,nk->nd", table, self.coefficients[cells[rows]])
+            if order:
+                jets[rows, 1:] = np.einsum("nij,nj->ni", self._locator.inverses[cells[rows]], jets[rows, 1:])
+        return jets

@@ -1,0 +1,1 @@
+"""The two papers' own methods. They take one focusing power."""

@@ -1,0 +1,153 @@
+"""The method "ritz-al": Algorithm 1's result, with the diagnostics of section 4.8, or a refusal.
+
+Those diagnostics do not bound the energy's error. The default solver's energy does, so it serves as the check.
+"""
+
+import logging
+import math
+
+import numpy as np
+
+from hybrid import quadrature
+from hybrid.errors import InputError, NotConverged
+from hybrid.landscape.resolution import resolving_edges
+from hybrid.landscape.survey import survey
+from hybrid.papers.ritz_al.algorithm import Algorithm, Trained, sampled_rule
+from hybrid.papers.ritz_al.ansatz import AnsatzProfile
+from hybrid.papers.ritz_al.recipe import Recipe
+from hybrid.problem import Problem, Settings
+from hybrid.process.parallel import Ranks
+from hybrid.process.torch_state import own_torch_state
+from hybrid.quadrature import Rule
+from hybrid.solution import Extent, Solution
+from hybrid.solution.classifier import wanted_state
+from hybrid.solution.corrector import Corrector, Start
+from hybrid.solution.integrals import Integrals, peak_value, strong_residual
+
+log = logging.getLogger(__name__)
+
+# Relative to A = ‖∇u‖_p^p.
+_ENERGY_GAP, _MULTIPLIER_GAP, _MAX_STDERR = 9e-5, 1e-2, 1e-3
+_REPLICATES, _REPLICATE_NODES = 32, 2**15
+
+
+class AlgorithmOne(Corrector):
+    name = "ritz-al"
+
+    def __init__(self, problem: Problem, settings: Settings, ranks: Ranks) -> None:
+        super().__init__(problem, settings, ranks)
+        self.recipe = Recipe.from_keywords(settings.recipe or {})
+        _require_mountain_pass(problem, settings)
+        if self.recipe.quadrature == "trapezoid" and (
+            settings.symmetry == "none" or survey(problem.potential).radial_center is None
+        ):
+            raise InputError(
+                'The trapezoidal rule is for radial states. Use the quadrature "monte-carlo".', "unsupported"
+            )
+
+    @own_torch_state()
+    def _solve(self, problem: Problem, start: Start) -> Solution:
+        assert start.reference is not None
+        log.info("Algorithm 1")
+        trained = self.ranks.on_first(lambda: Algorithm(problem, self.settings, self.recipe, start).run())
+        with np.errstate(all="ignore"):
+            return _judged(trained, start.reference, self.settings, self.ranks)
+
+
+def _require_mountain_pass(problem: Problem, settings: Settings) -> None:
+    if problem.mass is None:
+        raise InputError(
+            'The method "ritz-al" needs a mass. For a given multiplier, use the method "ritz".', "unsupported"
+        )
+    if problem.nonlinearity.scaling.regime != "supercritical":
+        raise InputError(
+            f'The method "ritz-al" needs a mass-supercritical q, above {problem.p + problem.p**2 / problem.dim:g}, '
+            f'not {problem.q:g}. Use the method "ritz".',
+            "unsupported",
+        )
+    if wanted_state(problem, settings) != "mountain-pass":
+        raise InputError(
+            'The method "ritz-al" finds mountain passes, and the state asked for here is the minimizer. '
+            'Use the method "ritz", or ask for the state "mountain-pass".',
+            "unsupported",
+        )
+
+
+def _judged(trained: Trained, check: Solution, settings: Settings, ranks: Ranks) -> Solution:
+    problem, profile = check.problem, trained.profile
+    assert problem.mass is not None
+    rules = _unseen_rules(problem, profile, trained.is_sampled, np.random.default_rng([settings.seed, 1]))
+    parts = [Integrals.of(problem, profile, rule, ranks) for rule in rules]
+    integrals = Integrals.mean(parts)
+    profile = profile.amplified(problem.mass / integrals.mass)
+    integrals, *parts = (part.scaled(problem.mass / part.mass) for part in (integrals, *parts))
+    kinetic, multiplier = integrals.kinetic, integrals.multiplier
+
+    stderr = None
+    if trained.is_sampled:
+        spread = float(np.std([part.energy for part in parts], ddof=1))
+        stderr = math.hypot(spread / math.sqrt(len(parts)), check.energy_stderr or 0.0)
+    gap = abs(integrals.energy - check.energy) / kinetic
+    limit = _ENERGY_GAP + (4 * (stderr or 0.0) - 3 * (check.energy_stderr or 0.0)) / kinetic
+    multiplier_error = abs(multiplier - check.multiplier) * integrals.norm / kinetic
+    if not (
+        gap <= limit and multiplier_error <= _MULTIPLIER_GAP and (stderr or 0.0) <= _MAX_STDERR * kinetic
+    ):
+        raise NotConverged(
+            f"Algorithm 1 ended at the energy {integrals.energy:.7g} and λ = {multiplier:.5g}, but the default solver "
+            f"finds {check.energy:.7g} and {check.multiplier:.5g}: a gap of {gap:.1e} of the kinetic term (limit "
+            f'{limit:.1e}). Use the method "ritz", or try another seed, or more nodes, width, radius or lbfgs_steps '
+            "in the recipe.",
+            "unresolved",
+        )
+
+    diagnostics = {
+        "multiplier_al": trained.multiplier,
+        "multiplier_rayleigh": multiplier,
+        "multiplier_al_gap": abs(trained.multiplier - multiplier),
+        "fibre_t": 1 / profile.length,
+        "constraint": trained.constraint,
+        "envelope_rate": float(profile.weights[1].exp()),
+        **integrals.defects(trained.multiplier),
+        "quadrature_gap": abs(integrals.energy - trained.energy) / kinetic,
+        "energy_gap": gap,
+    }
+    if profile.p_laplacian(rules[0].points[:1], problem.p) is not None:
+        residuals = strong_residual(problem, profile, multiplier, rules[0], ranks)
+        diagnostics |= {"residual_strong": residuals[0], "residual_weighted": residuals[1] / kinetic}
+    return Solution(
+        problem=problem,
+        settings=settings,
+        profile=profile,
+        energy=integrals.energy,
+        multiplier=multiplier,
+        mass=integrals.mass,
+        kinetic=kinetic,
+        interaction=integrals.interaction,
+        peak=peak_value(profile, integrals),
+        center=tuple(integrals.center.tolist()),
+        mass_slope=check.mass_slope,
+        translation_saddle=check.translation_saddle,
+        diagnostics=diagnostics,
+        energy_stderr=stderr,
+        history=trained.history,
+    )
+
+
+def _unseen_rules(
+    problem: Problem, profile: AnsatzProfile, sampled: bool, rng: np.random.Generator
+) -> list[Rule]:
+    """They cover the whole profile, also beyond the radius at which training stops."""
+    extent = Extent.of(profile)
+    core, reach = extent.core, min(extent.reach(problem.p, 1e-14), extent.radii[-1])
+    if sampled:
+        count = _REPLICATE_NODES // (8 if profile.radial else 1)
+        rules = (
+            sampled_rule(problem.dim, reach / core, count, profile.radial, rng) for _ in range(_REPLICATES)
+        )
+        return [rule.placed(profile.center, core) for rule in rules]
+    edges = resolving_edges(
+        problem.potential, profile.center, quadrature.graded_edges(core, reach, 60, levels=6)
+    )
+    radii = quadrature.gauss_panels(edges, 10)
+    return [quadrature.shells(*radii, quadrature.one_direction(problem.dim)).placed(profile.center)]

@@ -1,0 +1,123 @@
+"""Equation 37 of the paper: L = F − λg + μg²/2, where F is the energy at the fibre's maximum."""
+
+import math
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from hybrid.papers.ritz_al.ansatz import Ansatz, AnsatzProfile, Sample
+from hybrid.ritz.fibre import Group, NoStationaryPoint, Placement, Shape
+from hybrid.ritz.nodes import Nodes
+
+# The published penalties and learning rate suit problems with about these ‖u‖_p^p and ‖∇u‖_p^p.
+_NORM, _KINETIC = 18.0, 70.0
+
+
+@dataclass(frozen=True)
+class Point:
+    placement: Placement
+    energy: float  # F, in the user's units
+    constraint: float  # g
+    multiplier: float  # the Rayleigh quotient, in the user's units
+    drift: float  # the logarithm of the fibre's length, less that of the potential-free one
+
+
+class Lagrangian:
+    """The mass and the energy are counted in powers of 4, which are 1 for the paper's two problems.
+
+    `placement` is roughly where the fibre of `weights` has its maximum, at the wanted mass.
+    """
+
+    def __init__(
+        self, group: Group, ansatz: Ansatz, nodes: Nodes, weights: Tensor, placement: Placement
+    ) -> None:
+        self.group, self.ansatz, self.nodes = group, ansatz, nodes
+        self.multiplier, self.penalty, self.smoothing, self.trains_rate = 0.0, 0.0, 0.0, False
+        p = group.problem.p
+        shape, _ = self._shape(Sample(ansatz, weights, nodes.points))
+        self.mass_unit = _power_of_four(placement.log_mass - math.log(_NORM) / p)
+        self.energy_unit = _power_of_four(
+            p * (placement.log_mass - placement.log_length) + math.log(shape.kinetic / _KINETIC)
+        )
+        self.target = (math.exp(placement.log_mass) / self.mass_unit) ** p
+        self.last = Point(
+            placement, 0.0, 0.0, 0.0, placement.log_length - self._free(shape, placement.log_mass)
+        )
+
+    @property
+    def multiplier_unit(self) -> float:
+        return self.energy_unit / self.mass_unit**self.group.problem.p
+
+    def with_gradient(self, weights: Tensor) -> tuple[float, Tensor]:
+        p, q = self.group.problem.p, self.group.problem.q
+        sample = Sample(self.ansatz, weights, self.nodes.points)
+        try:
+            shape, norm = self._shape(sample)
+            log_mass = math.log(self.mass_unit) + math.log(norm) / p
+            free = self._free(shape, log_mass)
+            if not abs(free + self.last.drift) < 600 / p:
+                return math.inf, weights
+            fibre = self.group.stationary(
+                shape, Placement(log_mass, free + self.last.drift, self.last.placement.center)
+            )
+        except NoStationaryPoint:
+            return math.inf, weights
+        unit = math.exp(p * (log_mass - fibre.placement.log_length))
+        energy = unit * ((shape.kinetic + fibre.mean_potential) / p - fibre.coupling * shape.interaction / q)
+        constraint = (norm - self.target) / p
+        rayleigh = fibre.multiplier / fibre.placement.length**p
+        self.last = Point(fibre.placement, energy, constraint, rayleigh, fibre.placement.log_length - free)
+
+        # Equations 41 and 43, tested with δu = u δ(log u).
+        unit /= self.energy_unit
+        normalised = sample.value / norm ** (1 / p)
+        stretch = normalised**2 * self._squared_slope(sample, norm) ** (p / 2 - 1)
+        flux = (unit * self.nodes.weights * stretch)[:, None] * sample.log_gradient
+        local = unit * (fibre.potential - fibre.coupling * normalised ** (q - p))
+        effective = self.multiplier - self.penalty * constraint
+        source = shape.density * (local - effective * norm) + (flux * sample.log_gradient).sum(1)
+        gradient = sample.pull_back(source, flux)
+        gradient[1] *= self.trains_rate
+        value = energy / self.energy_unit - self.multiplier * constraint + self.penalty / 2 * constraint**2
+        return value, gradient
+
+    def update_multiplier(self) -> None:
+        """Equation 42, at the last point."""
+        self.multiplier -= self.penalty * self.last.constraint
+
+    def projected(self, weights: Tensor) -> AnsatzProfile:
+        """π(u), in the user's units. `weights` are those of the last point."""
+        placement, problem = self.last.placement, self.group.problem
+        raw = AnsatzProfile(self.ansatz, weights, 1.0, placement.center, not self.group.sector.translates)
+        factor = self.mass_unit * math.exp(-problem.dim / problem.p * placement.log_length)
+        return replace(raw, length=placement.length).amplified(factor)
+
+    def _shape(self, sample: Sample) -> tuple[Shape, float]:
+        p, q, weights = self.group.problem.p, self.group.problem.q, self.nodes.weights
+        powers = weights * sample.value**p
+        norm, interaction = float(powers.sum()), float(weights @ sample.value**q)
+        if not (1e-50 < norm < 1e50 and 1e-200 < interaction < 1e200 and sample.value[0] >= 0):
+            raise NoStationaryPoint("the state has left the range of floating point")
+        # Φ_ε of equation 44.
+        floor = self.smoothing**p / norm
+        kinetic = float(weights @ (self._squared_slope(sample, norm) ** (p / 2) - floor))
+        if not 0 < kinetic < math.inf:
+            raise NoStationaryPoint("the state has left the range of floating point")
+        return Shape(
+            self.nodes, powers / norm, sample.log_gradient, kinetic, interaction / norm ** (q / p)
+        ), norm
+
+    def _squared_slope(self, sample: Sample, norm: float) -> Tensor:
+        """|∇u|² + ε², for u of unit norm."""
+        squared = torch.square(sample.value[:, None] * sample.log_gradient).sum(1) + self.smoothing**2
+        return squared / norm ** (2 / self.group.problem.p)
+
+    def _free(self, shape: Shape, log_mass: float) -> float:
+        """−log t for V = 0, by equation 26."""
+        p, q, k = self.group.problem.p, self.group.problem.q, self.group.problem.nonlinearity.scaling.dilation
+        return ((q - p) * log_mass + math.log(k * shape.interaction / (q * shape.kinetic))) / (k - p)
+
+
+def _power_of_four(logarithm: float) -> float:
+    return 4.0 ** round(logarithm / math.log(4))

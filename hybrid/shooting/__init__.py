@@ -1,0 +1,1 @@
+"""Radial shooting, on NumPy and SciPy alone."""

@@ -1,0 +1,138 @@
+"""Single shooting: bisection on u(0) between shots that cross zero and shots that do not."""
+
+import itertools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from hybrid.shooting.equation import RadialEquation, Trajectory
+from hybrid.solution.integrals import signed_power
+
+
+@dataclass(frozen=True)
+class _Shot:
+    crossed: bool
+    path: list[tuple[float, float, float, float]]  # r, u, flux, and the log of the unit of u
+
+    @property
+    def height(self) -> float:
+        return self.path[0][3]
+
+    def trajectory(self, p: float) -> Trajectory:
+        radii, u, flux, unit = np.array(self.path).T
+        return Trajectory(radii, unit + np.log(u), flux / signed_power(u, p - 1))
+
+
+class Shooter:
+    """Classical Runge–Kutta steps on the equation's grid, which already resolves V.
+
+    An adaptive integrator would step over a narrow shell, and would call V once per stage.
+    """
+
+    def __init__(self, equation: RadialEquation) -> None:
+        self.equation = equation
+        self.power = equation.problem.q - equation.problem.p
+        self.radii, self.barrier = equation.grid
+        # The mean of V over a small ball, over V on its sphere.
+        dim, orders = equation.problem.dim, [cusp.pole.order for cusp in equation.cusps if cusp.place == 0]
+        self.share = dim / (dim - max(orders, default=0.0))
+        self.wall = self._outer_wall()
+        self.steps = np.column_stack([self.radii[:-1], np.diff(self.radii), self.barrier]).tolist()
+
+    def separatrix(self, one_hump: bool) -> Trajectory | None:
+        """The boundary between the two kinds of shot that is nearest to the equilibrium at the centre.
+
+        With `one_hump`, a shot that rises again after falling counts as one that never crosses.
+        """
+        height = self._equilibrium()
+        shot, stride = self._shoot(height, one_hump), 0.25 / max(self.power, 0.1)
+        for _ in range(24):
+            other_height = height + (-stride if shot.crossed else stride)
+            if self.power * other_height > self.equation.problem.p * math.log(0.1 / self.radii[0]):
+                break
+            other = self._shoot(other_height, one_hump)
+            if other.crossed != shot.crossed:
+                return self._bisected(shot, other, one_hump)
+            height, shot, stride = other_height, other, 1.4 * stride
+        return None
+
+    def separatrices(self, radius: float) -> list[Trajectory]:
+        """The boundaries down to the small u(0) from which u grows to a hump near `radius`."""
+        p = self.equation.problem.p
+        rates = (np.maximum(self.barrier[:, 1], 0.0) / (p - 1)) ** (1 / p)
+        growth = np.diff(self.radii) @ (rates * (self.radii[1:] < radius)) + 6 / min(self.power, 1.0)
+        if self.equation.hollow:  # the state in the well is far lower than one that balances the wall
+            growth += 2 * math.log1p(rates.max() * radius) * max(1.0, p / self.power)
+        heights = self._equilibrium() - np.linspace(
+            -3 / max(self.power, 1.0), growth, min(int(3 * growth), 150)
+        )
+        shots = [self._shoot(height, one_hump=True) for height in heights.tolist()]
+        pairs = [(a, b) for a, b in itertools.pairwise(shots) if a.crossed != b.crossed]
+        return [path for a, b in pairs[:3] + pairs[3:][-1:] if (path := self._bisected(a, b, one_hump=True))]
+
+    def linear_shot_crosses(self, shift: float = 0.0) -> bool:
+        """Whether λ + `shift` is above the lowest eigenvalue of −Δ_p + V, by Sturm's comparison."""
+        return self._shoot(-math.inf, one_hump=False, shift=shift).crossed
+
+    def _outer_wall(self) -> float:
+        """The radius of a hard wall with no well behind it."""
+        rates = self.barrier[:, 1].clip(min=0.0) ** (1 / self.equation.problem.p)
+        behind = np.minimum.accumulate(rates[::-1])[::-1]
+        walls = (behind[1:] > 8 * rates[:-1]) & (behind[1:] * self.radii[1:-1] > 30)
+        return float(self.radii[1:-1][walls].min(initial=math.inf))
+
+    def _equilibrium(self) -> float:
+        """log u(0) at which the nonlinearity balances V − λ in the core."""
+        length = self.equation.length
+        at_core = self.barrier[np.searchsorted(self.radii, 1e-2 * length), 0]
+        return math.log(at_core if at_core > 0 else length**-self.equation.problem.p) / self.power
+
+    def _bisected(self, one: _Shot, other: _Shot, one_hump: bool) -> Trajectory | None:
+        """The boundary between two shots, as far out as the last shots from both sides agree."""
+        sides = {one.crossed: one, other.crossed: other}
+        for _ in range(44):
+            shot = self._shoot((sides[True].height + sides[False].height) / 2, one_hump)
+            sides[shot.crossed] = shot
+        over, under = (sides[crossed].trajectory(self.equation.problem.p) for crossed in (True, False))
+        apart = np.abs(over.w - np.interp(over.radii, under.radii, under.w)) > 1e-2
+        shared = np.cumsum(apart | (over.radii > under.radii[-1])) == 0
+        return Trajectory(over.radii[shared], over.w[shared], over.y[shared]) if shared.sum() > 2 else None
+
+    def _shoot(self, height: float, one_hump: bool, shift: float = 0.0) -> _Shot:
+        """From u(0) = e^height, in u and its flux, where a zero of u is no singularity."""
+        problem = self.equation.problem
+        p, power, friction = problem.p, self.power, problem.dim - 1
+        root, strength = 1 / (p - 1), math.exp(power * height)
+
+        def slopes(r: float, barrier: float, u: float, flux: float) -> tuple[float, float]:
+            force = (barrier - shift - strength * u**power) * u ** (p - 1) if u > 0 else 0.0
+            return flux**root if flux > 0 else -((-flux) ** root), force - friction * flux / r
+
+        core = min(self.equation.length, (strength + 1e-300) ** (-1 / p))
+        first = int(np.searchsorted(self.radii, 1e-4 * core))
+        r, _, barrier, *_ = self.steps[first]
+        u, flux, fallen = 1.0, (self.share * barrier - shift - strength) * r / problem.dim, False
+        if self.equation.hollow:
+            flux = 0.0
+        path = [(r, u, flux, height)]
+        for r, h, left, middle, right in self.steps[first:]:
+            try:
+                a1, b1 = slopes(r, left, u, flux)
+                a2, b2 = slopes(r + h / 2, middle, u + h / 2 * a1, flux + h / 2 * b1)
+                a3, b3 = slopes(r + h / 2, middle, u + h / 2 * a2, flux + h / 2 * b2)
+                a4, b4 = slopes(r + h, right, u + h * a3, flux + h * b3)
+            except OverflowError:
+                break
+            u, flux = u + h / 6 * (a1 + 2 * (a2 + a3) + a4), flux + h / 6 * (b1 + 2 * (b2 + b3) + b4)
+            if not u > 0:
+                return _Shot(True, path)
+            if u > 1e8:
+                height += math.log(u)
+                u, flux, strength = 1.0, flux / u ** (p - 1), math.exp(min(power * height, 700))
+            path.append((r + h, u, flux, height))
+            # One that rises in the wall would only turn back at a height that belongs to no state in the well.
+            if flux > 0 and ((one_hump and fallen) or r > self.wall):
+                break
+            fallen = fallen or (flux < 0 and r > 1e-2 * core)
+        return _Shot(False, path)

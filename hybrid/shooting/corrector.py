@@ -1,0 +1,163 @@
+"""Radial shooting as a corrector, at a given multiplier."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from hybrid.arrays import Array
+from hybrid.errors import Failure, InputError, NotConverged, outcome
+from hybrid.landscape.existence import above_the_spectrum, require_passable
+from hybrid.landscape.sampling import along_radius
+from hybrid.landscape.survey import survey
+from hybrid.problem import Problem, Settings
+from hybrid.process.parallel import Ranks
+from hybrid.shooting.bisection import Shooter
+from hybrid.shooting.equation import RadialEquation, Trajectory
+from hybrid.shooting.measures import checked_solution
+from hybrid.shooting.panels import polished, trajectory_of
+from hybrid.shooting.profile import ShootingProfile
+from hybrid.solution import Solution
+from hybrid.solution.corrector import Corrector, Start
+from hybrid.solution.sharing import solved_on_first
+
+_WALLED = 2e3  # r |u′| / u, far beyond what a tail reaches
+
+
+class Shooting(Corrector):
+    name = "shooting"
+    takes_mass = False
+    searches_sector = True
+    mass_error = 1e-12
+
+    def __init__(self, problem: Problem, settings: Settings, ranks: Ranks) -> None:
+        super().__init__(problem, settings, ranks)
+        landscape = survey(problem.potential)
+        if landscape.radial_center is None:
+            raise InputError(
+                'Shooting needs a potential that is radial about some point. Use the method "auto".',
+                "unsupported",
+            )
+        if settings.symmetry == "none":
+            raise InputError(
+                'Shooting finds radial states only. Use the method "auto", or the symmetry "auto".',
+                "unsupported",
+            )
+        require_passable(problem)
+        _require_mild_singularity(problem, landscape.radial_center)
+        # V − λ is formed first, so only V's own rounding counts, and most of that averages out.
+        self.multiplier_error = 0.0 if landscape.constant else 2e-17
+
+    def _solve(self, problem: Problem, start: Start) -> Solution:
+        assert problem.multiplier is not None
+        equation, near = RadialEquation(problem, start.center, problem.multiplier), start.near
+
+        @np.errstate(all="ignore")
+        def solved() -> Solution:
+            if near and (near.problem.p, near.problem.nonlinearity) == (problem.p, problem.nonlinearity):
+                return _with_tip(self._from_neighbour(equation, near))
+            return _with_tip(self._from_scratch(equation))
+
+        return solved_on_first(self.ranks, problem, solved)
+
+    def _from_neighbour(self, equation: RadialEquation, near: Solution) -> Solution:
+        assert isinstance(near.profile, ShootingProfile)
+        landscape, gap = survey(equation.problem.potential), near.spectral_gap
+        same_potential = near.problem.potential == equation.problem.potential
+        # From V itself where it is constant: a long step would cancel all of the gap's digits.
+        top = landscape.limit if landscape.constant and same_potential else near.multiplier + gap
+        growth = max((top - equation.multiplier) / gap, 1e-300)
+        # A linear state only changes its height, and fresh panels would shift the eigenvalue past λ.
+        linear = same_potential and near.focusing_share * max(growth, 1) < 0.02
+        rigid = linear or _is_walled(near.profile)
+        guess = _rescaled(near, growth, 0.0 if rigid else min(1.0, near.focusing_share))
+        matched = polished(equation, guess, near.profile.edges if linear else None)
+        return checked_solution(equation, matched, self.settings)
+
+    def _from_scratch(self, equation: RadialEquation) -> Solution:
+        """Where a ring-shaped well or a tall bump gives several solutions, the one of least action."""
+        problem, landscape = equation.problem, survey(equation.problem.potential)
+        for cusp in equation.cusps:
+            if not cusp.resolved:
+                remedy = "Weaken it" + ", or move it to the origin" * bool(equation.center.any()) + "."
+                raise cusp.refusal(problem.p, remedy)
+        shooter = Shooter(equation)
+        # Within this margin the coarse shots cannot tell on which side of the linear eigenvalue λ lies.
+        if equation.last_well > 0 and shooter.linear_shot_crosses(-1e-2 * equation.well_length**-problem.p):
+            raise above_the_spectrum(equation.multiplier)
+
+        paths = [] if equation.hollow else [shooter.separatrix(one_hump=True)]
+        ring = max(
+            equation.shoulder, 0.0 if landscape.constant else math.dist(landscape.sites[0], equation.center)
+        )
+        results = self._matched(equation, [*paths, *(shooter.separatrices(ring) if ring > 0 else ())])
+        if not any(isinstance(each, Solution) for each in results):
+            results += self._matched(equation, [shooter.separatrix(one_hump=False)])
+        if not (solutions := [each for each in results if isinstance(each, Solution)]):
+            # A failed check says more than shots that do not match.
+            told = [each for each in results if isinstance(each, Failure) and each.cause != "diverged"]
+            message = f"Shooting found no positive radial solution at λ = {equation.multiplier:.10g}."
+            raise told[-1].error() if told else NotConverged(f"{message} Try a lower multiplier.", "diverged")
+        if (
+            equation.hollow
+        ):  # a state within the wall may have less action than the ring, but never stands in for it
+            solid = replace(equation, solid=True)
+            inner = outcome(lambda: self._matched(solid, [Shooter(solid).separatrix(one_hump=True)]))
+            solutions += (
+                [] if isinstance(inner, Failure) else [each for each in inner if isinstance(each, Solution)]
+            )
+        return min(solutions, key=lambda solution: solution.action)
+
+    def _matched(self, equation: RadialEquation, paths: list[Trajectory | None]) -> list[Solution | Failure]:
+        def checked(path: Trajectory) -> Solution:
+            return checked_solution(equation, polished(equation, path), self.settings)
+
+        return [outcome(checked, path) for path in paths if path]
+
+
+def _require_mild_singularity(problem: Problem, center: Array) -> None:
+    order = min(problem.p, problem.dim)
+    radii = max(1e-60, 1e-13 * np.abs(center).min()) * np.array([1.0, 1e3])
+    inner, outer = np.abs(along_radius(problem.potential, center, radii)) * radii**order
+    if inner > 0.99 * outer > 0:
+        raise InputError(
+            f"The potential grows like 1/r^{order:g} or faster at its centre, so u has no finite, "
+            "positive value there to shoot from. Soften it, as in 1/(r^2 + 0.01), "
+            'or use the method "fem" with the symmetry "radial".',
+            "unsupported",
+        )
+
+
+def _with_tip(solution: Solution) -> Solution:
+    """With u at a central pole taken from the cusp's own solution, and log u linear up to its radius."""
+    profile = solution.profile
+    assert isinstance(profile, ShootingProfile)
+    for cusp in RadialEquation(solution.problem, profile.center, solution.multiplier).cusps:
+        if cusp.rise:
+            inside = np.flatnonzero(profile.edges[:-1] < 0.99 * cusp.radius)
+            rim = profile.at_radii(np.array([cusp.radius]))[0][0]
+            left, right = (
+                rim + cusp.rise * (1 - profile.edges[inside + side] / cusp.radius) for side in (0, 1)
+            )
+            series = profile.series.copy()
+            series[0, inside] = 0.0
+            series[0, inside, 0], series[0, inside, 1] = (right + left) / 2, (right - left) / 2
+            peak = max(solution.peak, math.exp(rim + cusp.rise))
+            return replace(solution, profile=replace(profile, series=series), peak=peak)
+    return solution
+
+
+def _is_walled(profile: ShootingProfile) -> bool:
+    """Whether u ends at a hard wall, which does not move when the state is dilated."""
+    slopes = np.abs(profile.at_radii(profile.edges)[1]) ** (1 / (profile.p - 1))
+    return bool(np.max(slopes * profile.edges) > _WALLED)
+
+
+def _rescaled(near: Solution, growth: float, freedom: float) -> Trajectory:
+    """`near`, with u^(q−p) multiplied by `growth`. It narrows as a free state does if `freedom` is 1."""
+    assert isinstance(near.profile, ShootingProfile)
+    p, q, path = near.problem.p, near.problem.q, trajectory_of(near.profile)
+    dilation = growth ** (freedom / p)
+    return Trajectory(
+        path.radii / dilation, path.w + math.log(growth) / (q - p), path.y * dilation ** (p - 1)
+    )

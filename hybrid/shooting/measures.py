@@ -1,0 +1,79 @@
+"""A matched profile's figures, and the checks that it must pass, on nodes that the matching never saw."""
+
+import numpy as np
+
+from hybrid.errors import NotConverged
+from hybrid.problem import Settings
+from hybrid.quadrature import gauss_panels, sphere_area
+from hybrid.shooting.equation import RadialEquation
+from hybrid.shooting.matching import STAGES, Matched
+from hybrid.shooting.panels import turning_points
+from hybrid.solution import Solution
+from hybrid.solution.integrals import Integrals
+from hybrid.solution.symmetry_breaking import is_translation_saddle
+
+_LARGEST_DEFECT = 1e-7
+_EDGE_ERROR = 1e-13  # relative, of the panels' edge at a jump of V
+
+
+def checked_solution(equation: RadialEquation, matched: Matched, settings: Settings) -> Solution:
+    problem, profile = equation.problem.replace(multiplier=equation.multiplier), matched.profile
+    p, q, dim = problem.p, problem.q, problem.dim
+    radii, weights = gauss_panels(profile.edges, STAGES + 5)
+    w, y = profile.at_radii(radii)
+    potential = equation.potential(radii)
+    w_slope, y_slope = equation.slopes(radii, potential - equation.multiplier, w, y)
+    density = np.exp(p * w + (dim - 1) * np.log(radii) + np.log(sphere_area(dim) * weights))
+    reaction = np.exp((q - p) * w)
+    norm, kinetic, interaction = density.sum(), density @ (y * w_slope), density @ reaction
+    if not all(1e-290 < value < 1e290 for value in (norm, kinetic, interaction)):
+        raise NotConverged(
+            f"At λ = {equation.multiplier:.7g} the state's peak is about 1e{w.max() / np.log(10):.0f}, "
+            "and its integrals leave the range of floating point. Rescale the problem, or move q away from p.",
+            "overflow",
+        )
+
+    # `Integrals.of` would load torch for ∇V.
+    varying = potential - density @ potential / norm
+    summits = np.append(0.0, turning_points(profile))
+    heights = profile.at_radii(summits)[0]
+    integrals = Integrals(
+        problem,
+        norm=float(norm),
+        kinetic=float(kinetic),
+        interaction=float(interaction),
+        potential=float(density @ potential),
+        virial=float(-(density * varying) @ (dim + p * radii * w_slope)),
+        force=np.zeros(dim),
+        center=profile.center,
+        stiffness=np.zeros((dim, dim)),
+        summit=profile.center + summits[np.argmax(heights)] * np.eye(dim)[0],
+    )
+    defects = integrals.defects(equation.multiplier)
+    defects["residual_defect"] = float(density @ np.abs(profile.y_slope(radii) - y_slope) / kinetic)
+    # The virial of a hard wall comes from its skin alone, and magnifies the rounding of the wall's place.
+    blur = {"pohozaev_defect": _EDGE_ERROR * density @ (np.abs(varying) * (radii * w_slope) ** 2) / kinetic}
+    for name, defect in defects.items():
+        if not defect < _LARGEST_DEFECT + blur.get(name, 0.0):
+            raise NotConverged(
+                f"Shooting at λ = {equation.multiplier:.7g} left a {name.replace('_', ' ')} of {defect:.1e}. "
+                "The potential is too rough, or too large next to the state's kinetic energy: "
+                "smooth it, or remove its constant part.",
+                "unresolved",
+            )
+    volumes = weights * (radii / radii[-1]) ** (dim - 1)
+    return Solution(
+        problem=problem,
+        settings=settings,
+        profile=profile,
+        energy=integrals.energy,
+        multiplier=equation.multiplier,
+        mass=integrals.mass,
+        kinetic=integrals.kinetic,
+        interaction=integrals.interaction,
+        peak=float(np.exp(heights.max())),
+        center=tuple(profile.center.tolist()),
+        mass_slope=matched.mass_slope,
+        translation_saddle=is_translation_saddle(problem, profile.center, radii, volumes, w, w_slope),
+        diagnostics={**defects, "panels": len(profile.edges) - 1},
+    )

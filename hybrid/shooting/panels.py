@@ -1,0 +1,161 @@
+"""From a rough trajectory to a matched solution, on panels that are refined until it is resolved."""
+
+import numpy as np
+from scipy import optimize
+
+from hybrid.arrays import Array
+from hybrid.errors import NotConverged
+from hybrid.shooting.equation import RadialEquation, Trajectory
+from hybrid.shooting.matching import Matched, Matching, stage_radii
+from hybrid.shooting.profile import ShootingProfile
+from hybrid.solution.integrals import signed_power
+
+_TOLERANCE = 1e-13
+_DEPTH = 38.0  # the panels end where u, weighted by the volume, has fallen by e^38
+_STEEP = 300.0  # r |u′| / u, beyond what any tail reaches
+_MAX_PANELS = 4000
+_MAX_ROUNDS = 16
+
+
+def polished(equation: RadialEquation, rough: Trajectory, edges: Array | None = None) -> Matched:
+    """The solution near `rough`, starting on the `edges` of a close one if given. Raises NotConverged."""
+    for _ in range(3):
+        guess = _with_head(equation, _with_tail(equation, rough)) if edges is None else rough
+        matched = _matched(equation, guess, _first_edges(equation, guess) if edges is None else edges)
+        rough, edges = trajectory_of(matched.profile), None
+        if _drop(equation, rough.radii, rough.w)[-1] > _DEPTH - 8:
+            break
+    else:
+        raise NotConverged("The matched shots do not decay.", "diverged")
+    for _ in range(_MAX_ROUNDS):
+        finer = _refined(equation, matched)
+        if not len(matched.profile.edges) < len(finer) < _MAX_PANELS:
+            break
+        # A wide ring moves almost freely, and for p > 2 its crest is slow to settle among new panels.
+        matched = Matching(equation, finer, *matched.profile.at_radii(stage_radii(finer))).solve(
+            iterations=150
+        )
+    return matched
+
+
+def trajectory_of(profile: ShootingProfile) -> Trajectory:
+    radii = stage_radii(profile.edges)[:, 1:-1].ravel()
+    return Trajectory(radii, *profile.at_radii(radii))
+
+
+def turning_points(profile: ShootingProfile) -> Array:
+    """The radii r > 0 at which u′ changes sign."""
+    path = trajectory_of(profile)
+
+    def y_at(radius: float) -> float:
+        return float(profile.at_radii(np.array([radius]))[1][0])
+
+    changes = np.flatnonzero(np.sign(path.y[:-1]) * np.sign(path.y[1:]) < 0)
+    roots = [
+        optimize.root_scalar(y_at, bracket=path.radii[i : i + 2].tolist(), xtol=1e-300, maxiter=1000)
+        for i in changes
+    ]
+    if not all(root.converged for root in roots):
+        raise NotConverged("A crest of the matched shots could not be located.", "diverged")
+    return np.array([root.root for root in roots])
+
+
+def _drop(equation: RadialEquation, radii: Array, w: Array) -> Array:
+    """How far u has fallen from its highest so far, in the L^p or the L² norm of a shell."""
+    level = w + equation.problem.dim / min(equation.problem.p, 2) * np.log(radii)
+    return np.maximum.accumulate(level) - level
+
+
+def _with_head(equation: RadialEquation, rough: Trajectory) -> Trajectory:
+    """`rough`, continued inwards from where the shots began: to a pole at the centre, or through a wall."""
+    p, dim, first = equation.problem.p, equation.problem.dim, rough.radii[0]
+    pole = next((cusp for cusp in equation.cusps if cusp.place == 0 and cusp.radius < first), None)
+    if equation.hollow and first > equation.hollow / 2:
+        # The shots begin level, and take a few decay lengths to forget that.
+        settled = int(np.argmax(rough.w > rough.w[0] + 5))
+        rough = Trajectory(rough.radii[settled:], rough.w[settled:], rough.y[settled:])
+        radii = np.geomspace(1e-3 * equation.length, rough.radii[0], 400)
+        barrier = (equation.potential(radii) - equation.multiplier).clip(min=0.0)
+        y = np.minimum(barrier * radii / dim, (barrier / (p - 1)) ** (1 - 1 / p))
+    elif pole:
+        radii = np.geomspace(pole.radius, first, 400)
+        y = equation.potential(radii) * radii / (dim - pole.pole.order)
+    else:
+        return rough
+    slopes = signed_power(y, 1 / (p - 1))
+    w = rough.w[0] - np.cumsum((np.diff(radii) * (slopes[1:] + slopes[:-1]) / 2)[::-1])[::-1]
+    return Trajectory(np.append(radii[:-1], rough.radii), np.append(w, rough.w), np.append(y[:-1], rough.y))
+
+
+def _with_tail(equation: RadialEquation, rough: Trajectory) -> Trajectory:
+    """`rough` as far as it can be trusted, and a decaying tail from there on."""
+    p, q, dim = equation.problem.p, equation.problem.q, equation.problem.dim
+    trusted = np.flatnonzero(rough.w > rough.w.max() - 14 - 3 * dim)[-1] + 1
+    grid, barrier = equation.grid
+    first = min(int(np.searchsorted(grid[1:], rough.radii[trusted - 1], side="right")), len(grid) - 2)
+    radii, heights = np.append(rough.radii[trusted - 1], grid[first + 1 :]), barrier[first:, 1]
+    steps = np.diff(radii).clip(min=0.0)
+    w = np.append(rough.w[trusted - 1], np.full(len(steps), -np.inf))
+    for _ in range(2):  # first without the nonlinearity, then with the first pass's
+        net = np.maximum(heights - np.exp((q - p) * w[1:]), 1e-2 * np.abs(heights))
+        decay = [float((net[-1] / (p - 1)) ** (1 - 1 / p))]  # −y, for which the stable direction is inwards
+        for step, height, radius in np.column_stack([steps, net, radii[1:]])[::-1].tolist():
+            gain = step * (height + (dim - 1) * decay[-1] / radius)
+            # This is exact where V = λ, as in front of a wall.
+            decay.append((decay[-1] + gain) / (1 + step * decay[-1] ** (1 / (p - 1))) ** (p - 1))
+        y = -np.array(decay[::-1])
+        w[1:] = w[0] - np.cumsum(steps * (y[1:] * y[:-1]) ** (0.5 / (p - 1)))
+    radii, w, y = (
+        np.append(head[:trusted], tail[1:])
+        for head, tail in ((rough.radii, radii), (rough.w, w), (rough.y, y))
+    )
+    # A well further out decides whether u stays positive, however small u is there.
+    clear = (radii > equation.last_well) & (np.interp(equation.last_well, radii, w) - w > 6)
+    done = clear & (_drop(equation, radii, w) > _DEPTH)
+    end = np.argmax(done) + 1 if done.any() else len(radii)
+    return Trajectory(radii[:end], w[:end], y[:end])
+
+
+def _first_edges(equation: RadialEquation, guess: Trajectory) -> Array:
+    problem = equation.problem
+    change = np.append(0.0, np.cumsum(np.abs(np.diff(guess.w)))) * max(1.0, problem.q - problem.p)
+    inner = min(np.interp(0.5, change, guess.radii), equation.length) * (0.2 if problem.p == 2 else 1e-3)
+    weight = np.exp((problem.q - problem.p) * (guess.w[1:] - guess.w.max()))
+    counted = guess.radii[:-1] >= equation.hollow  # log u is smooth in a wall, however far it falls
+    progress = counted * np.abs(np.diff(guess.w)) * (0.25 + weight * (problem.q - problem.p))
+    # Towards a wall, log u steepens like the logarithm of the distance.
+    steepness = np.arcsinh(np.abs(guess.y) ** (1 / (problem.p - 1)) * guess.radii / _STEEP)
+    progress = np.append(0.0, np.cumsum(progress + counted * np.abs(np.diff(steepness)) / 1.5))
+    progress += np.arcsinh(guess.radii / inner) / 0.7
+    count = min(int(progress[-1]) + 2, _MAX_PANELS)
+    edges = np.interp(
+        np.linspace(0, progress[-1], count), np.append(0.0, progress), np.append(0.0, guess.radii)
+    )
+    edges = equation.resolving(edges)
+    return edges[(edges == 0) | (edges > equation.smallest_radius)]
+
+
+def _matched(equation: RadialEquation, guess: Trajectory, edges: Array) -> Matched:
+    radii = stage_radii(edges)
+    w = np.interp(radii, guess.radii, guess.w)
+    y = np.interp(radii, np.append(0.0, guess.radii), np.append(0.0, guess.y))
+    return Matching(equation, edges, w, y).solve()
+
+
+def _refined(equation: RadialEquation, matched: Matched) -> Array:
+    """Unresolved panels are halved, and graded towards where u′ = 0: for p ≠ 2, u is not smooth there."""
+    edges = matched.profile.edges
+    unresolved = matched.errors > _TOLERANCE
+    added = [(edges[1:] + edges[:-1])[unresolved] / 2]
+    ladder = 0.5 ** np.arange(1, 9)
+    if unresolved[0]:
+        added.append(edges[1] * ladder)
+    if equation.problem.p != 2 and unresolved.any():
+        for radius in turning_points(matched.profile):
+            panel = np.searchsorted(edges, radius) - 1
+            if unresolved[panel]:
+                added += [radius + (edges[panel + side] - radius) * ladder for side in (0, 1)]
+    new = np.unique(np.concatenate(added))
+    above = np.searchsorted(edges, new)
+    room = np.minimum(edges[above] - new, new - edges[above - 1])
+    return np.union1d(edges, new[room > 1e-13 * new + equation.smallest_radius])

@@ -1,0 +1,72 @@
+"""What a method is: from a problem and a start, it gives a solution that has passed its checks, or a failure."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+from hybrid.arrays import Array
+from hybrid.errors import Failure, outcome
+from hybrid.problem import Problem, Settings
+from hybrid.problem.sector import Sector
+from hybrid.problem.settings import Method
+from hybrid.process.parallel import Ranks
+from hybrid.solution.guess import Guess
+from hybrid.solution.solution import Solution
+
+SUBTRACT_CONSTANT = "Subtract the constant part from V and from λ: the state stays the same."
+
+
+@dataclass(frozen=True, eq=False)
+class Start:
+    center: Array
+    sector: Sector
+    guess: Guess | None = None  # a method that `searches_sector` may get none
+    in_well: bool = False  # whether the state is a minimum under translations, and not on a bump
+    mean_potential: float = 0.0  # of V over the guess
+    near: Solution | None = (
+        None  # the solution that the guess rescales, for a method that can reuse more of it
+    )
+    spans_wells: bool = False  # whether the guess has humps in two wells, with uncertain shares
+    interim: bool = False  # whether this is a step of a search over λ, whose J is not reported
+    reference: Solution | None = None  # for a method that is checked against another's result
+
+
+class Corrector(ABC):
+    """It never tries another start or another method: the driver does. All ranks call it together.
+
+    The constructor raises an `InputError` with the cause "unsupported" if the method cannot take the problem.
+    """
+
+    name: ClassVar[Method]
+    takes_mass: ClassVar[bool] = True  # if not, the driver searches over λ
+    searches_sector: ClassVar[bool] = (
+        False  # whether it finds the lowest radial state by itself, with no guess
+    )
+    needs_smooth_potential: ClassVar[bool] = False
+    patience: ClassVar[float] = (
+        math.inf
+    )  # failures without symmetry, if each is costly, before the driver stops
+    # What rounding does to λ against V, and to the mass at a given λ. Both are relative.
+    multiplier_error: float = 0.0
+    mass_error: float = 0.0
+
+    def __init__(self, problem: Problem, settings: Settings, ranks: Ranks) -> None:
+        self.settings, self.ranks = settings, ranks
+
+    def correct(self, problem: Problem, start: Start) -> Solution | Failure:
+        """`problem` may have another mass or multiplier than the constructor's."""
+        found = outcome(self._solve, problem, start)
+        return found if isinstance(found, Failure) else replace(found, method=self.name)
+
+    def coarse_level(self, problem: Problem, start: Start) -> float:
+        """The energy or, at a given multiplier, the action near `start`, cheaply. Infinite if it finds none."""
+        level = outcome(self._coarse_level, problem, start)
+        return math.inf if isinstance(level, Failure) else level
+
+    @abstractmethod
+    def _solve(self, problem: Problem, start: Start) -> Solution:
+        """Raises a `SolveError` with its cause wherever the work cannot go on."""
+
+    def _coarse_level(self, problem: Problem, start: Start) -> float:
+        return self._solve(problem, start).level
