@@ -62,7 +62,7 @@ def main():
         Path(folder, "family.toml").write_text(FAMILY)
         for command in COMMANDS:
             run(python, "-m", "hybrid", *shlex.split(command))
-        tests = [f"tests/test_{name}.py" for name in TESTS.split()]
+        tests = [file for name in TESTS.split() for file in ROOT.glob(f"tests/**/test_{name}.py")]
         options = "-q", "-rf", "--tb=short", "--disable-warnings", "-p", "without_dolfinx", "-k", NEED_FORMS
         run(python, "-m", "pytest", *options, *tests, cwd=ROOT)
 

@@ -170,7 +170,7 @@ def test_no_symmetry_above_three_dimensions_gives_null_figures_and_the_reason():
 def test_two_ranks_agree_with_one_and_survive_an_empty_rank_and_a_failure():
     from bridge_on_ranks import reports
 
-    job = mpirun(2, sys.executable, Path(__file__).with_name("bridge_on_ranks.py"))
+    job = mpirun(2, sys.executable, Path(__file__).parents[1] / "bridge_on_ranks.py")
     assert job.returncode == 0, job.stderr
     together = json.loads(job.stdout)
     for two, one in zip(together["reports"], reports(), strict=True):

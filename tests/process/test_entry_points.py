@@ -63,7 +63,9 @@ assert set(np.geterr().values()) == {"raise"} and ("error", None, Warning, None,
 
 
 def test_errors_in_place_of_warnings_change_no_result():
-    result = finished(sys.executable, "-c", STRICT, Path(__file__).parent / "saved_surrogate", timeout=240)
+    result = finished(
+        sys.executable, "-c", STRICT, Path(__file__).parents[1] / "saved_surrogate", timeout=240
+    )
     assert (result.returncode, result.stderr) == (0, "")
 
 

@@ -102,7 +102,7 @@ def test_a_seed_may_be_written_with_a_point():
 
 
 def test_the_demo_is_the_reference_problem():
-    assert read_problem(Path(__file__).parents[1] / "demos/two_wells.toml") == (problem_of("two wells"), {})
+    assert read_problem(Path(__file__).parents[2] / "demos/two_wells.toml") == (problem_of("two wells"), {})
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import torch
 import hybrid
 
 POINTS = np.array([[0.3], [-1.7], [900.0]])
-TESTS = Path(__file__).parent
+TESTS = Path(__file__).parents[1]
 
 
 @contextmanager

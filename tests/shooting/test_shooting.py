@@ -16,7 +16,7 @@ from hybrid.quadrature import gauss_panels, graded_edges, one_direction, shells
 from hybrid.shooting.profile import ShootingProfile
 from hybrid.solution.integrals import strong_residual
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "benchmarks"))
+sys.path.insert(0, str(Path(__file__).parents[2] / "benchmarks"))
 from shooting_accuracy import round_trip
 
 RADIAL = [(name, given) for name, row in ROWS.items() if "peak" in row for given in ("multiplier", "mass")]

@@ -18,7 +18,7 @@ from hybrid.errors import InputError, NotConverged
 from hybrid.mesh.ball import diameters
 from hybrid.mesh.meshfile import read_mesh
 
-MESHES = Path(__file__).parents[1] / "meshes"
+MESHES = Path(__file__).parents[2] / "meshes"
 PLANE = "anisotropic well, plane"
 SQUARE = 'SetFactory("OpenCASCADE"); Rectangle(1) = {-1, -1, 0, 2, 2}; Mesh.MeshSizeMax = 0.4;\n'
 

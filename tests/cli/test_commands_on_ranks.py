@@ -94,7 +94,7 @@ def sech():
 def test_a_command_gives_one_right_answer(command, sech, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     sech.save("sech")
-    shutil.copytree(Path(__file__).parent / "saved_surrogate", "model")
+    shutil.copytree(Path(__file__).parents[1] / "saved_surrogate", "model")
     Path("family.toml").write_text(FAMILY)
     result = mpirun(2, "hybrid", *command.split(), "--json", timeout=240)
     assert result.returncode == 0, result.stderr

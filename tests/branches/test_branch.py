@@ -298,6 +298,6 @@ def test_two_ranks_trace_and_save_one_branch(tmp_path):
 
 
 def test_the_demo_finds_the_isotropic_threshold(tmp_path):
-    demo = Path(__file__).parents[1] / "demos/collapse_threshold.py"
+    demo = Path(__file__).parents[2] / "demos/collapse_threshold.py"
     command = [sys.executable, demo, "--ratios", "1", "--out", tmp_path]
     assert "0.57497" in subprocess.run(command, capture_output=True, text=True, check=True).stdout

@@ -18,7 +18,7 @@ from hybrid.surrogate import Family, Predictions
 from hybrid.surrogate.objective import Data, Physics
 from hybrid.surrogate.table import read_table
 
-SAVED = Path(__file__).with_name("saved_surrogate")
+SAVED = Path(__file__).parents[1] / "saved_surrogate"
 SHOOT = {"method": "shooting"}
 # Its solution is u = √(2 − a) sech x.
 SECH = 'dim = 1\nq = 4\nmultiplier = -1\npotential = "-a * sech(x)^2"\n[parameters]\na = [-1, 1]\n'

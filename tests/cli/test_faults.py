@@ -19,7 +19,7 @@ from hybrid import InputError
 from hybrid.storage.folder import Folder
 from hybrid.surrogate.table import MAX_LINES
 
-TESTS = Path(__file__).parent
+TESTS = Path(__file__).parents[1]
 TRAP = ("branch", "--method=shooting", "--q=4", "--potential=r^2", "--multiplier-range", 1, 0.5, "--points=2")
 SECH = """
 dim = 1

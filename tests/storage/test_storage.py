@@ -22,7 +22,7 @@ from hybrid.branches.folder import BranchFolder
 from hybrid.branches.span import Span
 from hybrid.storage.record import PROFILES
 
-SAVED = Path(__file__).with_name("saved")
+SAVED = Path(__file__).parents[1] / "saved"
 
 
 def contents(folder):

@@ -176,6 +176,6 @@ def test_a_light_state_in_a_pancake_trap_follows_perturbation_theory():
 
 
 def test_a_saved_oblong_network_still_loads():
-    solution = hybrid.load(Path(__file__).with_name("saved_oblong"))
+    solution = hybrid.load(Path(__file__).parents[1] / "saved_oblong")
     reference = solve(solution.problem, method="fem")
     assert hybrid.compare(solution, reference).profile < 1e-3

@@ -12,7 +12,7 @@ from references import ROWS, energy_error
 
 import hybrid
 
-DEMO = Path(__file__).parents[1] / "demos/two_wells.toml"
+DEMO = Path(__file__).parents[2] / "demos/two_wells.toml"
 
 # A command that fails on the second rank, while the first waits for it.
 FAILING_SCRIPT = """
