@@ -15,7 +15,7 @@ from hybrid.bridge.state import State
 from hybrid.errors import NotConverged
 from hybrid.mesh.domain import Domain
 from hybrid.mesh.features import at_landmarks, unseen_by
-from hybrid.mesh.marking import most_to_blame, room_for_marks
+from hybrid.mesh.marking import largest_indicators, room_for_marks
 
 log = logging.getLogger(__name__)
 
@@ -92,7 +92,7 @@ def _refine(state: State, plan: Plan, domain: Domain, strong: bool) -> Bounds:
             if last or not needs:
                 return bounds
             del bounds
-        marks = [most_to_blame(domain, need, _MARKED_SHARE, room // len(needs)) for need in needs]
+        marks = [largest_indicators(domain, need, _MARKED_SHARE, room // len(needs)) for need in needs]
         del enclosure, first  # their memory is wanted for the next mesh
         domain = domain.refined(np.any(marks, axis=0))
 

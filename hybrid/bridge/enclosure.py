@@ -9,7 +9,7 @@ from hybrid.arrays import Array
 from hybrid.bridge.fluxes import Fluxes
 from hybrid.bridge.lower import Trial, riesz
 from hybrid.bridge.plan import Plan
-from hybrid.bridge.rounding import Rounding, rounding_of
+from hybrid.bridge.rounding import Rounding, whitening_of
 from hybrid.bridge.state import State, Terms, modulus
 from hybrid.bridge.upper import balancing_flux, cell_bounds, fitted_flux
 from hybrid.mesh.domain import Domain
@@ -60,7 +60,7 @@ class Enclosure:
     @cached_property
     def rounding(self) -> Rounding:
         """The size below which a residual cannot be told from zero."""
-        return rounding_of(self.state, self.nodes, self.terms)
+        return whitening_of(self.state, self.nodes, self.terms)
 
     def _read(self, nodes: Nodes, terms: Terms) -> Reading:
         state, ranks, power = self.state, self.domain.ranks, self.state.conjugate

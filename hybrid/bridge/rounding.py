@@ -19,7 +19,7 @@ class Rounding(NamedTuple):
     strong: float  # in L^p′
 
 
-def rounding_of(state: State, nodes: Nodes, terms: Terms) -> Rounding:
+def whitening_of(state: State, nodes: Nodes, terms: Terms) -> Rounding:
     """The errors of all nodes may have one sign, as when the height is rounded. So they count as a source."""
     problem, length, power = state.solution.problem, state.length, state.conjugate
     momentum = np.abs(terms.values) ** (state.p - 1)

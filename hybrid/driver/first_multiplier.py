@@ -53,7 +53,7 @@ def top_and_gap(problem: Problem) -> tuple[float, float]:
     offsets = (widths[:, None] * radii / problem.p)[..., None, None] * star(problem.dim, 2)
     with np.errstate(all="ignore"):
         means = np.array(
-            [sampled(problem.potential, site + offsets).mean(axis=2) for site in landscape.sites[:3]]
+            [sampled(problem.potential, site + offsets).mean(axis=2) for site in landscape.extrema[:3]]
         )
         quotients = means @ weights / weights.sum() + widths**-problem.p
         # Far from the origin, the smallest offsets round onto a singularity of V.
@@ -70,7 +70,7 @@ def top_and_gap(problem: Problem) -> tuple[float, float]:
 
 def _between_walls(problem: Problem, widths: np.ndarray) -> tuple[float, float]:
     """Roughly the least Rayleigh quotient, and its kinetic part, of a shape with no tail for a hard wall to repel."""
-    dim, site = problem.dim, survey(problem.potential).sites[0]
+    dim, site = problem.dim, survey(problem.potential).extrema[0]
     radii = np.linspace(0.1, 0.95, 6)
     weights = (1 - radii**2) ** problem.p * radii ** (dim - 1)
     # V may be lowest right at the wall, so the ball also lies on either side of the site.
@@ -91,4 +91,4 @@ def _depth(problem: Problem) -> float:
 
 
 def site_values(problem: Problem) -> np.ndarray:
-    return sampled(problem.potential, survey(problem.potential).sites)
+    return sampled(problem.potential, survey(problem.potential).extrema)

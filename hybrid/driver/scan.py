@@ -22,7 +22,7 @@ from hybrid.problem import Problem
 from hybrid.quadrature import Rule, generic_directions, one_direction, sphere, sphere_area, star
 from hybrid.solution import Solution
 from hybrid.solution.guess import Guess
-from hybrid.solution.whitening import LARGEST_LOG, symmetric, unless_round
+from hybrid.solution.whitening import LARGEST_LOG, symmetric, unless_isotropic
 
 FAR = 3.0  # in widths: a state this far from a place is not there
 _ON_THE_SPOT = 0.2  # in widths: a place of rest this near to the center is the one that was meant
@@ -208,7 +208,7 @@ class Scan:
         )
         best = deformed(found.x)
         assert best.guess.whitening is not None
-        return round_fit if unless_round(best.guess.whitening) is None else best
+        return round_fit if unless_isotropic(best.guess.whitening) is None else best
 
     def _fit(self, center: Array, width: float, mean: float, strain: float = 1.0) -> Fit:
         level, scale, log_mass, multiplier = map(float, self._terms(math.log(width), mean, strain))

@@ -178,7 +178,7 @@ class _Search:
                     f"The mass {curve.mass:.10g} has no {state} state: towards it, the branch has the "
                     "other slope dm/dλ. Ask for the other state.",
                 )
-        several = len(survey(self.problem.potential).sites) > 1
+        several = len(survey(self.problem.potential).extrema) > 1
         elsewhere = " A branch at another of V's wells or bumps may reach further." if several else ""
         extreme, remedy = ("largest", "smaller") if closest < 0 else ("smallest", "larger")
         return Failure(

@@ -55,7 +55,7 @@ def places(problem: Problem, settings: Settings) -> list[Place] | Failure:
     if landscape.constant or settings.symmetry == "radial":
         found = finder.radial_places()
     elif settings.center is None:
-        found = finder.wells_or_bumps(landscape.sites)
+        found = finder.wells_or_bumps(landscape.extrema)
     else:
         found = finder.places_near(np.array(settings.center))
     return found or NO_START
@@ -126,14 +126,14 @@ def beside_saddle(settings: Settings, saddle: Solution) -> list[Start]:
     if not saddle.translation_saddle or settings.center is not None or settings.symmetry == "radial":
         return []
     problem, guess, landscape = saddle.problem, Guess.of(saddle), survey(saddle.problem.potential)
-    distances = np.linalg.norm(landscape.sites - guess.center, axis=1) / guess.width
-    *heights, here = potential_near(problem.potential, np.vstack([landscape.sites, guess.center]))
+    distances = np.linalg.norm(landscape.extrema - guess.center, axis=1) / guess.width
+    *heights, here = potential_near(problem.potential, np.vstack([landscape.extrema, guess.center]))
     within = np.flatnonzero(
         (distances > 0.05) & (distances < 4) & (np.array(heights) < min(landscape.ceiling, here))
     )
     if len(within) == 0:
         return []
-    way = landscape.sites[min(within, key=lambda index: heights[index])] - guess.center
+    way = landscape.extrema[min(within, key=lambda index: heights[index])] - guess.center
     moved = (replace(guess, center=guess.center + share * way) for share in (0.3, 0.8))
     return [
         replace(from_guess(problem, settings, each, saddle.mean_potential), in_well=True) for each in moved
@@ -237,7 +237,7 @@ class _Finder:
 
     def ring(self) -> Fit | None:
         """A radial state in V's lowest ring, if that is lower than its centre."""
-        problem, middle, site = self.problem, self.landscape.radial_center, self.landscape.sites[0]
+        problem, middle, site = self.problem, self.landscape.radial_center, self.landscape.extrema[0]
         if middle is None or self.scan.sense < 0:
             return None
         at_site, at_middle = potential_near(problem.potential, np.array([site, middle]))
@@ -306,6 +306,6 @@ def _is_hollow(problem: Problem, thickness: float = _THICK) -> bool:
     landscape = survey(problem.potential)
     if (middle := landscape.radial_center) is None:
         return False
-    way = landscape.sites[0] - middle
+    way = landscape.extrema[0] - middle
     inside, outside = potential_near(problem.potential, middle + np.outer([1e-3, 1 + 1e-9], way))
     return bool((inside - outside) * np.linalg.norm(way) ** problem.p > thickness**problem.p)

@@ -72,7 +72,7 @@ def restart(solution: Solution, settings: Settings, neglect: Neglect) -> Start |
 def neglected_well(solution: Solution) -> Neglect | None:
     """The well that lacks the most, among those deep enough to resonate with the state."""
     problem, landscape = solution.problem, survey(solution.problem.potential)
-    sites, middle, p = landscape.sites, landscape.radial_center, problem.p
+    sites, middle, p = landscape.extrema, landscape.radial_center, problem.p
     if middle is not None and not solution.profile.radial:  # the sites then lie on one side only
         sites = np.unique(np.vstack([sites, 2 * middle - sites]), axis=0)
     deep = sites[~(sampled(problem.potential, sites) >= solution.multiplier)]

@@ -32,9 +32,9 @@ _STRONG, _STRICTER = 0.7, 1e-2  # of the order min(p, N); the factor of the limi
 
 
 @dataclass(frozen=True)
-class Judgement:
+class Diagnostics:
     figures: dict[str, float]
-    blame: Array  # each of this rank's cells' share of the error
+    indicators: Array  # each of this rank's cells' share of the error
     limits: dict[str, float]
 
     @classmethod
@@ -58,11 +58,13 @@ class Judgement:
             "translation_gain": _translation_gain(fine),
             "negative_part": nodes.integral((-state.values).clip(0) ** equation.p) / state.sums.norm,
         }
-        blame = detail + np.abs(gaps)
+        indicators = detail + np.abs(gaps)
         if unseen:
             density = np.abs(state.values).max(axis=1) ** equation.p
-            blame += unseen / 20 * density * at_landmarks(nodes.domain, equation.problem)
-        return cls({name: float(figure) for name, figure in figures.items()}, blame, _limits(task.problem))
+            indicators += unseen / 20 * density * at_landmarks(nodes.domain, equation.problem)
+        return cls(
+            {name: float(figure) for name, figure in figures.items()}, indicators, _limits(task.problem)
+        )
 
     @property
     def error(self) -> float:
@@ -72,7 +74,7 @@ class Judgement:
     def wants_refining(self, goal: float) -> bool:
         return any(self.figures[name] > min(goal, self.limits[name]) for name in _CURED_BY_REFINING)
 
-    def complaint(self) -> str | None:
+    def failed_check(self) -> str | None:
         for name, limit in self.limits.items():
             if not self.figures[name] <= limit:
                 return f"{_CHECKS[name][1]} ({name} = {self.figures[name]:.1e}, limit {limit:.0e})"
@@ -158,5 +160,5 @@ def _translation_gain(fine: Stage) -> float:
     """The energy's change on the way to rest, along the directions in which the state was pinned."""
     if len(fine.soft) == 0:
         return 0.0
-    hold = fine.hold
-    return float(np.abs(hold.force * hold.way) @ squares(hold.axes @ fine.soft.T))
+    restoring = fine.restoring
+    return float(np.abs(restoring.force * restoring.way) @ squares(restoring.axes @ fine.soft.T))

@@ -8,13 +8,13 @@ import numpy as np
 
 from hybrid.errors import NotConverged
 from hybrid.fem.cusp import settled_at_center
-from hybrid.fem.diagnostics import Judgement
+from hybrid.fem.diagnostics import Diagnostics
 from hybrid.fem.plan import MAX_UNKNOWNS, unknowns
 from hybrid.fem.stage import Stage, Task, solved
 from hybrid.landscape.survey import survey
 from hybrid.mesh.domain import Domain
 from hybrid.mesh.frame import Frame
-from hybrid.mesh.marking import most_to_blame, room_for_marks
+from hybrid.mesh.marking import largest_indicators, room_for_marks
 from hybrid.process.parallel import Ranks
 from hybrid.solution.corrector import SUBTRACT_CONSTANT
 from hybrid.solution.guess import Guess
@@ -32,7 +32,7 @@ _HOPELESS = {1: 0.1, 2: 0.1, 3: 1e-3}
 @dataclass(frozen=True)
 class Result:
     stage: Stage
-    judgement: Judgement
+    judgement: Diagnostics
     mass_slope: float
 
 
@@ -69,24 +69,24 @@ def refine(task: Task, frame: Frame, start: Stage) -> Result:
         coarse = _coarse(task, domain, plan.degrees[-2], guess, leverage)
         with solved(task, domain, plan.degrees[-1], coarse, plan.tolerance / leverage, coarse.soft) as fine:
             _require_found(fine)
-            judgement = Judgement.of(task, coarse, fine)
+            judgement = Diagnostics.of(task, coarse, fine)
             log.info("Change with the degree: %.1e", judgement.figures["refinement_change"])
             room = room_for_marks(domain, plan.max_cells) if meshes_left else 0
             # Rounding, or a potential with jumps, may put the goal out of reach.
             idle = idle + 1 if judgement.error > 0.8 * last_error else 0
-            stalled = idle >= patience and not judgement.complaint()
+            stalled = idle >= patience and not judgement.failed_check()
             refining = judgement.wants_refining(plan.goal) and room > 0 and not stalled
             drifting = judgement.figures["translation_gain"] > min(
                 plan.goal, judgement.limits["translation_gain"]
             )
             if not (refining or (drifting and meshes_left and fine.drift().any())):
                 _require_held(frame, fine)
-                return _vouched(task, fine, judgement, 'Try the accuracy "high".')
+                return _accepted(task, fine, judgement, 'Try the accuracy "high".')
         guess, last_error = fine.guess(), judgement.error
         if not refining:
             continue
         share = float(np.clip(1 - 0.6 * plan.goal / last_error, 0.5, 0.97))  # whose cure would meet the goal
-        marked = most_to_blame(domain, judgement.blame, share, room)
+        marked = largest_indicators(domain, judgement.indicators, share, room)
         # Bisection makes poor tetrahedra and many of them, so an error that is spread out gets a new ball.
         shrinking = max((0.6 * plan.goal / last_error) ** (1 / (2 * plan.degrees[-2])), 0.6)
         spread = sum(ranks.gather(int(marked.sum()))) > _SPREAD * domain.cell_count
@@ -108,9 +108,9 @@ def on_given_mesh(task: Task, domain: Domain, guess: Guess) -> Result:
     for degree in degrees[1:]:
         start = coarse if coarse.distance < _LOST else guess
         with solved(task, domain, degree, start, plan.tolerance / task.leverage(coarse.state)) as fine:
-            judgement = Judgement.of(task, coarse, fine)
-            if degree == degrees[-1] or not (judgement.wants_refining(plan.goal) or judgement.complaint()):
-                return _vouched(task, fine, judgement, remedy)
+            judgement = Diagnostics.of(task, coarse, fine)
+            if degree == degrees[-1] or not (judgement.wants_refining(plan.goal) or judgement.failed_check()):
+                return _accepted(task, fine, judgement, remedy)
         coarse = fine
     raise AssertionError("the last degree returns")
 
@@ -153,13 +153,14 @@ def _require_held(frame: Frame, stage: Stage) -> None:
         )
 
 
-def _vouched(task: Task, stage: Stage, judgement: Judgement, remedy: str) -> Result:
-    if complaint := judgement.complaint():
+def _accepted(task: Task, stage: Stage, judgement: Diagnostics, remedy: str) -> Result:
+    if failed_check := judgement.failed_check():
         cells = stage.equation.space.domain.cell_count
         if (leverage := task.leverage(stage.state)) > 100:
             remedy = _magnified(leverage)
         raise NotConverged(
-            f"The finite-element solution on {cells} cells is refused, as {complaint}. {remedy}", "unresolved"
+            f"The finite-element solution on {cells} cells is refused, as {failed_check}. {remedy}",
+            "unresolved",
         )
     return Result(settled_at_center(stage), judgement, stage.mass_slope())
 

@@ -15,7 +15,7 @@ from hybrid.fem.descent import descend
 from hybrid.fem.equation import Equation, Iterate
 from hybrid.fem.newton import mass_slope, newton
 from hybrid.fem.plan import Plan, rule_for
-from hybrid.fem.translation import Hold, pins
+from hybrid.fem.translation import Restoring, phase_conditions
 from hybrid.mesh.assembly import dof_count, owned
 from hybrid.mesh.domain import Domain
 from hybrid.mesh.features import unseen_by
@@ -74,8 +74,8 @@ class Stage:
         return self.state.multiplier * self.equation.multiplier_unit
 
     @cached_property
-    def hold(self) -> Hold:
-        return Hold.of(self.state).sharpened(self.state)
+    def restoring(self) -> Restoring:
+        return Restoring.of(self.state).sharpened(self.state)
 
     @cached_property
     def profile(self) -> MeshProfile:
@@ -96,13 +96,13 @@ class Stage:
         return Guess(self.profile, center, width, self.multiplier)
 
     def drift(self) -> Array:
-        held = np.abs(self.hold.stiffness) > self.hold.noise
-        return (0.5 * np.tanh(2 * self.hold.way) * held) @ self.hold.axes @ self.soft.T @ self.soft
+        held = np.abs(self.restoring.stiffness) > self.restoring.noise
+        return (0.5 * np.tanh(2 * self.restoring.way) * held) @ self.restoring.axes @ self.soft.T @ self.soft
 
     def mass_slope(self) -> float:
         equation, tolerance = self.equation, 1e-9 if self.equation.space.domain.mesh_dim == 1 else 3e-4
         return (
-            mass_slope(self.state, self.inverse, pins(self.state, self.soft), tolerance)
+            mass_slope(self.state, self.inverse, phase_conditions(self.state, self.soft), tolerance)
             / equation.multiplier_unit
         )
 
@@ -115,19 +115,19 @@ def solved(
     state = _transferred(task, Space(Nodes(domain, rule_for(domain.mesh_dim, degree)), degree), start)
     unstable = soft = np.zeros((0, 1)) if task.sector.radial else soft
     if not task.sector.radial:
-        hold = Hold.of(state)
+        restoring = Restoring.of(state)
         limit = _SOFT_WHEN_ROUGH if degree < 3 else _SOFT
-        soft = hold.axes[np.abs(hold.stiffness) < limit] if soft is None else soft
-        unstable = hold.axes[hold.stiffness < limit]
+        soft = restoring.axes[np.abs(restoring.stiffness) < limit] if soft is None else soft
+        unstable = restoring.axes[restoring.stiffness < limit]
     assert soft is not None and unstable is not None
     with ExitStack() as held:
         inverse = Multigrid(state.equation.space, held)
         try:
-            state = descend(state, inverse, pins(state, unstable), task.minimizing)
+            state = descend(state, inverse, phase_conditions(state, unstable), task.minimizing)
         except NoSolution:
             _require_no_spike(state)
             raise
-        stage = Stage(*newton(state, inverse, pins(state, soft), tolerance), soft, inverse)
+        stage = Stage(*newton(state, inverse, phase_conditions(state, soft), tolerance), soft, inverse)
         equation = stage.equation
         log.info(
             "Degree %d on %d cells, %d unknowns: energy %.10g",

@@ -21,11 +21,11 @@ def is_saddle(stage: Stage) -> bool:
     domain = stage.equation.space.domain
     if domain.radial:
         return _leaves_its_center(stage)
-    if stage.hold.saddle:
+    if stage.restoring.saddle:
         return True
     # For p < 2 the cost is singular at the peak, where the nodes would underrate it.
     return stage.equation.p >= 2 and any(
-        _gain_over_cost(stage.state, axis) > 1 + _MARGIN[domain.mesh_dim] for axis in stage.hold.axes
+        _gain_over_cost(stage.state, axis) > 1 + _MARGIN[domain.mesh_dim] for axis in stage.restoring.axes
     )
 
 

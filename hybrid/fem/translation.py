@@ -40,7 +40,7 @@ def pulls(space: Space, varying: Array, momentum: Array, slopes: Array) -> Array
 
 
 @dataclass(frozen=True)
-class Hold:
+class Restoring:
     """The first two derivatives of the energy under a rigid translation, along the axes of the second."""
 
     axes: Array  # rows
@@ -107,7 +107,7 @@ class Hold:
         return np.clip(self.force / np.where(flat, self.noise + 1e-300, self.stiffness), -1, 1)
 
 
-def pins(state: Iterate, directions: Array) -> Array:
+def phase_conditions(state: Iterate, directions: Array) -> Array:
     """Constraints that keep the state from moving in these directions."""
     space = state.equation.space
     rows = [space.load(None, state.gradients @ direction) for direction in directions]

@@ -28,7 +28,7 @@ class Landscape:
         float  # λ lies below it. It exceeds `limit` where V is low only in a channel or a lattice's wells
     )
     radial_center: Array | None  # a point about which V is radial, to rounding
-    sites: Array  # (k ≥ 1, dim): local minima and maxima in turn, the lowest and the highest first
+    extrema: Array  # (k ≥ 1, dim): local minima and maxima in turn, the lowest and the highest first
     landmarks: Array  # (n, dim): the sites, and where a formula has a narrow feature, a kink or a jump
 
 

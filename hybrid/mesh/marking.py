@@ -15,9 +15,9 @@ def room_for_marks(domain: Domain, max_cells: int) -> int:
     return room if room > domain.cell_count / 100 else 0
 
 
-def most_to_blame(domain: Domain, blame: Array, share: float, limit: int) -> NDArray[np.bool_]:
+def largest_indicators(domain: Domain, indicators: Array, share: float, limit: int) -> NDArray[np.bool_]:
     """The fewest cells, and at most `limit`, that hold this share of the blame on all ranks."""
-    blame = blame.clip(min=0) * domain.divisible
-    falling = np.sort(np.concatenate(domain.ranks.gather(blame)))[::-1]
+    indicators = indicators.clip(min=0) * domain.divisible
+    falling = np.sort(np.concatenate(domain.ranks.gather(indicators)))[::-1]
     count = min(int(np.searchsorted(np.cumsum(falling), share * falling.sum())), limit)
-    return (blame >= falling[count]) & (blame > 0)
+    return (indicators >= falling[count]) & (indicators > 0)

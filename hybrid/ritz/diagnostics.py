@@ -34,7 +34,7 @@ _MAX_STDERR = 1e-3
 
 
 @dataclass(frozen=True)
-class Judgement:
+class Diagnostics:
     profile: NetworkProfile  # at a given mass, with exactly that mass on the unseen rule
     integrals: Integrals
     multiplier: float
@@ -59,14 +59,14 @@ class Judgement:
         """The objective is a minimum, so the lower one is the better, as far as the rules can tell."""
         excess = (_objective(self.integrals) - _objective(other.integrals)) / self.integrals.kinetic
         blur = 1e-12 + 2 * other.noise + other.diagnostics["quadrature_gap"]
-        return self.complaint() is None and self.residual < 3 * other.residual and excess < blur
+        return self.failed_check() is None and self.residual < 3 * other.residual and excess < blur
 
     def stagnates_after(self, coarser: "Judgement") -> bool:
         """Whether a far wider network has hardly lowered the residual, with the energy far from settled."""
         limit = _LIMITS["refinement_change"][0] + 4 * self.noise
         return self.residual > 0.7 * coarser.residual and self.diagnostics["refinement_change"] > 2 * limit
 
-    def complaint(self) -> str | None:
+    def failed_check(self) -> str | None:
         """Why the result cannot be vouched for, if so."""
         for name, (limit, meaning) in _LIMITS.items():
             allowed = limit + (0 if name in _FREE_OF_NOISE else 4 * self.noise)
@@ -78,7 +78,7 @@ class Judgement:
 
 
 @dataclass(frozen=True)
-class Judge:
+class Validation:
     rng: np.random.Generator
     ranks: Ranks
 
@@ -89,9 +89,9 @@ class Judge:
         profile: NetworkProfile,
         seen: Rule,
         fineness: float,
-        coarser: Judgement | None = None,
+        coarser: Diagnostics | None = None,
         replicates: int = 6,
-    ) -> Judgement:
+    ) -> Diagnostics:
         """`seen` is the training rule, of that `fineness`; `coarser` is the verdict on the stage before."""
         problem, ranks = frame.problem, self.ranks
 
@@ -138,13 +138,13 @@ class Judge:
             diagnostics["force_imbalance"] = _imbalance(problem, profile, rule, ranks)
 
         if not frame.is_sampled:
-            return Judgement(profile, integrals, multiplier, diagnostics, None, 0.0)
+            return Diagnostics(profile, integrals, multiplier, diagnostics, None, 0.0)
         spreads = np.std(
             [[part.energy, part.pohozaev, part.multiplier * integrals.norm] for part in parts], axis=0, ddof=1
         )
         # At a given multiplier, the training rule's own noise moves J to first order.
         stderr = math.hypot(spreads[0] / math.sqrt(replicates), energies.get("energy_shift", 0.0))
-        return Judgement(
+        return Diagnostics(
             profile, integrals, multiplier, diagnostics, stderr, float(spreads.max()) / integrals.kinetic
         )
 

@@ -67,7 +67,7 @@ class ReducedEnergy:
         self._features = network.chart.features(nodes.points)
         evaluation = Evaluation.at(network, self._features)
         shape, _, _ = self._shape(evaluation)
-        self._moments = held_moments(group, shape, network.chart.rounded(nodes.points))
+        self._moments = held_moments(group, shape, network.chart.whitened(nodes.points))
         fibre = group.stationary(shape, placement)
         self._origin, self._reference = fibre.placement, shape
         self._tail = TailGuide.of(network.chart, nodes, fibre.potential - fibre.multiplier, tolerance)

@@ -38,12 +38,12 @@ class Chart:
     p: float
     reach: float  # the radial input saturates here, so that untrained units cannot lift the far tail
     rate: float  # of the exponential tail
-    rounding: Array | None = field(default=None, compare=False)  # symmetric; it makes an oblong state round
+    whitening: Array | None = field(default=None, compare=False)  # symmetric; it makes an oblong state round
 
     @classmethod
-    def of(cls, numbers: Array, rounding: Array | None = None) -> Self:
+    def of(cls, numbers: Array, whitening: Array | None = None) -> Self:
         dim, radial, p, reach, rate = numbers.tolist()
-        return cls(int(dim), bool(radial), p, reach, rate, rounding)
+        return cls(int(dim), bool(radial), p, reach, rate, whitening)
 
     @property
     def numbers(self) -> Array:
@@ -57,21 +57,21 @@ class Chart:
     def inputs(self) -> int:
         return 1 if self.radial else 1 + self.dim
 
-    def rounded(self, vectors: Tensor) -> Tensor:
-        return vectors if self.rounding is None else vectors @ vectors.new_tensor(self.rounding)
+    def whitened(self, vectors: Tensor) -> Tensor:
+        return vectors if self.whitening is None else vectors @ vectors.new_tensor(self.whitening)
 
     def features(self, points: Tensor) -> Features:
-        features = self._round_features(self.rounded(points))
-        return Features(features.values, self.rounded(features.gradients.mT).mT)
+        features = self._round_features(self.whitened(points))
+        return Features(features.values, self.whitened(features.gradients.mT).mT)
 
     def second_derivatives(self, points: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
         """The features' Laplacians in R^dim, and their second derivatives along unit `directions`."""
-        if self.rounding is None:
+        if self.whitening is None:
             return self._round_second_derivatives(points, directions)
 
         def along(vectors: Tensor) -> Tensor:
-            size, unit = _polar(self.rounded(vectors))
-            return size**2 * self._round_second_derivatives(self.rounded(points), unit)[1]
+            size, unit = _polar(self.whitened(vectors))
+            return size**2 * self._round_second_derivatives(self.whitened(points), unit)[1]
 
         axes = torch.eye(self.dim, dtype=points.dtype, device=points.device)
         return torch.stack([along(axis.expand_as(points)) for axis in axes]).sum(0), along(directions)

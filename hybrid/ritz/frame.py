@@ -14,7 +14,7 @@ from hybrid.problem import Problem
 from hybrid.quadrature import Rule
 from hybrid.ritz.features import Chart
 from hybrid.solution import Extent, Profile
-from hybrid.solution.whitening import alike, rounding_of
+from hybrid.solution.whitening import alike, whitening_of
 
 # An early iterate's tail is trusted down to the first share of the mass; rules reach to the second.
 _TRUSTED_TAIL, _NEGLECTED_TAIL = 1e-4, 1e-17
@@ -37,8 +37,8 @@ class Frame:
         p, dim, center = problem.p, problem.dim, profile.center if center is None else center
         try:
             with np.errstate(all="ignore"):
-                rounding = None if radial else rounding_of(profile, p)
-                stretch = np.linalg.inv(np.eye(dim) if rounding is None else rounding)
+                whitening = None if radial else whitening_of(profile, p)
+                stretch = np.linalg.inv(np.eye(dim) if whitening is None else whitening)
                 extent = Extent.of(profile, stretch)
         except InputError:  # not the user's function, but an iterate that has overflowed
             raise NotConverged("The state's shape does not settle.", "diverged") from None
@@ -62,7 +62,7 @@ class Frame:
         last = int(np.argmax(np.append(decay[:-1], np.inf) > math.log(_TRUSTED_TAIL / neglected)))
         rate = max(float(rates[: last + 1].min()), 0.2 * math.log(1 / _TRUSTED_TAIL) / (p * trusted))
         length = min(extent.core, radii[last] / 3)
-        chart = Chart(dim, radial, p, float(radii[last] / length), rate * length, rounding)
+        chart = Chart(dim, radial, p, float(radii[last] / length), rate * length, whitening)
         return cls(problem, center, length, chart)
 
     def resembles(self, other: "Frame") -> bool:
@@ -73,14 +73,14 @@ class Frame:
         )
         return (
             all(0.75 < ratio < 1.33 for ratio in ratios)
-            and alike(self.chart.rounding, other.chart.rounding)
+            and alike(self.chart.whitening, other.chart.whitening)
             and math.dist(self.center, other.center) < 0.3 * self.length
         )
 
     def rule(self, fineness: float, rng: np.random.Generator, stretch: float = 1.0) -> Rule:
         """A rule in the chart's units, out to `stretch` times its reach. The nodes per axis grow as `fineness`."""
-        rule, rounding = self._round_rule(fineness, rng, stretch), self.chart.rounding
-        return rule if rounding is None else rule.stretched(np.linalg.inv(rounding))
+        rule, whitening = self._round_rule(fineness, rng, stretch), self.chart.whitening
+        return rule if whitening is None else rule.stretched(np.linalg.inv(whitening))
 
     def _round_rule(self, fineness: float, rng: np.random.Generator, stretch: float) -> Rule:
         dim, reach = self.chart.dim, stretch * self.chart.reach

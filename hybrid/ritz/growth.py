@@ -43,7 +43,7 @@ def widened(network: Network, width: int, rule: Rule, shares: Array, rng: np.ran
         slopes = 0.26 * width ** (0.5 / chart.dim) * rng.normal(size=(count, chart.inputs))
         slopes[:, -1] *= 2  # most of the variation is radial
         if chart.dim > 3:
-            points = rule.points if chart.rounding is None else rule.points @ chart.rounding
+            points = rule.points if chart.whitening is None else rule.points @ chart.whitening
             slopes[::2, :-1] = (
                 2 * slopes[::2, :1] * _telling_directions(points, shares, len(slopes[::2]), rng)
             )

@@ -39,10 +39,10 @@ class NetworkProfile(Profile):
         return replace(self, log_amplitude=self.log_amplitude + math.log(factor))
 
     @own_torch_state()
-    def squeezed(self, rounding: Array) -> Self:
+    def squeezed(self, whitening: Array) -> Self:
         """This radial profile as a function of `rounding` times the offset from its centre."""
-        network, dim = self.network, len(rounding)
-        chart = replace(network.chart, radial=False, rounding=rounding)
+        network, dim = self.network, len(whitening)
+        chart = replace(network.chart, radial=False, whitening=whitening)
         hidden = torch.nn.functional.pad(network.hidden, (0, 0, dim, 0))
         linear = torch.nn.functional.pad(network.linear, (dim, 0))
         return replace(self, network=replace(network, chart=chart, hidden=hidden, linear=linear))
@@ -80,10 +80,10 @@ class NetworkProfile(Profile):
         return self._cored(points, self._map(points, of_chunk), of_core)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        network, rounding = self.network, self.network.chart.rounding
+        network, whitening = self.network, self.network.chart.whitening
         return {
             "chart": network.chart.numbers,
-            **({} if rounding is None else {"rounding": rounding}),
+            **({} if whitening is None else {"rounding": whitening}),
             **(self.core.to_arrays() if self.core else {}),
             "placement": np.array([self.log_amplitude, self.length, *self.center]),
             **{name: getattr(network, name).cpu().numpy().copy() for name in _LAYERS},

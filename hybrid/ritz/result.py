@@ -9,7 +9,7 @@ from hybrid.landscape.roughness import too_rough
 from hybrid.landscape.survey import survey
 from hybrid.problem import Settings
 from hybrid.ritz.core import missed_cusp, solved_core
-from hybrid.ritz.diagnostics import Judgement
+from hybrid.ritz.diagnostics import Diagnostics
 from hybrid.ritz.training import Fit
 from hybrid.solution import Solution
 from hybrid.solution.integrals import Integrals, peak_value
@@ -19,12 +19,12 @@ _CUSP = 1e-3  # of the peak: the tallest cusp that a profile may leave out
 
 
 def accepted(
-    fit: Fit, judgement: Judgement, settings: Settings, history: list[tuple[float, float]]
+    fit: Fit, judgement: Diagnostics, settings: Settings, history: list[tuple[float, float]]
 ) -> Solution:
     problem, radial = fit.frame.problem, fit.frame.chart.radial
-    if complaint := judgement.complaint():
+    if failed_check := judgement.failed_check():
         raise NotConverged(
-            f"The network did not converge: {complaint}. {_remedy(judgement, settings)}", "unresolved"
+            f"The network did not converge: {failed_check}. {_remedy(judgement, settings)}", "unresolved"
         )
     integrals, profile = judgement.integrals, judgement.profile
     if radial:
@@ -74,7 +74,7 @@ def _is_saddle(fit: Fit, integrals: Integrals) -> bool:
     return bool(curvatures[0] < -1e-3 * np.abs(curvatures).max())
 
 
-def _remedy(judgement: Judgement, settings: Settings) -> str:
+def _remedy(judgement: Diagnostics, settings: Settings) -> str:
     if judgement.is_hopeless or settings.accuracy == "high":
         return "Check that the potential has a well or bump, and none far narrower than the state."
     return 'Try the accuracy "high".'

@@ -27,10 +27,10 @@ class TailGuide:
     def of(cls, chart: Chart, nodes: Nodes, barrier: Tensor, tolerance: float) -> Self:
         """`barrier` is V − λ at the nodes, in the chart's units."""
         radius, p = torch.linalg.vector_norm(nodes.points, dim=1), chart.p
-        rounded = chart.rounded(nodes.points)
-        outward = torch.nn.functional.normalize(chart.rounded(rounded), dim=1, eps=1e-100)
+        whitened = chart.whitened(nodes.points)
+        outward = torch.nn.functional.normalize(chart.whitened(whitened), dim=1, eps=1e-100)
         decay = (barrier.clamp(min=0) / (p - 1)) ** (1 / p) + (chart.dim - 1) / (p * (p - 1) * radius)
-        far = (torch.linalg.vector_norm(rounded, dim=1) > 0.4 * chart.reach).to(radius.dtype)
+        far = (torch.linalg.vector_norm(whitened, dim=1) > 0.4 * chart.reach).to(radius.dtype)
         stiffness = (
             max(tolerance, _WEAKEST) * far / nodes.total(far.sum()).clamp(min=1) / (decay**2 + chart.rate**2)
         )

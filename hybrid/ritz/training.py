@@ -18,7 +18,7 @@ from hybrid.problem.settings import Accuracy
 from hybrid.process.parallel import Ranks
 from hybrid.quadrature import Rule
 from hybrid.ritz import growth
-from hybrid.ritz.diagnostics import Judge, Judgement
+from hybrid.ritz.diagnostics import Diagnostics, Validation
 from hybrid.ritz.energy import Iterate, ReducedEnergy
 from hybrid.ritz.fibre import AboveSpectrum, Group, Placement
 from hybrid.ritz.frame import Frame
@@ -96,9 +96,9 @@ class Training:
                 return fit
         raise NotConverged("The state's shape does not settle.", "diverged")
 
-    def refine(self, fit: Fit) -> tuple[Fit, Judgement]:
+    def refine(self, fit: Fit) -> tuple[Fit, Diagnostics]:
         """Widen the network and train its output layer, in which f is linear, so that Newton needs no damping."""
-        plan, judge = plan_for(fit.frame, self.accuracy), Judge(self.rng, self.ranks)
+        plan, judge = plan_for(fit.frame, self.accuracy), Validation(self.rng, self.ranks)
         judgement = judge(fit.frame, fit.profile, fit.rule, plan.settling.fineness)
         for stage in plan.stages:
             is_first = stage == plan.stages[0]
@@ -111,14 +111,16 @@ class Training:
                 "%d units, %d nodes: energy %.10g, residual %.1e",
                 *(stage.width, len(wider.rule), verdict.integrals.energy, verdict.residual),
             )
-            if not is_first and judgement.complaint() is None and not verdict.is_no_worse_than(judgement):
+            if not is_first and judgement.failed_check() is None and not verdict.is_no_worse_than(judgement):
                 break
             fit, coarser, judgement, fineness = wider, judgement, verdict, stage.fineness
             # Where p ≠ 2 or V is rough, the residual can stay large while the energy has settled.
             change = verdict.diagnostics["refinement_change"] + verdict.diagnostics["newton_decrement"]
             settled = not is_first and change <= 3 * plan.goal**2
             goal = plan.goal_at(stage)
-            if verdict.is_hopeless or (verdict.complaint() is None and (verdict.residual <= goal or settled)):
+            if verdict.is_hopeless or (
+                verdict.failed_check() is None and (verdict.residual <= goal or settled)
+            ):
                 break
             # Without symmetry, the next stage costs more than all before it.
             is_costly = self.group.sector.translates and fit.frame.chart.dim > 2 and self.accuracy != "high"
@@ -126,11 +128,11 @@ class Training:
                 break
         return fit, self.finish(fit, judgement, coarser, fineness)
 
-    def finish(self, fit: Fit, judgement: Judgement, coarser: Judgement, fineness: float) -> Judgement:
+    def finish(self, fit: Fit, judgement: Diagnostics, coarser: Diagnostics, fineness: float) -> Diagnostics:
         """Polish where the plan asks for it, and give a Monte-Carlo rule all its replicates."""
-        plan, judge = plan_for(fit.frame, self.accuracy), Judge(self.rng, self.ranks)
+        plan, judge = plan_for(fit.frame, self.accuracy), Validation(self.rng, self.ranks)
         trained, network = judgement.diagnostics, fit.iterate.network
-        if plan.polish and judgement.complaint() is None:
+        if plan.polish and judgement.failed_check() is None:
             if any(stage.width == network.width for stage in plan.stages):  # else it has them from its start
                 network = growth.with_core_units(network, self.rng)
             start = replace(fit.profile, network=network)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from hybrid.errors import NotConverged
 from hybrid.quadrature import Rule
-from hybrid.ritz.diagnostics import Judge, Judgement
+from hybrid.ritz.diagnostics import Diagnostics, Validation
 from hybrid.ritz.energy import Iterate, ReducedEnergy
 from hybrid.ritz.fibre import AMPLITUDE
 from hybrid.ritz.frame import Frame
@@ -33,7 +33,7 @@ _CHORD_STEPS = 16
 _FACTORS: WeakKeyDictionary[NetworkProfile, Tensor] = WeakKeyDictionary()
 
 
-def carried_on(training: Training, start: Solution) -> tuple[Fit, Judgement] | None:
+def carried_on(training: Training, start: Solution) -> tuple[Fit, Diagnostics] | None:
     """None unless the start's network suits the new state, and reaches the goal of a cold solve."""
     problem, profile = training.group.problem, start.profile
     if not isinstance(profile, NetworkProfile) or profile.radial != training.group.sector.radial:
@@ -48,7 +48,7 @@ def carried_on(training: Training, start: Solution) -> tuple[Fit, Judgement] | N
         return None
 
 
-def _trained(training: Training, start: Solution, profile: NetworkProfile) -> tuple[Fit, Judgement]:
+def _trained(training: Training, start: Solution, profile: NetworkProfile) -> tuple[Fit, Diagnostics]:
     problem, ranks, device = training.group.problem, training.ranks, training.device
     multiplier, _, narrowing = predicted(start, problem)
     layers = {name: getattr(profile.network, name).to(device) for name in ("hidden", "output", "linear")}
@@ -74,7 +74,7 @@ def _trained(training: Training, start: Solution, profile: NetworkProfile) -> tu
     fit = training.train(frame, rule, network, damping=0.0, tolerance=tolerance, head_start=head_start)
 
     coarser = _thinned(fit, plan)
-    verdict = Judge(training.rng, ranks)(fit.frame, fit.profile, rule, stage.fineness, coarser)
+    verdict = Validation(training.rng, ranks)(fit.frame, fit.profile, rule, stage.fineness, coarser)
     verdict.diagnostics["newton_decrement"] = fit.energy.decrement(fit.iterate)
     log.info(
         "%d units, %d nodes: energy %.10g, residual %.1e",
@@ -106,10 +106,10 @@ def _recharted(guess: NetworkProfile, frame: Frame, rule: Rule, training: Traini
     return network.with_weights(torch.linalg.solve(gram, load)[:-1])
 
 
-def _require_goal(verdict: Judgement, plan: Plan, stage: Stage, start: Solution) -> None:
+def _require_goal(verdict: Diagnostics, plan: Plan, stage: Stage, start: Solution) -> None:
     """Refuse a stage at which a cold solve would go on. Where p ≠ 2 or V is rough, it stops short of the goal."""
-    if complaint := verdict.complaint():
-        raise NotConverged(complaint, "diverged")
+    if failed_check := verdict.failed_check():
+        raise NotConverged(failed_check, "diverged")
     change = verdict.diagnostics["refinement_change"] + verdict.diagnostics["newton_decrement"]
     settled = change <= 3 * plan.goal**2 and (verdict.profile.radial or stage != plan.stages[0])
     former = start.diagnostics.get("residual_weighted") or 0.0
@@ -118,7 +118,7 @@ def _require_goal(verdict: Judgement, plan: Plan, stage: Stage, start: Solution)
         raise NotConverged("its residual misses the goal", "diverged")
 
 
-def _thinned(fit: Fit, plan: Plan) -> Judgement:
+def _thinned(fit: Fit, plan: Plan) -> Diagnostics:
     """What a cold solve's stage before is to its last: the best state of half the added units, to second order."""
     problem, iterate = fit.frame.problem, fit.iterate
     (_, curvature, mixed), weights = fit.energy.latest, iterate.weights
@@ -141,7 +141,7 @@ def _thinned(fit: Fit, plan: Plan) -> Judgement:
     energy = iterate.objective + rise * kinetic + (problem.multiplier or 0.0) * norm / p
     # The judge compares the energy and the norm alone.
     integrals = Integrals(problem, norm, p * energy, 0.0, 0.0, 0.0, zeros, zeros, zeros, zeros)
-    return Judgement(fit.profile, integrals, fit.multiplier, {}, None, 0.0)
+    return Diagnostics(fit.profile, integrals, fit.multiplier, {}, None, 0.0)
 
 
 def _chord_steps(factor: Tensor, tolerance: float, energy: ReducedEnergy) -> Iterate:

@@ -88,7 +88,7 @@ class Shooting(Corrector):
 
         paths = [] if equation.hollow else [shooter.separatrix(one_hump=True)]
         ring = max(
-            equation.shoulder, 0.0 if landscape.constant else math.dist(landscape.sites[0], equation.center)
+            equation.shoulder, 0.0 if landscape.constant else math.dist(landscape.extrema[0], equation.center)
         )
         results = self._matched(equation, [*paths, *(shooter.separatrices(ring) if ring > 0 else ())])
         if not any(isinstance(each, Solution) for each in results):

@@ -97,7 +97,7 @@ class RadialEquation:
     @cached_property
     def _lowest_site(self) -> float:
         landscape = survey(self.problem.potential)
-        return 0.0 if landscape.constant else math.dist(landscape.sites[0], self.center)
+        return 0.0 if landscape.constant else math.dist(landscape.extrema[0], self.center)
 
     @property
     def _last_hump(self) -> float:

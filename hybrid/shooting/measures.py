@@ -47,7 +47,7 @@ def checked_solution(equation: RadialEquation, matched: Matched, settings: Setti
         force=np.zeros(dim),
         center=profile.center,
         stiffness=np.zeros((dim, dim)),
-        summit=profile.center + summits[np.argmax(heights)] * np.eye(dim)[0],
+        peak_node=profile.center + summits[np.argmax(heights)] * np.eye(dim)[0],
     )
     defects = integrals.defects(equation.multiplier)
     defects["residual_defect"] = float(density @ np.abs(profile.y_slope(radii) - y_slope) / kinetic)

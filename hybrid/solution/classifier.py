@@ -75,6 +75,6 @@ def wanted_state(problem: Problem, settings: Settings) -> State:
     landscape, regime = survey(problem.potential), problem.nonlinearity.scaling.regime
     if regime == "subcritical" or landscape.limit == math.inf:
         return "minimizer"
-    if regime == "critical" and (sampled(problem.potential, landscape.sites) < landscape.limit).any():
+    if regime == "critical" and (sampled(problem.potential, landscape.extrema) < landscape.limit).any():
         return "minimizer"
     return "mountain-pass"

@@ -40,7 +40,7 @@ class Integrals:
     stiffness: (
         Array  # second derivative of ∫V|u|^p under a rigid translation; zero if radial (see leaning.py)
     )
-    summit: Array  # the node with the largest |u|
+    peak_node: Array  # the node with the largest |u|
 
     @classmethod
     def of(cls, problem: Problem, profile: Profile, rule: Rule, ranks: Ranks = ALONE) -> Self:
@@ -69,14 +69,14 @@ class Integrals:
         if profile.radial:
             force, shift, stiffness = 0 * force, 0 * shift, 0 * stiffness
         top = np.argmax(np.abs(values))
-        summit = max(ranks.gather((abs(values[top]), local.points[top])), key=lambda pair: pair[0])[1]
+        peak_node = max(ranks.gather((abs(values[top]), local.points[top])), key=lambda pair: pair[0])[1]
         scalars = (norm, kinetic, interaction, potential_energy, virial)
-        return cls(problem, *scalars, force, profile.center + shift, (stiffness + stiffness.T) / 2, summit)
+        return cls(problem, *scalars, force, profile.center + shift, (stiffness + stiffness.T) / 2, peak_node)
 
     @classmethod
     def mean(cls, parts: Sequence[Self]) -> Self:
         """Over independent Monte-Carlo rules."""
-        names = [field.name for field in fields(cls) if field.name not in ("problem", "summit")]
+        names = [field.name for field in fields(cls) if field.name not in ("problem", "peak_node")]
         return replace(
             parts[0], **{name: sum(getattr(part, name) for part in parts) / len(parts) for name in names}
         )
@@ -142,14 +142,14 @@ def strong_residual(
 def peak_value(profile: Profile, integrals: Integrals) -> float:
     """max |u|, climbing from the highest node."""
     width = integrals.width
-    height, central = np.abs(profile.values(np.array([integrals.summit, profile.center]))).tolist()
+    height, central = np.abs(profile.values(np.array([integrals.peak_node, profile.center]))).tolist()
     if profile.radial and central >= (1 - 1e-9) * height:
         return central
 
     def depth(offset: Array) -> tuple[float, Array]:
-        values, gradients = profile.sample((integrals.summit + width * offset)[None])
+        values, gradients = profile.sample((integrals.peak_node + width * offset)[None])
         return -abs(values[0]) / height, -np.sign(values[0]) * gradients[0] * width / height
 
-    start = np.zeros_like(integrals.summit)
+    start = np.zeros_like(integrals.peak_node)
     top = optimize.minimize(depth, start, jac=True, method="BFGS", options={"gtol": 1e-7, "maxiter": 50})
     return float(max(-top.fun * height, central))

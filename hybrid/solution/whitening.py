@@ -21,14 +21,14 @@ def alike(one: Array | None, other: Array | None) -> bool:
     return bool(np.linalg.cond(np.linalg.solve(one, other)) < _ROUND)
 
 
-def rounding_of(profile: Profile, p: float) -> Array | None:
+def whitening_of(profile: Profile, p: float) -> Array | None:
     """From ∫u^(p−2) ∇u⊗∇u. Unlike second moments, it sees the core rather than the tail, or two humps' distance."""
     dim = len(profile.center)
-    rounding = np.eye(dim)
+    whitening = np.eye(dim)
     if profile.radial or dim == 1:
         return None
     for _ in range(4):
-        stretch = np.linalg.inv(rounding)
+        stretch = np.linalg.inv(whitening)
         rule = _coarse_rule(Extent.of(profile, stretch), p).stretched(stretch)
         values, gradients = profile.sample(profile.center + rule.points)
         seen = values > 1e-10 * values.max()
@@ -38,16 +38,16 @@ def rounding_of(profile: Profile, p: float) -> Array | None:
             return None
         sizes, axes = np.linalg.eigh(tensor / np.abs(tensor).max())
         logs = np.log(sizes.clip(min=np.exp(-4 * LARGEST_LOG))) / 2
-        before, rounding = rounding, axes * np.exp(logs - logs.mean()) @ axes.T
-        if alike(before, rounding):
+        before, whitening = whitening, axes * np.exp(logs - logs.mean()) @ axes.T
+        if alike(before, whitening):
             break
-    return unless_round(rounding)
+    return unless_isotropic(whitening)
 
 
 def stretch_of(profile: Profile, p: float) -> Array:
     """The map that fits a round rule to the state."""
-    rounding = rounding_of(profile, p)
-    return np.eye(len(profile.center)) if rounding is None else np.linalg.inv(rounding)
+    whitening = whitening_of(profile, p)
+    return np.eye(len(profile.center)) if whitening is None else np.linalg.inv(whitening)
 
 
 def symmetric(entries: Array, dim: int) -> Array:
@@ -57,8 +57,8 @@ def symmetric(entries: Array, dim: int) -> Array:
     return matrix
 
 
-def unless_round(rounding: Array) -> Array | None:
-    return rounding if np.linalg.cond(rounding) > _ROUND else None
+def unless_isotropic(whitening: Array) -> Array | None:
+    return whitening if np.linalg.cond(whitening) > _ROUND else None
 
 
 def _coarse_rule(extent: Extent, p: float) -> Rule:

@@ -178,7 +178,7 @@ def test_a_warm_solve_asks_more_of_a_narrow_network_that_is_not_radial():
     def require(radial, stage):
         plan = plan_for(Frame.around(problem, start.profile, -1, radial), "default")
         figures = {"refinement_change": 1.0, "newton_decrement": 0.0}
-        verdict = SimpleNamespace(residual=plan.goal / 2, diagnostics=figures, complaint=lambda: None)
+        verdict = SimpleNamespace(residual=plan.goal / 2, diagnostics=figures, failed_check=lambda: None)
         _require_goal(verdict, plan, plan.stages[stage], start)
 
     require(radial=True, stage=0)

@@ -13,7 +13,7 @@ import hybrid
 from hybrid import quadrature
 from hybrid.problem.sector import Sector
 from hybrid.process.parallel import ALONE
-from hybrid.ritz.diagnostics import Judge
+from hybrid.ritz.diagnostics import Validation
 from hybrid.ritz.energy import ReducedEnergy
 from hybrid.ritz.features import Chart
 from hybrid.ritz.fibre import Group, Placement
@@ -28,8 +28,8 @@ solve = partial(hybrid.solve, method="ritz")
 CPU = torch.device("cpu")
 
 
-def random_network(dim, radial, p, frozen, rounding=None):
-    chart, rng = Chart(dim, radial, p, reach=3.0, rate=0.7, rounding=rounding), np.random.default_rng(0)
+def random_network(dim, radial, p, frozen, whitening=None):
+    chart, rng = Chart(dim, radial, p, reach=3.0, rate=0.7, whitening=whitening), np.random.default_rng(0)
     shapes = (chart.inputs + 1, 5), (5,), (chart.inputs,)
     return Network(chart, *(torch.tensor(0.3 * rng.normal(size=shape)) for shape in shapes), frozen=frozen)
 
@@ -38,8 +38,8 @@ def random_network(dim, radial, p, frozen, rounding=None):
     ("radial", "rounding"), [(True, None), (False, None), (False, np.diag([2, 1, 0.4]) + 0.1)]
 )
 @pytest.mark.parametrize("p", [1.5, 2, 3])
-def test_derivatives_in_space_match_autograd(radial, rounding, p):
-    network = random_network(3, radial, p, frozen=True, rounding=rounding)
+def test_derivatives_in_space_match_autograd(radial, whitening, p):
+    network = random_network(3, radial, p, frozen=True, whitening=whitening)
     points = torch.tensor(1.5 * np.random.default_rng(1).normal(size=(20, 3)), requires_grad=True)
     offsets = points.norm(dim=1, keepdim=True) if radial else points
     values = torch.exp(0.3 + Evaluation.at(network, network.chart.features(offsets / 2)).value)
@@ -161,7 +161,7 @@ def test_the_standard_error_matches_the_spread_over_fresh_samples():
     profile = NetworkProfile(network, 0.0, 0.5, np.zeros(4))
     frame, judge = (
         Frame(problem, profile.center, profile.length, network.chart),
-        Judge(np.random.default_rng(0), ALONE),
+        Validation(np.random.default_rng(0), ALONE),
     )
     seen = frame.rule(0.5, np.random.default_rng(1))
     verdicts = [judge(frame, profile, seen, 0.5, replicates=8) for _ in range(40)]
