@@ -3,6 +3,7 @@
 import tomllib
 from pathlib import Path
 
+from hybrid.errors import HybridError
 from hybrid.problem import Problem
 
 _TABLES = tomllib.loads(Path(__file__).with_name("reference_values.toml").read_text(encoding="utf-8"))
@@ -32,3 +33,10 @@ def moved(potential):
     }
     text = potential.replace("r^2", "(x^2 + y^2 + z^2)").replace("exp", "EXP")
     return text.translate(str.maketrans(axes)).lower()
+
+
+def refused(cause, match=None):
+    """`pytest.raises` for a hybrid error with this cause."""
+    import pytest  # the benchmarks use this module too
+
+    return pytest.raises(HybridError, match=match, check=lambda error: error.cause == cause)
