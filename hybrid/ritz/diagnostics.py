@@ -55,13 +55,13 @@ class Diagnostics:
             or self.diagnostics.get("unseen_potential", 0.0) > 1e-3
         )
 
-    def is_no_worse_than(self, other: "Judgement") -> bool:
+    def is_no_worse_than(self, other: "Diagnostics") -> bool:
         """The objective is a minimum, so the lower one is the better, as far as the rules can tell."""
         excess = (_objective(self.integrals) - _objective(other.integrals)) / self.integrals.kinetic
         blur = 1e-12 + 2 * other.noise + other.diagnostics["quadrature_gap"]
         return self.failed_check() is None and self.residual < 3 * other.residual and excess < blur
 
-    def stagnates_after(self, coarser: "Judgement") -> bool:
+    def stagnates_after(self, coarser: "Diagnostics") -> bool:
         """Whether a far wider network has hardly lowered the residual, with the energy far from settled."""
         limit = _LIMITS["refinement_change"][0] + 4 * self.noise
         return self.residual > 0.7 * coarser.residual and self.diagnostics["refinement_change"] > 2 * limit

@@ -86,13 +86,13 @@ def test_the_lower_limit_at_infinity(potential, limit):
 def test_sites_come_lowest_and_highest_first():
     terms = [(-1, 0, 1), (-2, 40, 1e6), (3, -500, 1e-2)]
     text = " + ".join(f"({height})*exp(-{rate}*((x-({place}))^2 + (y-1)^2))" for height, place, rate in terms)
-    sites = survey(potential_of(text, 2)).sites
+    sites = survey(potential_of(text, 2)).extrema
     assert sites == pytest.approx(np.array([[40, 1], [-500, 1], [0, 1]]), abs=1e-5)
 
 
 def test_a_ring_and_a_lattice_offer_sites_near_the_origin():
-    assert survey(potential_of("-exp(-1e4*(r-5)^2)")).sites == pytest.approx(np.array([[5, 0, 0], [0, 0, 0]]))
-    assert np.abs(survey(potential_of("cos(x) + cos(y)", 2)).sites[0]) == pytest.approx([math.pi] * 2)
+    assert survey(potential_of("-exp(-1e4*(r-5)^2)")).extrema == pytest.approx(np.array([[5, 0, 0], [0, 0, 0]]))
+    assert np.abs(survey(potential_of("cos(x) + cos(y)", 2)).extrema[0]) == pytest.approx([math.pi] * 2)
 
 
 def test_a_callable_whose_parameter_changes_is_surveyed_again():
