@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, get_args
 
 from hybrid.errors import InputError
@@ -51,6 +51,10 @@ class Settings:
             if isinstance(self.center, str) or not isinstance(self.center, Iterable):
                 raise InputError(f"center must be a list of coordinates, not {self.center!r}.")
             vars(self)["center"] = tuple(finite_number("A coordinate of center", x) for x in self.center)
+
+    def matches(self, saved: "Settings") -> bool:
+        """Whether these ask for what was saved. A result of format 1 names `ritz` where no method was chosen."""
+        return saved in (self, replace(self, method="ritz") if self.method == "auto" else self)
 
     @classmethod
     def from_keywords(cls, **keywords: Any) -> "Settings":
