@@ -48,7 +48,7 @@ def plain(growth: float | None = None) -> dict:
     from dolfinx import fem as dolfinx
     from dolfinx.fem.petsc import NonlinearProblem
 
-    from hybrid.driver.starts import places
+    from hybrid.driver.starts import scanned
     from hybrid.fem.equation import potential_at
     from hybrid.fem.plan import plan_for, rule_for
     from hybrid.mesh import krylov
@@ -56,7 +56,7 @@ def plain(growth: float | None = None) -> dict:
     from hybrid.mesh.nodes import Nodes
 
     problem, plan = problem_of(ROW, "multiplier"), plan_for(3, "default", 2)
-    guess = places(problem, hybrid.problem.Settings())[0].start.guess
+    guess = scanned(problem, hybrid.problem.Settings())[0].start.guess
     domain = Frame.around(guess, problem, False, plan.tail).domain(growth or plan.growth, ALONE)
     nodes, space = Nodes(domain, rule_for(3, plan.degrees[-1])), domain.lagrange(plan.degrees[-1])
     u, v, phi = dolfinx.Function(space), ufl.TrialFunction(space), ufl.TestFunction(space)

@@ -4,7 +4,6 @@ import dataclasses
 import logging
 import math
 import os
-import time
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -72,18 +71,10 @@ def solve(
     if first_guess and not _lies_where_asked(first_guess, settings):
         log.info("The start lies elsewhere than the symmetry or the center asks. Solving without it.")
         first_guess = None
-    with ranks.sharing_cores():
-        began = time.perf_counter()
-        solution = driver.solve(problem, settings, first_guess, ranks)
-    if isinstance(solution, Failure):
-        raise solution.error()
-    # The first rank's clock stands for all, so that every rank holds the same result.
-    seconds, history, attempts = ranks.on_first(
-        lambda: (time.perf_counter() - began, solution.history, solution.attempts)
-    )
-    return dataclasses.replace(
-        solution, problem=problem, settings=settings, seconds=seconds, history=history, attempts=attempts
-    )
+    found = driver.solve(problem, settings, first_guess, ranks)
+    if isinstance(found, Failure):
+        raise found.error()
+    return found
 
 
 @without_warnings()

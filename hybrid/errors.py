@@ -34,6 +34,7 @@ type NotConvergedCause = Literal[
     "unresolved",
     "rough-potential",
     "other-well",
+    "other-state",
     "rounding",
     "overflow",
     "search-lost",

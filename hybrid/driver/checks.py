@@ -16,6 +16,8 @@ from hybrid.solution.corrector import SUBTRACT_CONSTANT, Corrector, Start
 _DESERTED = 0.1  # of the peak: a ring's centre is far from any place on it, but u is high there
 _ROUNDING = 5e-5  # of A: half of the promised error of the energy
 
+OTHER_KIND = Failure(NotConverged, "other-state", "That is the other state of this mass.")
+
 
 def no_free_state(problem: Problem, settings: Settings) -> Failure | None:
     """With a constant V, all solutions are of one kind. At a mass-critical one's mass, the search says more."""

@@ -7,12 +7,17 @@ from hybrid.driver.mass_curve import Sample
 from hybrid.problem import Problem
 from hybrid.solution.solution import Solution
 
+_FIRST_ORDER = 1e-3  # of the step in log(top − λ), up to which λ follows the mass linearly
+_LINEAR = 1e-4  # B/A, below which the nonlinearity hardly shapes the state
+# The change of B/A that rescaling may neglect: the lesser, unless λ has no digits left for a search to use.
+_NEGLECTED, _NO_DIGITS = 1e-12, 1e-8
+
 
 def corrected(problem: Problem, sample: Sample) -> Solution:
     """The last trace of mismatch, removed to first order with dJ/dm = λ m^(p−1)."""
     solution = sample.solution
     assert problem.mass is not None
-    linear = abs(sample.excess) < 1e-3 * abs(sample.rate)  # not so at a fold
+    linear = abs(sample.excess) < _FIRST_ORDER * abs(sample.rate)  # not so at a fold
     return dataclasses.replace(
         solution,
         problem=problem,
@@ -29,7 +34,7 @@ def only_amplitude_differs(sample: Sample) -> bool:
     solution = sample.solution
     change = math.expm1(min(-sample.excess * solution.problem.nonlinearity.scaling.excess, 50))
     share = solution.interaction / solution.kinetic
-    return share < 1e-4 and share * abs(change) < (1e-8 if share < 1e-8 else 1e-12)
+    return share < _LINEAR and share * abs(change) < (_NO_DIGITS if share < _NO_DIGITS else _NEGLECTED)
 
 
 def with_amplitude(problem: Problem, sample: Sample) -> Solution:

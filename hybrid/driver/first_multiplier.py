@@ -17,6 +17,8 @@ from hybrid.solution.solution import Solution
 
 type SolveAt = Callable[[float, Solution | None], Solution | Failure]
 
+_BINDS = 0.1  # kinetic terms, by which a trial quotient must lie below V's limit to show a bound state
+_SINGULAR = 1e6  # a value of V beyond this is a pole or a wall, and says nothing of a well's depth
 _OVERRATED = 3.0  # kinetic terms, by which only a wall makes a shape with a tail worse than one without
 
 _log = logging.getLogger(__name__)
@@ -47,13 +49,13 @@ def top_and_gap(problem: Problem) -> tuple[float, float]:
     landscape = survey(problem.potential)
     if landscape.constant:
         return landscape.limit, max(1.0, 1e-3 * abs(landscape.limit))
-    # Rayleigh quotients of exp(−|x − site| / width), whose kinetic part is width^(−p).
+    # Rayleigh quotients of exp(−|x − c| / width), whose kinetic part is width^(−p).
     radii, weights = special.roots_genlaguerre(12, problem.dim - 1)
     widths = 2.0 ** np.arange(-40.0, 40.0, 0.5)
     offsets = (widths[:, None] * radii / problem.p)[..., None, None] * star(problem.dim, 2)
     with np.errstate(all="ignore"):
         means = np.array(
-            [sampled(problem.potential, site + offsets).mean(axis=2) for site in landscape.extrema[:3]]
+            [sampled(problem.potential, point + offsets).mean(axis=2) for point in landscape.extrema[:3]]
         )
         quotients = means @ weights / weights.sum() + widths**-problem.p
         # Far from the origin, the smallest offsets round onto a singularity of V.
@@ -63,21 +65,21 @@ def top_and_gap(problem: Problem) -> tuple[float, float]:
     top, boxed_kinetic = _between_walls(problem, widths)
     if top + _OVERRATED * boxed_kinetic < min(quotients[best], landscape.limit):
         return top, boxed_kinetic
-    if quotients[best] < landscape.limit - 0.1 * kinetic:
+    if quotients[best] < landscape.limit - _BINDS * kinetic:
         return float(quotients[best]), 1.5 * kinetic
     return landscape.limit, _depth(problem) or 1.0
 
 
 def _between_walls(problem: Problem, widths: np.ndarray) -> tuple[float, float]:
     """Roughly the least Rayleigh quotient, and its kinetic part, of a shape with no tail for a hard wall to repel."""
-    dim, site = problem.dim, survey(problem.potential).extrema[0]
+    dim, point = problem.dim, survey(problem.potential).extrema[0]
     radii = np.linspace(0.1, 0.95, 6)
     weights = (1 - radii**2) ** problem.p * radii ** (dim - 1)
-    # V may be lowest right at the wall, so the ball also lies on either side of the site.
+    # V may be lowest right at the wall, so the ball also lies on either side of that point.
     offsets = radii[:, None, None] * star(dim) + np.array([0, 1, -1])[:, None, None, None] * np.eye(dim)[0]
     kinetic = ((1 + 0.7 * dim) / widths) ** problem.p  # as the first zero of a Bessel function
     with np.errstate(all="ignore"):
-        means = sampled(problem.potential, site + widths[:, None, None, None, None] * offsets).mean(axis=3)
+        means = sampled(problem.potential, point + widths[:, None, None, None, None] * offsets).mean(axis=3)
         quotients = means @ weights / weights.sum() + kinetic[:, None]
     quotients = np.where(np.isfinite(quotients), quotients, np.inf).min(axis=1)
     return float(quotients.min()), float(kinetic[np.argmin(quotients)])
@@ -86,9 +88,9 @@ def _between_walls(problem: Problem, widths: np.ndarray) -> tuple[float, float]:
 def _depth(problem: Problem) -> float:
     """How far V's wells and bumps depart from its level at infinity. Singularities and traps do not count."""
     with np.errstate(invalid="ignore"):  # a trap that is infinite at a point too
-        depths = np.abs(site_values(problem) - survey(problem.potential).limit)
-    return float(depths[depths < 1e6].max(initial=0.0))
+        depths = np.abs(_extreme_values(problem) - survey(problem.potential).limit)
+    return float(depths[depths < _SINGULAR].max(initial=0.0))
 
 
-def site_values(problem: Problem) -> np.ndarray:
+def _extreme_values(problem: Problem) -> np.ndarray:
     return sampled(problem.potential, survey(problem.potential).extrema)

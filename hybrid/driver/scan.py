@@ -29,6 +29,9 @@ _ON_THE_SPOT = 0.2  # in widths: a place of rest this near to the center is the 
 _CENTRAL = 1e-7  # in widths: this near to a radial V's centre, one direction stands for all
 _PROOF_MARGIN = 0.2  # of the kinetic term, by which a Rayleigh quotient on these rules must lie below λ
 _WALL = 1e4  # a lower jump of V only moves a trial shape aside
+_LEVELLED = 1e-3  # of its height at the start: a shape this near to V's limit has run off to infinity
+_DIP = 1e-13  # relative: a smaller fall of the level along dilations is rounding
+_LOG_RANGE = 230.0  # of width^N and width^p, beyond which products of them overflow
 _POINTS_AT_ONCE = 2**15  # so that a formula's intermediate arrays stay in the cache
 
 
@@ -87,7 +90,7 @@ class Scan:
         means = self._means(center, np.exp(grid), quick=True)
         levels = self.sense * self._terms(grid, means)[0]
         rises = np.diff(levels) / (np.abs(levels[1:]) + 1e-300)
-        dips = 1 + np.flatnonzero((rises[:-1] < -1e-13) & (rises[1:] >= 0))
+        dips = 1 + np.flatnonzero((rises[:-1] < -_DIP) & (rises[1:] >= 0))
         if len(dips) == 0:
             return None
         if self.sense > 0:
@@ -120,7 +123,7 @@ class Scan:
             method="Nelder-Mead",
             options={"initial_simplex": simplex, "xatol": 2e-3, "fatol": np.inf, "maxfev": 150 * len(start)},
         )
-        if abs(sense * found.fun - limit) <= 1e-3 * abs(self._mean(start, width) - limit) < np.inf:
+        if abs(sense * found.fun - limit) <= _LEVELLED * abs(self._mean(start, width) - limit) < np.inf:
             return None  # it has run off to infinity
         if any(_runs_on(height, found.x, way) for way in (found.x, *np.diag(found.x))):
             return None  # or onto a plateau at another level, as beside a step
@@ -161,17 +164,17 @@ class Scan:
         height, marks = partial(self._shifted, center, width), (self.landscape.landmarks - center) / width
         return Valley.at_origin(height, self.problem.dim, marks, width**-self.problem.p)
 
-    def off_the_wall(self, site: Array) -> Fit | None:
-        """The best width at a site. V may be lowest right at a hard wall, where half of any shape would lie in it."""
+    def off_the_wall(self, point: Array) -> Fit | None:
+        """The best width at a minimum of V, or beside it: at a hard wall, half of any shape would lie inside."""
         potential, ways = self.problem.potential, star(self.problem.dim)
-        values = potential_near(potential, site + 1e-6 * (1 + np.abs(site).max()) * ways)
+        values = potential_near(potential, point + 1e-6 * (1 + np.abs(point).max()) * ways)
         away = -((values > values.min() + _WALL) @ ways)
         places = (
-            site + np.geomspace(1e-3, 1e2, 11)[:, None] * away if away.any() else np.empty((0, len(site)))
+            point + np.geomspace(1e-3, 1e2, 11)[:, None] * away if away.any() else np.empty((0, len(point)))
         )
         outside = places[potential_near(potential, places) < values.min() + _WALL]
         fits = [fit for place in outside if (fit := self.best_width(place))]
-        return min(fits, key=lambda fit: fit.level) if fits else self.best_width(site)
+        return min(fits, key=lambda fit: fit.level) if fits else self.best_width(point)
 
     def is_maximum(self, point: Array) -> bool:
         """Whether V's first change away from `point` is a fall."""
@@ -282,7 +285,7 @@ class Scan:
     def _log_widths(self, center: Array) -> Array:
         """Around 1, where potentials have their features, and around the potential-free state's width."""
         problem, free = self.problem, self._log_free_width(center)
-        if abs(free) > 230 / max(problem.p, problem.dim):
+        if abs(free) > _LOG_RANGE / max(problem.p, problem.dim):
             subcritical = self.scaling.regime == "subcritical"
             is_linear = problem.mass is not None and self.sense > 0 and (free > 0) == subcritical
             on_the_floor = (

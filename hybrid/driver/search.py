@@ -16,6 +16,10 @@ from hybrid.solution.solution import Solution
 _MAX_SOLVES = 60
 _PROBES = 6  # cold starts on a bump, at most, before a mass is said to have no solution
 _TOLERANCES = {"low": 1e-8, "default": 1e-12, "high": 1e-13}
+_FLAT = 1e-9  # of d(log m)/ds: within this of zero, a slope counts as of either sign
+_WIDE = 0.02  # a focusing share this far from 1 shows a state that feels V, so that families may part
+_OTHER_FAMILY = 1e-2  # in log m at one λ
+_LINEAR = 1e-3  # a focusing share below which the state is unique, and its mass magnifies the error of λ
 _NOISE = 1e-6  # the largest mismatch in the mass that is put down to the inner solver's noise
 
 _log = logging.getLogger(__name__)
@@ -71,7 +75,7 @@ class _Search:
         # A narrow state has the slope of the potential-free problem, so the other slope lies to the right.
         home = LEFT if sense == (free_slope_sign(self.problem) or -1) else RIGHT
         while self.solves < _MAX_SOLVES:
-            suitable = [sample for sample in curve.samples if sense * sample.rate > -1e-9]
+            suitable = [sample for sample in curve.samples if sense * sample.rate > -_FLAT]
             best = min(suitable, key=lambda sample: abs(sample.excess), default=None)
             mismatch = abs(best.excess) if best else math.inf
             stalls, previous = stalls + 1 if mismatch > previous / 2 else 0, mismatch
@@ -109,13 +113,12 @@ class _Search:
         on_bump = [
             each for each in samples if each.solution.translation_saddle and each.solution.profile.radial
         ]
-        wide = [each for each in on_bump if abs(each.solution.focusing_share - 1) > 0.02]
+        wide = [each for each in on_bump if abs(each.solution.focusing_share - 1) > _WIDE]
         for known in wide[:: len(wide) // _PROBES + 1] or samples[-2:]:
             if isinstance(solution := self.solve_at(known.multiplier, None), Failure):
                 continue
             other = self.curve.sample_of(solution)
-            # A nearly linear state is unique, and its mass magnifies the error of λ.
-            if abs(other.excess - known.excess) > 1e-2 and known.solution.focusing_share > 1e-3:
+            if abs(other.excess - known.excess) > _OTHER_FAMILY and known.solution.focusing_share > _LINEAR:
                 self.one_family = False
                 if found := self._along([other], sense):
                     return found

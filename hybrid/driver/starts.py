@@ -28,19 +28,21 @@ NO_START = Failure(
 )
 
 _CLOSE = 0.15  # of a fit's scale: how much the trial shape may overrate its level
-_EQUAL = 1e-6  # of that scale: places this close in level are images of one another
+_EQUAL = 1e-6  # of that scale: starts this close in level are images of one another
 _RIVALS = 3  # each costs a coarse solve
 _CENTRAL = 1e-3  # in widths: a state this near to a radial V's centre is radial
+_WITHIN = (0.05, 4.0)  # in widths: a well at such a distance lies under the state, but off its centre
+_MOVES = (0.3, 0.8)  # of the way there: just past a bifurcation the lower state is near the saddle, later far
 _THICK = 20.0  # decay lengths of a wall, behind which a state knows nothing of the other side
 _HARD_CORE = 100.0  # decay lengths of a curved wall, which only a radial discretisation can follow
 
 
 @dataclass(frozen=True, eq=False)
-class Place:
-    """A well or a bump that is worth trying."""
+class Scanned:
+    """A start in a well or on a bump, with what the scan found there."""
 
     start: Start
-    fit: Fit | None  # None where the rigid shape comes to no rest, so that the place has no rank
+    fit: Fit | None  # None where the rigid shape comes to no rest, so that the start has no rank
     floor: float = math.nan  # V at the bottom of a well
 
     @property
@@ -49,15 +51,15 @@ class Place:
         return self.start.in_well and self.start.guess is None
 
 
-def places(problem: Problem, settings: Settings) -> list[Place] | Failure:
+def scanned(problem: Problem, settings: Settings) -> list[Scanned] | Failure:
     """The wells that beat the level at infinity, the best first; then, if none holds the shape, the bumps."""
     landscape, finder = survey(problem.potential), _Finder(problem, settings)
     if landscape.constant or settings.symmetry == "radial":
-        found = finder.radial_places()
+        found = finder.radial_starts()
     elif settings.center is None:
         found = finder.wells_or_bumps(landscape.extrema)
     else:
-        found = finder.places_near(np.array(settings.center))
+        found = finder.starts_near(np.array(settings.center))
     return found or NO_START
 
 
@@ -74,23 +76,23 @@ def around_hard_core(problem: Problem, settings: Settings) -> Start | None:
     )
 
 
-def rivals(found: list[Place]) -> list[Place]:
-    """The first places, as far as the scan cannot tell them apart."""
+def rivals(found: list[Scanned]) -> list[Scanned]:
+    """The first starts, as far as the scan cannot tell them apart."""
     best = found[0].fit
     if best is None or not found[0].start.in_well:
         return found[:1]
-    close = (place for place in found if place.fit and _is_close(place.fit, best))
+    close = (each for each in found if each.fit and _is_close(each.fit, best))
     return list(close)[:_RIVALS]
 
 
-def reordered(problem: Problem, found: list[Place], levels: list[float]) -> list[Place]:
+def reordered(problem: Problem, found: list[Scanned], levels: list[float]) -> list[Scanned]:
     """With the lowest of the rivals first, given their coarse levels."""
     close = rivals(found)
     ring = close[-1].start.guess
     if ring and isinstance(ring.shape, Ring) and levels[-1] == math.inf and _is_hollow(problem):
         return close[-1:]  # a state inside a wall is no substitute for the ring around it
     best = close[int(np.argmin(levels))]
-    return [best, *(place for place in found if place is not best)]
+    return [best, *(each for each in found if each is not best)]
 
 
 def flattened(problem: Problem, settings: Settings, start: Start) -> Start:
@@ -129,12 +131,14 @@ def beside_saddle(settings: Settings, saddle: Solution) -> list[Start]:
     distances = np.linalg.norm(landscape.extrema - guess.center, axis=1) / guess.width
     *heights, here = potential_near(problem.potential, np.vstack([landscape.extrema, guess.center]))
     within = np.flatnonzero(
-        (distances > 0.05) & (distances < 4) & (np.array(heights) < min(landscape.ceiling, here))
+        (distances > _WITHIN[0])
+        & (distances < _WITHIN[1])
+        & (np.array(heights) < min(landscape.ceiling, here))
     )
     if len(within) == 0:
         return []
     way = landscape.extrema[min(within, key=lambda index: heights[index])] - guess.center
-    moved = (replace(guess, center=guess.center + share * way) for share in (0.3, 0.8))
+    moved = (replace(guess, center=guess.center + share * way) for share in _MOVES)
     return [
         replace(from_guess(problem, settings, each, saddle.mean_potential), in_well=True) for each in moved
     ]
@@ -155,25 +159,25 @@ class _Finder:
         self.problem, self.settings, self.scan = problem, settings, _scan(problem, settings)
         self.landscape = survey(problem.potential)
 
-    def radial_places(self) -> list[Place]:
+    def radial_starts(self) -> list[Scanned]:
         """At the centre, and in V's lowest ring."""
         center = _radial_center(self.problem, self.settings)
         # Every width is stationary at the one mass that a free, mass-critical state has.
         scale_free = self.landscape.constant and self.scan.scaling.regime == "critical" and self.problem.mass
         fit = None if scale_free else self.scan.best_width(center)
-        central, ring = self._place(center, fit, in_well=not self.landscape.constant), self.ring()
+        central, ring = self._scanned(center, fit, in_well=not self.landscape.constant), self.ring()
         if ring is None:
             return [central]
         if fit is None:
-            return [self._place(center, ring, in_well=True)]
+            return [self._scanned(center, ring, in_well=True)]
         # The two shapes' levels are not comparable, so a coarse solve decides.
-        return [central, self._place(center, replace(ring, level=fit.level), in_well=True)]
+        return [central, self._scanned(center, replace(ring, level=fit.level), in_well=True)]
 
-    def places_near(self, asked: Array) -> list[Place]:
+    def starts_near(self, asked: Array) -> list[Scanned]:
         """A state falls into a well from afar, but nothing leads it up a bump."""
         fit = self.scan.best_width(asked)
         if fit and not self._sector(asked, 0.0).radial and (spot := self.scan.on_the_spot(fit)):
-            return [self._place(asked, spot, in_well=False)]
+            return [self._scanned(asked, spot, in_well=False)]
         found = self.wells_or_bumps(asked[None])
         bump = found[0].start if found and not found[0].start.in_well else None
         if bump and bump.guess and math.dist(bump.center, asked) > FAR * bump.guess.width:
@@ -184,15 +188,15 @@ class _Finder:
             )
         return found
 
-    def wells_or_bumps(self, sites: Array) -> list[Place]:
+    def wells_or_bumps(self, points: Array) -> list[Scanned]:
         scan, landscape = self.scan, self.landscape
-        heights = np.nan_to_num(potential_near(self.problem.potential, sites)).clip(-1e100, 1e100)
+        heights = np.nan_to_num(potential_near(self.problem.potential, points)).clip(-1e100, 1e100)
         # Rounded, so that of equal wells the first stays the nearest to the origin.
         order = np.argsort(heights.clip(-1e30, 1e30).astype(np.float32), kind="stable")
         # A well that only reaches the level at infinity holds a state all the same.
         low = heights <= landscape.ceiling + 1e-9 * (np.ptp(heights.clip(-1e6, 1e6)) + np.abs(heights).min())
         # A wide well may beat any number of deeper ones, so all are tried.
-        wells = [well for index in order[low[order]] if (well := self._well(sites[index], heights[index]))]
+        wells = [well for index in order[low[order]] if (well := self._well(points[index], heights[index]))]
         if self.settings.center is None and not any(well.fit for well in wells):
             # A box's lowest point may lie against a wall that no shape can bear.
             marks = landscape.landmarks[
@@ -202,49 +206,49 @@ class _Finder:
         held, unranked = _ranked(wells, +1), [well for well in wells if well.fit is None]
         if held:
             # A state on a barrier between wells is no stand-in for one in them.
-            return [
-                place for place in held if place in rivals(held) or not self._on_barrier(place)
-            ] + unranked
+            return [each for each in held if each in rivals(held) or not self._on_barrier(each)] + unranked
 
-        passes = [(site, (fit := scan.best_width(site)) and scan.on_a_pass(fit)) for site in sites[order[:3]]]
-        if ranked := _ranked([self._place(site, fit, in_well=False) for site, fit in passes], -1):
+        passes = [
+            (point, (fit := scan.best_width(point)) and scan.on_a_pass(fit)) for point in points[order[:3]]
+        ]
+        if ranked := _ranked([self._scanned(point, fit, in_well=False) for point, fit in passes], -1):
             return ranked[:1]
         bumps = []
         for index in order[::-1][:3]:
-            fit = scan.best_width(sites[index])
+            fit = scan.best_width(points[index])
             rest = fit and scan.at_rest(fit, -1)
             if rest or not (fit or low[index]):
-                bumps.append(self._place(sites[index], rest, in_well=False))
+                bumps.append(self._scanned(points[index], rest, in_well=False))
         return unranked + _ranked(bumps, -1) + [bump for bump in bumps if bump.fit is None]
 
-    def _well(self, site: Array, floor: float) -> Place | None:
-        fit = self.scan.off_the_wall(site)
+    def _well(self, point: Array, floor: float) -> Scanned | None:
+        fit = self.scan.off_the_wall(point)
         if rest := fit and self.scan.at_rest(fit, +1):
-            return replace(self._place(site, rest, in_well=True), floor=floor)
-        if self.settings.center is None and self.scan.is_maximum(site):
+            return replace(self._scanned(point, rest, in_well=True), floor=floor)
+        if self.settings.center is None and self.scan.is_maximum(point):
             return None
         if fit is None:
-            return replace(self._place(site, None, in_well=True), floor=floor)
-        valley = self.scan.valley(site, fit.guess.width)
+            return replace(self._scanned(point, None, in_well=True), floor=floor)
+        valley = self.scan.valley(point, fit.guess.width)
         if valley and not valley.holds():
             return None
         # The rigid shape slides out of this well, but a state that bends may stay.
-        narrower = self.scan.at(site, fit.guess.width / 2)
-        return Place(self._place(site, narrower, in_well=True).start, None, floor)
+        narrower = self.scan.at(point, fit.guess.width / 2)
+        return Scanned(self._scanned(point, narrower, in_well=True).start, None, floor)
 
-    def _on_barrier(self, place: Place) -> bool:
-        return place.start.sector.radial and self.scan.is_maximum(place.start.center)
+    def _on_barrier(self, each: Scanned) -> bool:
+        return each.start.sector.radial and self.scan.is_maximum(each.start.center)
 
     def ring(self) -> Fit | None:
         """A radial state in V's lowest ring, if that is lower than its centre."""
-        problem, middle, site = self.problem, self.landscape.radial_center, self.landscape.extrema[0]
+        problem, middle, point = self.problem, self.landscape.radial_center, self.landscape.extrema[0]
         if middle is None or self.scan.sense < 0:
             return None
-        at_site, at_middle = potential_near(problem.potential, np.array([site, middle]))
+        at_site, at_middle = potential_near(problem.potential, np.array([point, middle]))
         if not at_site < at_middle:
             return None
-        radius = math.dist(site, middle)
-        radii, axis = [radius], (site - middle) / radius
+        radius = math.dist(point, middle)
+        radii, axis = [radius], (point - middle) / radius
         if _is_hollow(problem):  # V may be lowest right at the wall, which no shape can bear
             radii += [
                 *(radius + np.geomspace(1e-3 * radius, 30 * max(radius, 1), 12)),
@@ -258,11 +262,11 @@ class _Finder:
         shape = Ring(fit.guess.shape, middle, radius / fit.guess.dilation)
         return replace(fit, guess=replace(fit.guess, shape=shape, center=middle))
 
-    def _place(self, site: Array, fit: Fit | None, in_well: bool) -> Place:
+    def _scanned(self, point: Array, fit: Fit | None, in_well: bool) -> Scanned:
         if fit is None:
-            return Place(Start(site, self._sector(site, 0.0), in_well=in_well), None)
+            return Scanned(Start(point, self._sector(point, 0.0), in_well=in_well), None)
         start = from_guess(self.problem, self.settings, fit.guess, fit.mean_potential)
-        return Place(replace(start, in_well=in_well), fit)
+        return Scanned(replace(start, in_well=in_well), fit)
 
     def _sector(self, center: Array, width: float) -> Sector:
         return _sector(self.problem, self.settings, center, width)
@@ -292,13 +296,13 @@ def _is_close(fit: Fit, best: Fit) -> bool:
     return fit.level - best.level <= _CLOSE * fit.scale
 
 
-def _ranked(found: list[Place], sense: int) -> list[Place]:
+def _ranked(found: list[Scanned], sense: int) -> list[Scanned]:
     """From the lowest (`sense` +1) or the highest (−1) on. Of those at one level, only the first is kept."""
-    kept: list[tuple[float, Place]] = []
-    for place in found:
-        if (fit := place.fit) and all(abs(fit.level - level) > _EQUAL * fit.scale for level, _ in kept):
-            kept.append((fit.level, place))
-    return [place for _, place in sorted(kept, key=lambda pair: sense * pair[0])]
+    kept: list[tuple[float, Scanned]] = []
+    for each in found:
+        if (fit := each.fit) and all(abs(fit.level - level) > _EQUAL * fit.scale for level, _ in kept):
+            kept.append((fit.level, each))
+    return [each for _, each in sorted(kept, key=lambda pair: sense * pair[0])]
 
 
 def _is_hollow(problem: Problem, thickness: float = _THICK) -> bool:

@@ -25,12 +25,14 @@ from hybrid.solution.well_states import Well, WellState, well_at
 
 _OCCUPIED = 0.3  # from this share of the amplitude on, the state lives in a well
 _ITSELF = 0.85  # a trial state that overlaps u by more has spread over u's own well
+_BELOW = 1e-4  # of the kinetic term: a level that far below λ is not there by the error of either
+_ALIKE = 0.1  # in the logarithm of two wells' kinetic terms
 _MISSING = 1e-3  # the share of the amplitude that another well may lack
 _GAIN = 3e-5  # and the energy, relative to A, that this may cost
 
 
 class Neglect(NamedTuple):
-    site: Array
+    point: Array
     well: Well
     share: float  # of the amplitude that is missing there; infinite if the well's level lies below λ
 
@@ -40,17 +42,17 @@ class Neglect(NamedTuple):
 
 
 def failure(solution: Solution, neglect: Neglect) -> Failure:
-    site = spelt(neglect.site.round(9))
+    point = spelt(neglect.point.round(9))
     if not neglect.is_deeper:
         message = (
-            f"The state found tunnels into the well at {site}, and its part there is not resolved. "
+            f"The state found tunnels into the well at {point}, and its part there is not resolved. "
             "A heavier state, or a lower multiplier, may stay in one well."
         )
     elif solution.problem.multiplier is not None:
         return Failure.of(above_the_spectrum(solution.multiplier))
     else:
         message = (
-            f"The state found has λ = {solution.multiplier:.8g}, but the well at {site} allows a positive one "
+            f"The state found has λ = {solution.multiplier:.8g}, but the well at {point} allows a positive one "
             f"only below {neglect.well.level:.8g}. Give that well as the center, and no start."
         )
     return Failure(NotConverged, "other-well", message)
@@ -60,8 +62,8 @@ def restart(solution: Solution, settings: Settings, neglect: Neglect) -> Start |
     """In the neglected well if it binds more, and else in both."""
     problem = solution.problem
     if neglect.is_deeper and not neglect.well.state.ring:
-        places = starts.places(problem, replace(settings, center=tuple(neglect.site.tolist())))
-        return places if isinstance(places, Failure) else starts.flattened(problem, settings, places[0].start)
+        ranked = starts.scanned(problem, replace(settings, center=tuple(neglect.point.tolist())))
+        return ranked if isinstance(ranked, Failure) else starts.flattened(problem, settings, ranked[0].start)
     blend = Blend.of(solution, neglect.well.state, neglect.share)
     guess = Guess(blend, blend.center, solution.width, solution.multiplier)
     start = starts.from_guess(problem, settings, guess, solution.mean_potential)
@@ -72,10 +74,10 @@ def restart(solution: Solution, settings: Settings, neglect: Neglect) -> Start |
 def neglected_well(solution: Solution) -> Neglect | None:
     """The well that lacks the most, among those deep enough to resonate with the state."""
     problem, landscape = solution.problem, survey(solution.problem.potential)
-    sites, middle, p = landscape.extrema, landscape.radial_center, problem.p
-    if middle is not None and not solution.profile.radial:  # the sites then lie on one side only
-        sites = np.unique(np.vstack([sites, 2 * middle - sites]), axis=0)
-    deep = sites[~(sampled(problem.potential, sites) >= solution.multiplier)]
+    points, middle, p = landscape.extrema, landscape.radial_center, problem.p
+    if middle is not None and not solution.profile.radial:  # the extrema then lie on one side only
+        points = np.unique(np.vstack([points, 2 * middle - points]), axis=0)
+    deep = points[~(sampled(problem.potential, points) >= solution.multiplier)]
     if landscape.constant or len(deep) == 0:
         return None
     heights = np.abs(solution(deep))
@@ -84,15 +86,15 @@ def neglected_well(solution: Solution) -> Neglect | None:
     if len(others) == 0:
         return None
 
-    def well(site: Array) -> Well | None:
-        ring = solution.profile.radial and middle is not None and math.dist(site, middle) > 0
-        return well_at(problem.potential, landscape, p, tuple(site.tolist()), ring)
+    def well(point: Array) -> Well | None:
+        ring = solution.profile.radial and middle is not None and math.dist(point, middle) > 0
+        return well_at(problem.potential, landscape, p, tuple(point.tolist()), ring)
 
     home = well(fullest) if at_home else None
     found = [
-        Neglect(site, other, _missing_share(solution, other, home, _neck(solution, fullest, site)))
-        for site in others
-        if (other := well(site))
+        Neglect(point, other, _missing_share(solution, other, home, _neck(solution, fullest, point)))
+        for point in others
+        if (other := well(point))
     ]
     lacking = [neglect for neglect in found if neglect.share > 0]
     return max(lacking, key=lambda neglect: (neglect.share, -neglect.well.level), default=None)
@@ -110,9 +112,9 @@ def _missing_share(solution: Solution, well: Well, home: Well | None, neck: floa
     (_, coarse), (present, fine) = (_projections(solution, well.state, fineness) for fineness in (3, 4))
     if present > _ITSELF:
         return 0.0
-    if detuning < -1e-4 * unit:
+    if detuning < -_BELOW * unit:
         return math.inf
-    if home and abs(math.log(well.kinetic / home.kinetic)) < 0.1:
+    if home and abs(math.log(well.kinetic / home.kinetic)) < _ALIKE:
         # In wells of one shape the trial states overrate their levels alike, by more than a light state is detuned.
         tilt = well.level - home.level
         tilt *= abs(tilt) > 1e-6 * well.kinetic

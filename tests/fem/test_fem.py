@@ -12,7 +12,7 @@ from launching import mpirun
 from references import FOLDS, RADIAL, ROWS, energy_error, problem_of
 
 import hybrid
-from hybrid.driver.starts import places
+from hybrid.driver.starts import scanned
 from hybrid.errors import InputError, NoSolution, NotConverged
 from hybrid.fem import plan
 from hybrid.fem.stage import Task, solved
@@ -73,7 +73,7 @@ def test_the_energy_converges_at_twice_the_degree(degree):
     problem = problem_of("plane")
     task, guess = (
         Task(problem, plan.plan_for(2, "high", 2), Sector(2), False),
-        places(problem, Settings())[0].start.guess,
+        scanned(problem, Settings())[0].start.guess,
     )
     domain = Domain.ball(30, lambda r: 0.4 * np.hypot(1, r), np.zeros(2), guess.width, ALONE)
     errors = []

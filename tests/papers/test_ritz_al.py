@@ -8,7 +8,7 @@ import torch
 from references import ROWS, problem_of
 
 import hybrid
-from hybrid.driver.starts import places
+from hybrid.driver.starts import scanned
 from hybrid.papers.ritz_al.algorithm import Algorithm
 from hybrid.papers.ritz_al.recipe import Recipe
 from hybrid.problem import Settings
@@ -69,7 +69,7 @@ def test_variants(name, changes):
 def test_gradient_and_p_laplacian_match_differences(envelope, p, potential):
     recipe = Recipe(width=4, depth=2, nodes=300, envelope=envelope, decay="trainable")
     problem = hybrid.Problem(q=2.1 * p, p=p, mass=3, potential=potential)
-    start = places(problem, Settings())[0].start
+    start = scanned(problem, Settings())[0].start
     algorithm, rng = Algorithm(problem, Settings(), recipe, start), np.random.default_rng(0)
     lagrangian, weights = algorithm.lagrangian, algorithm.weights
     lagrangian.multiplier, lagrangian.penalty, lagrangian.smoothing = -1.0, 20.0, 0.05

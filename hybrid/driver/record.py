@@ -1,0 +1,53 @@
+"""The bookkeeping of one solve: the methods that it has loaded, and what has failed."""
+
+import logging
+import pkgutil
+import time
+from collections import Counter
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+from hybrid.driver.methods import METHODS
+from hybrid.errors import Failure, outcome
+from hybrid.problem import Problem, Settings
+from hybrid.problem.settings import Method
+from hybrid.process.parallel import Ranks
+from hybrid.solution import Attempt
+from hybrid.solution.corrector import Corrector
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Record:
+    problem: Problem
+    settings: Settings
+    ranks: Ranks
+    held: ExitStack  # for as long as the solve lasts
+    attempts: list[Attempt] = field(default_factory=list)
+    costly_failures: Counter[Method] = field(default_factory=Counter)
+    _correctors: dict[Method, Corrector | Failure] = field(default_factory=dict)
+    _zero: float = field(default_factory=time.perf_counter)
+
+    def seconds(self) -> float:
+        """Since the solve began, less the time that its methods' libraries took to load."""
+        return time.perf_counter() - self._zero
+
+    def corrector(self, method: Method) -> Corrector | Failure:
+        """A failure, which is recorded once, if the method cannot take this problem or is not installed."""
+        if method not in self._correctors:
+            before, kind = self.seconds(), pkgutil.resolve_name(METHODS[method].corrector)
+            made = outcome(kind, self.problem, self.settings, self.ranks)
+            self.held.enter_context(
+                self.ranks.sharing_cores()
+            )  # the libraries have brought their own threads
+            self._zero += self.seconds() - before
+            self._correctors[method] = (
+                self.failed(method, made, before) if isinstance(made, Failure) else made
+            )
+        return self._correctors[method]
+
+    def failed(self, method: Method, failure: Failure, since: float) -> Failure:
+        log.info("%s: %s", method, failure.message)
+        self.attempts.append(Attempt(method, failure.cause, self.seconds() - since))
+        return failure
