@@ -61,6 +61,11 @@ class Scan:
         p, dim = problem.p, dim or problem.dim
         self.scaling = replace(problem.nonlinearity.scaling, dim=dim)
         self.log_mass = math.log(problem.mass or 1) - log_area / p
+        # A constant part of V would drown the levels in rounding, so all means of V are measured from it.
+        levels = (self.landscape.limit, *potential_near(problem.potential, self.landscape.extrema[:1]))
+        self.offset = float(np.median([0.0, *np.nan_to_num(levels).clip(-1e100, 1e100)]))
+        self.limit = self.landscape.limit - self.offset
+        self.multiplier = None if problem.multiplier is None else problem.multiplier - self.offset
         self.trial = best_trial(self.scaling)
         self.unit = self.trial.width()
         radii, self.shares = self.trial.density()
@@ -75,13 +80,13 @@ class Scan:
 
     def at(self, center: Array, width: float) -> Fit:
         mean = self._mean(center, width)
-        multiplier, kinetic = self.problem.multiplier, width**-self.problem.p
+        multiplier, kinetic = self.multiplier, width**-self.problem.p
         if multiplier is not None and kinetic + mean < multiplier:
             # The search is drawn to places where nodes hit a spike or a sheet of V. Other nodes do not.
             shift = 0.03 * width * generic_directions(self.problem.dim, 1)[0]
             mean = max(mean, self._mean(center + shift, width), self._mean(center - shift, width))
             if (1 + _PROOF_MARGIN) * kinetic + mean < multiplier:
-                raise above_the_spectrum(multiplier)
+                raise above_the_spectrum(multiplier + self.offset)
         return self._fit(center, width, mean)
 
     def best_width(self, center: Array) -> Fit | None:
@@ -106,7 +111,7 @@ class Scan:
 
     def at_rest(self, fit: Fit, sense: int) -> Fit | None:
         """Slide down (`sense` +1) or up (−1) until the mean of V over the shape is stationary."""
-        start, width, limit = fit.guess.center, fit.guess.width, self.landscape.limit
+        start, width, limit = fit.guess.center, fit.guess.width, self.limit
         if self._is_central(start, _CENTRAL * width):
             return fit
         if self.sense > 0 and self.problem.mass is not None and self.scaling.regime == "subcritical":
@@ -148,7 +153,7 @@ class Scan:
         for _ in range(3):
             slopes, bends = derivatives(partial(self._shifted, center, width), len(center), 0.25)
             curvatures, axes = np.linalg.eigh(bends)
-            noise = 1e-10 * np.abs(curvatures).max() + 1e-13 * abs(self._mean(center, width))
+            noise = 1e-10 * np.abs(curvatures).max() + 1e-13 * abs(self._mean(center, width) + self.offset)
             felt = np.abs(curvatures) > noise
             if not np.any(curvatures[felt] < 0):
                 return None
@@ -179,7 +184,7 @@ class Scan:
     def is_maximum(self, point: Array) -> bool:
         """Whether V's first change away from `point` is a fall."""
         means = self._means(point, 1e-9 * (1 + np.abs(point).max()) * 10.0 ** np.arange(14), quick=True)
-        changes = (means - means[0])[np.abs(means - means[0]) > 1e-10 * abs(means[0])]
+        changes = (means - means[0])[np.abs(means - means[0]) > 1e-10 * abs(means[0] + self.offset)]
         return bool(len(changes) and changes[0] < 0)
 
     def flattened(self, guess: Guess) -> Fit:
@@ -217,11 +222,14 @@ class Scan:
         level, scale, log_mass, multiplier = map(float, self._terms(math.log(width), mean, strain))
         log_peak = log_mass + self.log_peak - self.scaling.dim / self.problem.p * math.log(width)
         peak = math.exp(min(max(log_peak, -700), 700))
-        return Fit(Guess(self.trial, center, width, multiplier, peak, width / self.unit), level, scale, mean)
+        given = self.problem.multiplier
+        multiplier = multiplier + self.offset if given is None else given
+        guess = Guess(self.trial, center, width, multiplier, peak, width / self.unit)
+        return Fit(guess, level, scale, mean + self.offset)
 
     def _terms(self, log_width: Array | float, mean: Array | float, strain: float = 1.0) -> tuple[Array, ...]:
         """The level, its scale, log m and λ. At a given λ the height is that of the Nehari manifold."""
-        p, multiplier, scaling = self.problem.p, self.problem.multiplier, self.scaling
+        p, multiplier, scaling = self.problem.p, self.multiplier, self.scaling
         kinetic = strain * np.exp(-p * log_width)
         log_focusing = self.log_focusing - scaling.dilation * log_width
         if multiplier is None:
@@ -234,7 +242,8 @@ class Scan:
         return level, np.maximum(2.0, kinetic / gap), log_mass, np.array(multiplier)
 
     def _shifted(self, center: Array, width: float, shift: Array) -> float:
-        return self._mean(center + width * shift, width)
+        """With the constant part, from which a valley knows its rounding."""
+        return self._mean(center + width * shift, width) + self.offset
 
     def _near(self, center: Array, width: float) -> Fit | None:
         middle = self.landscape.radial_center
@@ -267,15 +276,17 @@ class Scan:
             widths, min(1 + len(widths) * offsets[..., 0].size // _POINTS_AT_ONCE, len(widths))
         ):
             values = potential_near(self.problem.potential, center + block[:, None, None, None] * offsets)
-            averages.append(np.nan_to_num(values).clip(-1e200, 1e200) @ directions.weights @ self.shares)
+            averages.append(
+                np.nan_to_num(values - self.offset).clip(-1e200, 1e200) @ directions.weights @ self.shares
+            )
         return np.concatenate(averages) / directions.weights.sum()
 
     def _log_free_width(self, center: Array) -> float:
         """Of the state for a constant V, at the level that V has at the centre."""
         problem, scaling = self.problem, self.scaling
         share = scaling.dilation / scaling.degree  # A/B, by Pohozaev's identity
-        if problem.multiplier is not None:
-            gap = abs(self._mean(center, 1e-3) - problem.multiplier)
+        if self.multiplier is not None:
+            gap = abs(self._mean(center, 1e-3) - self.multiplier)
             return math.log((1 / share - 1) / max(gap, 1e-100)) / problem.p
         if scaling.regime == "critical":
             return 0.0
@@ -291,7 +302,7 @@ class Scan:
             on_the_floor = (
                 problem.multiplier is not None and free > 0 and not self.landscape.constant
             )  # V = λ
-            if on_the_floor or (is_linear and self._mean(center, 1.0) < self.landscape.limit):
+            if on_the_floor or (is_linear and self._mean(center, 1.0) < self.limit):
                 return np.linspace(-20, 20, 160)  # V alone sets the width
             raise NotConverged(
                 f"The state's width, about 1e{free / math.log(10):+.0f}, is past the range of floating point. "
