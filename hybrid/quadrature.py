@@ -1,17 +1,20 @@
 """Quadrature on R^N around the origin: a rule in the radius times a rule on the sphere. All weights are positive."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 from scipy import integrate, special
+from scipy.spatial.distance import cdist
 
 from hybrid.arrays import Array
 from hybrid.process.parallel import Ranks
 
 # SciPy's orders 13, 25 and 27 have negative weights, which an optimiser would exploit.
 _LEBEDEV_ORDERS = (3, 5, 7, 9, 11, 15, 17, 19, 21, 23, 29, 31, *range(35, 132, 6))
+_SHARPNESS = 8  # a point belongs to each centre in proportion to this power of its inverse distance
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,67 @@ class Rule:
     def stretched(self, matrix: Array) -> "Rule":
         """The same rule for x = matrix · y."""
         return Rule(self.points @ matrix.T, self.weights * np.linalg.det(matrix))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resolution:
+    """How many nodes `ball_rule` takes, whichever kind of rule it chooses."""
+
+    order: int  # Gauss nodes on each panel of a ray
+    panels: int | None = None  # None for one panel in arsinh(r / core), which suits smooth integrands
+    levels: int = 0  # see `graded_edges`
+    degree: int = 0  # of the rule on the sphere
+    lines: int = 0  # of a Monte-Carlo rule
+    per_line: int = 0  # its nodes on each half of a line
+    seed: int = 0  # of its lines
+
+
+def is_sampled(dim: int, radial: bool) -> bool:
+    """Whether rules are Monte-Carlo ones: above three dimensions, a rule on the sphere is too large."""
+    return dim > 3 and not radial
+
+
+def ball_rule(
+    dim: int,
+    radial: bool,
+    core: float,
+    reach: float,
+    resolution: Resolution,
+    refined: Callable[[Array], Array] | None = None,
+    rng: np.random.Generator | None = None,
+) -> Rule:
+    """A rule on the ball of radius `reach`, graded outside `core`: on one ray, on spheres, or on Sobol lines.
+
+    `refined` adds to the panels' edges. With `rng` the rule is a random one: new lines, or a turned sphere.
+    """
+    if is_sampled(dim, radial):
+        if rng is None:
+            lines = _seeded_lines(dim, resolution.lines, resolution.seed)
+            return _along_lines(*lines, core, reach, resolution.per_line)
+        return sobol_lines(dim, core, reach, resolution.lines, resolution.per_line, rng)
+    if resolution.panels is None:
+        radii = graded_gauss(core, reach, resolution.order)
+    else:
+        edges = graded_edges(core, reach, resolution.panels, resolution.levels)
+        radii = gauss_panels(refined(edges) if refined else edges, resolution.order)
+    rays = directions(dim, radial, resolution.degree)
+    if rng is not None and not radial and dim > 1:
+        rays = Rule(rays.points @ np.linalg.qr(rng.normal(size=(dim, dim))).Q, rays.weights)
+    return shells(*radii, rays)
+
+
+def partitioned(rules: Sequence[Rule], centers: Array) -> Rule:
+    """One rule from one around each centre, joined by a partition of unity."""
+    weights = []
+    for index, rule in enumerate(rules):
+        distances = cdist(rule.points, centers).clip(min=1e-300)
+        weights.append(rule.weights * special.softmax(-_SHARPNESS * np.log(distances), axis=1)[:, index])
+    return Rule(np.vstack([rule.points for rule in rules]), np.concatenate(weights))
+
+
+def directions(dim: int, radial: bool, degree: int) -> Rule:
+    """One ray for a radial integrand, and else the rule of this degree on the sphere."""
+    return one_direction(dim) if radial else sphere(dim, degree)
 
 
 def sphere_area(dim: int) -> float:
@@ -59,9 +123,14 @@ def sphere(dim: int, degree: int) -> Rule:
 
 def gauss_panels(edges: Array, order: int) -> tuple[Array, Array]:
     """Nodes and weights of the Gauss rule with `order` nodes between each two neighbouring edges."""
-    nodes, weights = special.roots_legendre(order)
+    nodes, weights = _legendre(order)
     half = np.diff(edges)[:, None] / 2
     return (edges[:-1, None] + half * (1 + nodes)).ravel(), (half * weights).ravel()
+
+
+@cache
+def _legendre(order: int) -> tuple[Array, Array]:
+    return special.roots_legendre(order)
 
 
 def graded_edges(core: float, reach: float, panels: int, levels: int = 0) -> Array:
@@ -96,21 +165,34 @@ def sobol_lines(
     the density 1 / √(core² + r²). The radial part of an integrand then adds almost no variance. Nor does
     its quadratic part, for the directions are whitened; a random rotation then makes each of them uniform again.
     """
+    return _along_lines(*_lines(dim, lines, rng), core, reach, count)
+
+
+def _lines(dim: int, lines: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Their unit vectors, and the offsets of their nodes in [0, 1)."""
     from scipy.stats import ortho_group, qmc  # slow to import
 
     uniform = qmc.Sobol(dim + 1, bits=52, rng=rng).random(lines)
-    directions = special.ndtri(uniform[:, :dim])
+    axes = special.ndtri(uniform[:, :dim])
     for _ in range(8):
-        directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-        left, _, right = np.linalg.svd(directions, full_matrices=False)
-        directions = left @ right
-    directions = directions @ ortho_group.rvs(dim, random_state=rng)
-    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    step = np.arcsinh(reach / core) / count
-    stretched = step * (np.arange(-count, count) + uniform[:, dim:])
+        axes /= np.linalg.norm(axes, axis=1, keepdims=True)
+        left, _, right = np.linalg.svd(axes, full_matrices=False)
+        axes = left @ right
+    axes = axes @ ortho_group.rvs(dim, random_state=rng)
+    return axes / np.linalg.norm(axes, axis=1, keepdims=True), uniform[:, dim:]
+
+
+@lru_cache(maxsize=8)
+def _seeded_lines(dim: int, lines: int, seed: int) -> tuple[Array, Array]:
+    return _lines(dim, lines, np.random.default_rng(seed))
+
+
+def _along_lines(axes: Array, offsets: Array, core: float, reach: float, count: int) -> Rule:
+    (lines, dim), step = axes.shape, np.arcsinh(reach / core) / count
+    stretched = step * (np.arange(-count, count) + offsets)
     radii = core * np.sinh(stretched)
     weights = sphere_area(dim) / (2 * lines) * np.abs(radii) ** (dim - 1) * core * np.cosh(stretched) * step
-    return Rule((radii[:, :, None] * directions[:, None, :]).reshape(-1, dim), weights.ravel())
+    return Rule((radii[:, :, None] * axes[:, None, :]).reshape(-1, dim), weights.ravel())
 
 
 def generic_directions(dim: int, count: int) -> Array:

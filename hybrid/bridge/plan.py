@@ -33,7 +33,10 @@ _BY_MESH_DIM = {
 }
 _EFFORT = {"low": 1 / 3, "default": 1.0, "high": 3.0}
 _RANGE = 8.0  # in the user's units, of the norm's own Green function exp(−r)
-_FAR_GROWTH = 0.65
+_FAR_GROWTH = 0.65  # outside the bulk: cells may not be much larger than their distance from the centre
+# A tail that falls like a power of r is cut off, and counted in the upper bound: at so many times the radius that
+# leaves out this share of the mass.
+_CUT_OFF, _CUT_OFF_SHARE = 1e4, 1e-6
 _MAX_RADIUS = 1e6  # in widths: gmsh's tolerances allow no steeper grading
 
 
@@ -70,8 +73,7 @@ def first_edges(state: State, plan: Plan) -> Array:
 def _grading(state: State, plan: Plan) -> tuple[float, float, CellSize]:
     """How far the state reaches, how far the mesh must, and its cell size."""
     length, extent = state.length, state.extent
-    # A tail that falls like a power of r is cut off, and counted in the upper bound.
-    farthest = 1e4 * extent.reach(state.p, 1e-6)
+    farthest = _CUT_OFF * extent.reach(state.p, _CUT_OFF_SHARE)
     bulk, reach = (
         min(extent.reach(state.p, share), farthest) / length
         for share in (plan.bulk, plan.tail**state.conjugate)

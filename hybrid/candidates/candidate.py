@@ -3,11 +3,12 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from hybrid.arrays import Array
-from hybrid.candidates.bumps import edges_around, outermost, patch_centers, potential_bumps, with_patches
+from hybrid.candidates.bumps import edges_around, outermost, potential_bumps, separate_humps
 from hybrid.candidates.function import FunctionProfile
 from hybrid.candidates.locating import decaying_extent, located, with_bumps
 from hybrid.candidates.snapshot import snapshot
@@ -19,16 +20,19 @@ from hybrid.problem.potential import TorchFunction
 from hybrid.problem.problem import finite_number
 from hybrid.problem.vetting import probes
 from hybrid.process.state import without_warnings
-from hybrid.quadrature import Rule, gauss_panels, graded_edges, one_direction, shells, sobol_lines, sphere
+from hybrid.quadrature import Resolution, Rule, gauss_panels, graded_edges
 from hybrid.solution.concentric import concentric
-from hybrid.solution.integrals import Integrals, peak_value
-from hybrid.solution.profile import Extent
+from hybrid.solution.extent import Extent
+from hybrid.solution.integrals import Integrals, peak_value, signed_power
 from hybrid.solution.solution import Solution
 
 _AGREED = 1e-11  # between two rules
-_UNUSABLE = 1e-2
+_UNUSABLE = 1e-2  # a larger change between the finest rules leaves no digit to report
+_NEGLECTED = 1e-18  # of the mass: below rounding
 _DECADES = 280  # of float64's 308; the rest is for the tails
-_MAX_PATCHES = 16  # each costs as much as the rule around the centre
+_MAX_BUMPS = 16  # each costs as much as the rule around the centre
+# The divergence theorem may fail by this much, plus so many times the change between two rules.
+_NO_JUMP, _RULE_ERRORS = 1e-5, 30
 
 
 @without_warnings()
@@ -67,7 +71,8 @@ def require_unchanged(solution: Solution) -> None:
     if not np.allclose(profile.values(points), values, rtol=0, atol=_AGREED * solution.peak):
         raise InputError(
             "The candidate's values have changed since it was made. Call hybrid.candidate again after training, "
-            "and .eval() first on a module with a running state."
+            "and .eval() first on a module with a running state.",
+            "bad-function",
         )
 
 
@@ -99,13 +104,16 @@ def _measured(problem: Problem, profile: FunctionProfile, multiplier: float | No
 
 
 def _require_representable(problem: Problem, extent: Extent) -> None:
-    height, width = float(extent.heights.max()), extent.core
+    height, width = extent.peak, extent.core
     up, across = math.log10(height), math.log10(width)
-    densities = np.array([problem.p * up, problem.q * up, problem.p * (up - across), 2 * (up - across)])
+    with np.errstate(over="ignore", under="ignore", divide="ignore"):
+        interaction = problem.p * up + np.log10(problem.nonlinearity.ratio(math.log(height)))
+    densities = np.array([problem.p * up, interaction, problem.p * (up - across), 2 * (up - across)])
     if max(np.abs(densities).max(), np.abs(densities[:3] + problem.dim * across).max()) > _DECADES:
         raise InputError(
             f"The candidate's integrals lie beyond the range of floating point: its height is {height:.1e} and "
-            f"its width {width:.1e}. Pose the problem in units in which these are nearer to 1."
+            f"its width {width:.1e}. Pose the problem in units in which these are nearer to 1.",
+            "limit",
         )
 
 
@@ -127,9 +135,13 @@ def _checked_integrals(
         integrals = Integrals.of(problem, profile, rule)
         now = np.array([integrals.norm, integrals.kinetic, integrals.interaction, integrals.potential])
         if not np.isfinite(now).all():
-            raise InputError("The candidate is NaN or infinite somewhere. Define it on all of space.")
+            raise InputError(
+                "The candidate is NaN or infinite somewhere. Define it on all of space.", "bad-function"
+            )
         if integrals.kinetic == 0:
-            raise InputError("The candidate has no gradient: it only jumps. Make it continuous.")
+            raise InputError(
+                "The candidate has no gradient: it only jumps. Make it continuous.", "bad-function"
+            )
         change = float(np.max(np.abs(now - last) / (np.abs(now) + np.array([0, 0, 0, integrals.kinetic]))))
         if change < _AGREED:
             break
@@ -147,48 +159,55 @@ def _rules(problem: Problem, profile: FunctionProfile, extent: Extent) -> Iterat
     """Ever finer rules."""
     dim, center, core = problem.dim, profile.center, extent.core
     on_a_ray = concentric(profile, survey(problem.potential), core)
-    reach = max(min(extent.reach(problem.p, 1e-18), extent.radii[-1]), outermost(profile.bumps, center))
+    reach = max(extent.finite_reach(problem.p, _NEGLECTED), outermost(profile.bumps, center))
     shell_bumps, point_bumps = (profile.bumps, ()) if profile.radial else ((), profile.bumps)
     point_bumps += potential_bumps(problem, center, extent, on_a_ray)
     if on_a_ray:
         shell_bumps, point_bumps = shell_bumps + point_bumps, ()
-    if dim > 1:
-        point_bumps = patch_centers(point_bumps, center, core)
-    if dim > 1 and len(point_bumps) > _MAX_PATCHES:
+    separate = separate_humps(point_bumps, center, core) if dim > 1 else ()
+    if len(separate) > _MAX_BUMPS:
         raise NotConverged(
-            f"The candidate and the potential have {len(point_bumps)} narrow bumps, and at most {_MAX_PATCHES} "
+            f"The candidate and the potential have {len(separate)} narrow bumps, and at most {_MAX_BUMPS} "
             "can be integrated. Make them smoother.",
             "unresolved",
         )
-    for level in range(9 if on_a_ray or dim == 1 else 4):
-        panels = 8 << level
-        edges = graded_edges(core, reach, panels, levels=3 + level)
+    extent = replace(extent, humps=extent.humps + separate)
+
+    def refined(panels: int, edges: Array) -> Array:
         edges = np.union1d(edges, np.abs(edges_around(shell_bumps, center, core, panels)).clip(max=reach))
-        if on_a_ray:
-            radii = gauss_panels(resolving_edges(problem.potential, center, edges), 10)
-            yield shells(*radii, one_direction(dim)).placed(center)
-        elif dim == 1:
+        return resolving_edges(problem.potential, center, edges) if on_a_ray else edges
+
+    for level in range(9 if on_a_ray or dim == 1 else 4):
+        panels, levels = 8 << level, 3 + level
+        if dim == 1 and not on_a_ray:  # the panels themselves can follow the bumps on either side
+            edges = refined(panels, graded_edges(core, reach, panels, levels))
             around = edges_around(point_bumps, center, core, panels).clip(-reach, reach)
             places, weights = gauss_panels(np.unique(np.concatenate([-edges, edges, around])), 10)
             yield Rule(center + places[:, None], weights)
-        elif dim <= 3:
-            directions = sphere(dim, (17, 29, 47, 71)[level] if dim == 3 else 64 << level)
-            rule = shells(*gauss_panels(edges, 6 if dim == 3 else 10), directions).placed(center)
-            yield with_patches(rule, point_bumps, center, reach, panels, directions)
-        else:
-            yield sobol_lines(dim, core, reach, 1024 << level, 32, np.random.default_rng(level)).placed(
-                center
-            )
+            continue
+        in_space = dim == 3 and not on_a_ray
+        resolution = Resolution(
+            panels=panels,
+            levels=levels,
+            order=6 if in_space else 10,
+            degree=(17, 29, 47, 71)[level] if in_space else 64 << level,
+            lines=1024 << level,
+            per_line=32,
+            seed=level,
+        )
+        others = replace(resolution, levels=3, order=6)
+        yield extent.rule(on_a_ray, reach, resolution, partial(refined, panels), others).placed(center)
 
 
 def _require_no_jump(problem: Problem, profile: FunctionProfile, rule: Rule, uncertainty: float) -> None:
     """∫ div((x − center)|u|^p) = 0 fails at a jump, and where autograd sees only a part of the function."""
     values, gradients = profile.sample(rule.points)
     outward = np.sum((rule.points - profile.center) * gradients, axis=1)
-    slopes = problem.p * np.sign(values) * np.abs(values) ** (problem.p - 1) * outward
+    slopes = problem.p * signed_power(values, problem.p - 1) * outward
     defect = rule.weights @ slopes / (rule.weights @ np.abs(values) ** problem.p) / problem.dim + 1
-    if abs(defect) > 1e-5 + 30 * uncertainty:
+    if abs(defect) > _NO_JUMP + _RULE_ERRORS * uncertainty:
         raise InputError(
             "The candidate's gradient does not match its values: it jumps, or a part of it is hidden from "
-            "autograd. Make it continuous, and compute all of it with torch."
+            "autograd. Make it continuous, and compute all of it with torch.",
+            "bad-function",
         )

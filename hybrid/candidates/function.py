@@ -74,12 +74,12 @@ class FunctionProfile(Profile):
     def to_arrays(self) -> NoReturn:
         raise InputError(
             "A candidate is a Python function, which cannot be saved. Save it with torch instead.",
-            "bad-function",
+            "unsupported",
         )
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> NoReturn:
-        raise InputError("A candidate is a Python function, which cannot be loaded.", "bad-function")
+        raise InputError("A candidate is a Python function, which cannot be loaded.", "unsupported")
 
     def _call(self, points: Tensor) -> Tensor:
         return call_on_points(self.function, points, SUBJECT)

@@ -7,31 +7,29 @@ import numpy as np
 from hybrid.arrays import Array
 from hybrid.candidates.bumps import outermost
 from hybrid.candidates.function import SUBJECT, FunctionProfile
-from hybrid.errors import InputError
+from hybrid.errors import Failure, InputError, outcome
 from hybrid.landscape.narrow import Search
 from hybrid.landscape.survey import Landscape
 from hybrid.landscape.symmetry import dense_offsets, off_symmetry
 from hybrid.problem.vetting import probes, require_function, require_true_gradient
-from hybrid.quadrature import (
-    Rule,
-    gauss_panels,
-    generic_directions,
-    graded_edges,
-    shells,
-    sobol_lines,
-    sphere,
-    star,
-)
-from hybrid.solution.profile import Extent, Profile
+from hybrid.quadrature import Resolution, Rule, generic_directions, is_sampled, star
+from hybrid.solution.extent import MAX_REACH, Extent
+from hybrid.solution.profile import Profile
 
-_FARTHEST = 1e12
+_ALL = 1e-16  # the share of the mass that is lost in rounding
+_MOST = 1e-6  # all but this share of the mass must lie within reach, or the candidate does not decay
+_RESTING, _STALLED = 1e-15, 1e-3  # the barycentre's last step: rounding, or in half widths, the rule's error
+_UNDERFLOW = 1e-150  # of the height: below it, a square in the user's function is zero
+_BEYOND, _SECOND_PART = (
+    1e-20,
+    1e-10,
+)  # a hump outside the first share of the mass counts if it has this density
+_NO_GAIN = 1.0001  # the search for the peak ends when a round raises it by less
 _SEARCHED = 1e3  # in half widths: how far the search for bumps goes at least
 _BULK = 1e-8  # the share of the mass outside the ball that is searched most densely
 _OFF_CENTRE = 1e-6  # in half widths: the error of the barycentre
 _NOISY = 10  # times the usual noise: rounding that passes for a jump where large terms cancel
-_SLIGHT = (
-    1e-6  # of the height: a jump that changes no integral, like that of torch's softplus at its threshold
-)
+_SLIGHT = 1e-6  # of the height: a jump that changes no integral, like that of torch's softplus
 _NO_DECAY = (
     "The candidate does not decay at infinity, or too slowly to have a mass. "
     "Multiply it by a decaying factor such as exp(−√(1 + r²))."
@@ -42,18 +40,18 @@ def located(profile: FunctionProfile, p: float, landscape: Landscape, hint: Arra
     """The profile with the barycentre of |u|^p as its centre, and with its symmetry, bumps and support."""
     require_function(profile.function, probes(len(profile.center)) + (0 if hint is None else hint), SUBJECT)
     sighted = _first_sighting(profile, landscape.landmarks if hint is None else hint[None])
-    profile = replace(profile, center=_summit(profile, sighted))
+    profile = replace(profile, center=_near_the_peak(profile, sighted))
     moved = np.inf
     for _ in range(40):
         extent = decaying_extent(profile, p)
         rule = _survey_rule(extent, p)
-        values = np.nan_to_num(profile.values(profile.center + rule.points)) / extent.heights.max()
+        values = np.nan_to_num(profile.values(profile.center + rule.points)) / extent.peak
         density = rule.weights * np.abs(values) ** p
         shift = density @ rule.points / density.sum()
         profile = replace(profile, center=profile.center + shift)
         blur = extent.core + np.linalg.norm(profile.center)
         before, moved = moved, float(np.linalg.norm(shift))
-        if moved < 1e-15 * blur or before / 2 < moved < 1e-3 * extent.core:
+        if moved < _RESTING * blur or before / 2 < moved < _STALLED * extent.core:
             break
     _require_differentiable(profile, extent, p)
     _require_one_piece(profile, sighted, extent, p)
@@ -78,7 +76,7 @@ def with_bumps(profile: FunctionProfile, p: float, suspects: Array | None) -> Fu
     profile = replace(profile, support=np.inf)
     extent, bumps = decaying_extent(profile, p), []
     noise = _noise(profile, extent)
-    if profile.radial or extent.dim <= 3:
+    if not is_sampled(extent.dim, profile.radial):
         search = Search(
             profile.values,
             profile.center,
@@ -90,28 +88,28 @@ def with_bumps(profile: FunctionProfile, p: float, suspects: Array | None) -> Fu
         )
         bumps = search.bumps(suspects)
     jump = next((bump for bump in bumps if bump.width == 0 and bump.height > _NOISY * noise), None)
-    if jump and jump.height > _SLIGHT * extent.heights.max():
+    if jump and jump.height > _SLIGHT * extent.peak:
         raise InputError(
             f"The candidate jumps at {jump.place}, so its kinetic energy is infinite. Make it continuous.",
             "bad-function",
         )
     bumps = [bump for bump in bumps if bump.width > 0]
-    support = max(extent.radius_below(1e-150), 10 * outermost(bumps, profile.center))
+    support = max(extent.radius_below(_UNDERFLOW), 10 * outermost(bumps, profile.center))
     return replace(profile, bumps=tuple(bumps), jump=jump, support=support)
 
 
 def _searched(extent: Extent, p: float) -> float:
-    return max(_SEARCHED * extent.core, min(extent.reach(p, 1e-16), _FARTHEST * extent.core))
+    return max(_SEARCHED * extent.core, min(extent.reach(p, _ALL), MAX_REACH * extent.core))
 
 
 def _noise(profile: Profile, extent: Extent) -> float:
     """More than the rounding of its values, which grows where the points lie far from the origin."""
-    return 1e-13 * extent.heights.max() * (1 + float(np.linalg.norm(profile.center)) / extent.core)
+    return 1e-13 * extent.peak * (1 + float(np.linalg.norm(profile.center)) / extent.core)
 
 
 def _require_differentiable(profile: FunctionProfile, extent: Extent, p: float) -> None:
     """The checks of any torch function, now at the function's own place and scale."""
-    radii = extent.core * np.sinh(np.linspace(0.01, np.arcsinh(extent.reach(p, 1e-6) / extent.core), 128))
+    radii = extent.core * np.sinh(np.linspace(0.01, np.arcsinh(extent.reach(p, _MOST) / extent.core), 128))
     points = profile.center + radii[:, None] * generic_directions(extent.dim, len(radii))
     require_function(profile.function, points, SUBJECT)
     require_true_gradient(profile.function, points, extent.core + radii, _noise(profile, extent), SUBJECT)
@@ -119,22 +117,24 @@ def _require_differentiable(profile: FunctionProfile, extent: Extent, p: float) 
 
 def decaying_extent(profile: FunctionProfile, p: float) -> Extent:
     with np.errstate(over="ignore"):
-        extent = Extent.of(profile)
-    if not extent.reach(p, 1e-6) < _FARTHEST * extent.core:
+        extent = outcome(Extent.of, profile)
+    if isinstance(extent, Failure):
+        raise InputError("The candidate is zero everywhere around its centre.", "bad-function")
+    if not extent.reach(p, _MOST) < MAX_REACH * extent.core:
         raise InputError(_NO_DECAY, "bad-function")
     return extent
 
 
 def _require_one_piece(profile: FunctionProfile, sighted: Array, extent: Extent, p: float) -> None:
     """A tail that rises outwards may lead to a second hump, which no rule around the centre would see."""
-    reach, offsets = extent.reach(p, 1e-20), sighted - profile.center
+    reach, offsets = extent.reach(p, _BEYOND), sighted - profile.center
     far = np.linalg.norm(offsets, axis=1) > reach
     values, gradients = profile.sample(sighted[far])
     rising = sighted[far][np.sign(values) * np.sum(gradients * offsets[far], axis=1) > 0]
     if len(rising) == 0:
         return
-    top = _summit(profile, rising, beyond=reach)
-    if abs(profile.values(top[None])[0]) > 1e-10 ** (1 / p) * extent.heights.max():
+    top = _near_the_peak(profile, rising, beyond=reach)
+    if abs(profile.values(top[None])[0]) > _SECOND_PART ** (1 / p) * extent.peak:
         raise InputError(
             f"The candidate has parts far from one another, at {profile.center} and {top}. "
             "Only a function around one centre can be judged.",
@@ -142,7 +142,7 @@ def _require_one_piece(profile: FunctionProfile, sighted: Array, extent: Extent,
         )
 
 
-def _summit(profile: FunctionProfile, points: Array, beyond: float = 0.0) -> Array:
+def _near_the_peak(profile: FunctionProfile, points: Array, beyond: float = 0.0) -> Array:
     """A point near the largest |u|, found by looking around the best one so far at all distances."""
     dim = len(profile.center)
     axes = star(dim)
@@ -157,7 +157,7 @@ def _summit(profile: FunctionProfile, points: Array, beyond: float = 0.0) -> Arr
                 f"The candidate is infinite at {best}. It must be bounded and decay at infinity.",
                 "bad-function",
             )
-        if height <= 1.0001 * last:
+        if height <= _NO_GAIN * last:
             return best
         points = best + np.vstack([np.zeros(dim), steps])
     raise InputError(_NO_DECAY, "bad-function")
@@ -183,12 +183,11 @@ def _first_sighting(profile: FunctionProfile, hints: Array) -> Array:
 
 
 def _survey_rule(extent: Extent, p: float) -> Rule:
-    reach = min(extent.reach(p, 1e-16), _FARTHEST * extent.core)
-    if extent.dim > 3:
-        half = sobol_lines(extent.dim, extent.core, reach, 256, 32, np.random.default_rng(0))
-        # Mirrored, so that the barycentre of a symmetric function is exact.
-        return Rule(np.vstack([half.points, -half.points]), np.tile(half.weights / 2, 2))
-    directions = sphere(extent.dim, 29 if extent.dim == 3 else 255)
-    return shells(
-        *gauss_panels(graded_edges(extent.core, reach, 16 if extent.dim > 1 else 512), 6), directions
+    reach = min(extent.reach(p, _ALL), MAX_REACH * extent.core)
+    panels, degree = 16 if extent.dim > 1 else 512, 29 if extent.dim == 3 else 255
+    rule = extent.rule(
+        False, reach, Resolution(panels=panels, order=6, degree=degree, lines=256, per_line=32)
     )
+    if is_sampled(extent.dim, False):  # mirrored, so that the barycentre of a symmetric function is exact
+        return Rule(np.vstack([rule.points, -rule.points]), np.tile(rule.weights / 2, 2))
+    return rule

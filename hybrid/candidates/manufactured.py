@@ -1,4 +1,4 @@
-"""Exact solutions to order: a positive w solves the equation with V = λ + w^(q−p) + Δ_p w / w^(p−1).
+"""Exact solutions to order: a positive w solves the equation with V = λ + (f(w) + Δ_p w) / w^(p−1).
 
 This is Theorem 6.3 of "Learning normalized solutions of quasilinear Schrödinger operators".
 """
@@ -13,6 +13,8 @@ from hybrid.arrays import Array
 from hybrid.errors import InputError
 from hybrid.landscape.narrow import Search
 from hybrid.landscape.sampling import sampled
+from hybrid.problem.energy import EnergyTerms
+from hybrid.problem.nonlinearity import Nonlinearity
 from hybrid.problem.potential import TorchFunction, TorchPotential
 from hybrid.problem.problem import MAX_DIM, finite_number
 from hybrid.process.state import without_warnings
@@ -27,6 +29,7 @@ from hybrid.quadrature import (
     sphere_area,
     star,
 )
+from hybrid.solution.extent import Extent, Hump
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -34,6 +37,8 @@ if TYPE_CHECKING:
 # The third derivative of log w holds 1/w³, and derivatives of that 1/w⁴, which must not overflow.
 _FLOOR = 1e-60
 _SLOPE_NOISE = 1e-10  # of peak / core
+_KINK = 100 * _SLOPE_NOISE  # a smaller jump of the slope may be rounding
+_NEGLECTED = 1e-18  # of the mass: below rounding
 
 
 @dataclass(frozen=True)
@@ -41,10 +46,8 @@ class Manufactured:
     potential: TorchFunction
     multiplier: float
     mass: float  # ‖w‖_p
-    energy: float  # J(w) = (1/p − 1/q) ‖w‖_q^q + λ m^p / p
-    quadrature_error: (
-        float  # relative, in ‖w‖_p^p and ‖w‖_q^q; large only without symmetry above three dimensions
-    )
+    energy: float  # J(w)
+    quadrature_error: float  # relative, in the integrals; large only without symmetry above three dimensions
 
 
 @without_warnings()
@@ -63,38 +66,35 @@ def manufacture(
     as a constant along each ray. For p ≠ 2, V is smooth at the peak only if w falls there like r^(p/(p−1)).
     """
     if finite_number("dim", dim) not in range(1, MAX_DIM + 1):
-        raise InputError(f"dim must be a whole number from 1 to {MAX_DIM}, not {dim}.", "bad-function")
+        raise InputError(f"dim must be a whole number from 1 to {MAX_DIM}, not {dim}.")
     if not 1 < finite_number("p", p) < finite_number("q", q):
-        raise InputError(
-            f"The exponents must satisfy 1 < p < q, and p = {p:g}, q = {q:g} do not.", "bad-function"
-        )
+        raise InputError(f"The exponents must satisfy 1 < p < q, and p = {p:g}, q = {q:g} do not.")
     dim, multiplier = int(dim), finite_number("multiplier", multiplier)
     middle = np.zeros(dim) if center is None else np.array([finite_number("center", x) for x in center])
     if len(middle) != dim:
-        raise InputError(
-            f"center has {len(middle)} coordinates, but dim is {dim}. Give one per axis.", "bad-function"
-        )
+        raise InputError(f"center has {len(middle)} coordinates, but dim is {dim}. Give one per axis.")
 
     from hybrid.problem.vetting import probes, require_function, require_true_gradient
 
     if not callable(profile):
         raise InputError(f"The profile must be a torch function, not {profile!r}.", "bad-function")
     function = TorchPotential(dim, profile, "The profile")
-    peak, core, reach = _extent(function, middle, p)
+    peak, core, reach = _sizes(function, middle, p)
     points = middle + core * probes(dim, 128)
     require_function(profile, points, function.subject)
     noise = 1e-13 * peak * (1 + np.linalg.norm(middle) / core)
     require_true_gradient(profile, points, np.full(len(points), core), noise, function.subject)
     _require_no_kink(function, middle, peak, core, reach)
-    coarse, (norm, interaction) = (
-        _norms(function, middle, core, reach, [p, q], fine) for fine in (False, True)
-    )
+    nonlinearity = Nonlinearity(dim, p, q)
+    coarse, fine = (_integrals(function, nonlinearity, middle, core, reach, each) for each in (False, True))
+    norm, interaction, primitive = fine
     return Manufactured(
-        potential=_Potential(function.tensor, middle, peak, p, q, multiplier),
+        potential=_Potential(function.tensor, middle, peak, nonlinearity, multiplier),
         multiplier=multiplier,
         mass=float(norm ** (1 / p)),
-        energy=float((1 / p - 1 / q) * interaction + multiplier * norm / p),
-        quadrature_error=float(np.abs(coarse / [norm, interaction] - 1).max()),
+        # The equation, tested with w, gives the kinetic and the potential term together.
+        energy=float((multiplier * norm + interaction) / p - primitive),
+        quadrature_error=float(np.abs(coarse / fine - 1).max()),
     )
 
 
@@ -103,8 +103,7 @@ class _Potential:
     profile: TorchFunction
     center: Array
     peak: float
-    p: float
-    q: float
+    nonlinearity: Nonlinearity
     multiplier: float
 
     def __call__(self, points: "Tensor") -> "Tensor":
@@ -113,7 +112,7 @@ class _Potential:
 
         from hybrid.problem.calling import plain_derivative
 
-        tracked = points.requires_grad and torch.is_grad_enabled()
+        p, tracked = self.nonlinearity.p, points.requires_grad and torch.is_grad_enabled()
         with own_torch_state():
             x = self._short_of_underflow(
                 points if tracked else points.detach().clone().requires_grad_(), tracked
@@ -121,8 +120,10 @@ class _Potential:
             values = self.profile(x)
             slope = plain_derivative(torch.log(values / self.peak), x, "The profile", again=True)
             square = slope.square().sum(dim=1)
-            flux = slope if self.p == 2 else square[:, None] ** (self.p / 2 - 1) * slope
-            potential = self.multiplier + values ** (self.q - self.p) + (self.p - 1) * square ** (self.p / 2)
+            flux = slope if p == 2 else square[:, None] ** (p / 2 - 1) * slope
+            potential = (
+                self.multiplier + self.nonlinearity.ratio(torch.log(values)) + (p - 1) * square ** (p / 2)
+            )
             for axis in range(x.shape[1]):
                 potential = (
                     potential + plain_derivative(flux[:, axis], x, "The profile", again=tracked)[:, axis]
@@ -156,7 +157,7 @@ class _Potential:
         return points.index_put((far,), center + moved)
 
 
-def _extent(function: TorchPotential, center: Array, p: float) -> tuple[float, float, float]:
+def _sizes(function: TorchPotential, center: Array, p: float) -> tuple[float, float, float]:
     """The peak, the radius of the narrowest half width, and the radius that holds all of ∫w^p."""
     radii = np.geomspace(1e-12, 1e12, 321)
     values = np.nan_to_num(sampled(function, center + radii[:, None, None] * star(function.dim, 8)))
@@ -165,14 +166,13 @@ def _extent(function: TorchPotential, center: Array, p: float) -> tuple[float, f
         raise InputError(
             "The profile must be positive. If it is far from the origin, give its center.", "bad-function"
         )
-    shell = (values.max(axis=1) / peak) ** p * radii**function.dim
-    last = np.flatnonzero(shell > 1e-18 * shell.max())[-1]
-    if last == len(radii) - 1:
+    reach = Extent.tabulated(Hump(center, 1.0), radii, values.max(axis=1)).reach(p, _NEGLECTED)
+    if reach == np.inf:
         raise InputError(
             "The profile must decay at infinity, fast enough for ∫w^p to converge quickly.", "bad-function"
         )
     core = radii[np.argmax(np.any(np.abs(values / values[0] - 1) > 0.5, axis=1))]
-    return float(peak), float(core), float(radii[last + 1])
+    return float(peak), float(core), reach
 
 
 def _require_no_kink(function: TorchPotential, center: Array, peak: float, core: float, reach: float) -> None:
@@ -184,7 +184,7 @@ def _require_no_kink(function: TorchPotential, center: Array, peak: float, core:
         return function.gradient(base + places * line) @ line * (core / peak)
 
     for bump in Search(slopes, np.zeros(1), core, reach, reach, _SLOPE_NOISE, radial=False).bumps():
-        if bump.width == 0 and bump.height > 100 * _SLOPE_NOISE:
+        if bump.width == 0 and bump.height > _KINK:
             raise InputError(
                 f"The profile has a kink at {base + bump.place * line}, for which V would need a point mass or a "
                 "sheet of them. Make its gradient continuous.",
@@ -192,9 +192,10 @@ def _require_no_kink(function: TorchPotential, center: Array, peak: float, core:
             )
 
 
-def _norms(
-    function: TorchPotential, center: Array, core: float, reach: float, powers: list[float], fine: bool
+def _integrals(
+    function: TorchPotential, nonlinearity: Nonlinearity, center: Array, core: float, reach: float, fine: bool
 ) -> Array:
+    """∫w^p, ∫w f(w) and ∫F(w). Whole shells in every dimension, unlike Sobol lines, are exact for a radial w."""
     dim = function.dim
     if dim <= 3:
         directions = sphere(dim, (131 if fine else 101) * (3 if dim == 2 else 1))
@@ -205,8 +206,11 @@ def _norms(
         )
     panels = int((4 if fine else 3) * np.arcsinh(reach / core)) + 4
     radii, weights = gauss_panels(graded_edges(core, reach, panels, levels=6), 10)
-    total = np.zeros(len(powers))
+    total = np.zeros(3)
     for part in np.array_split(np.arange(len(radii)), panels):
         rule = shells(radii[part], weights[part], directions)
-        total += np.nan_to_num(sampled(function, center + rule.points)) ** np.c_[powers] @ rule.weights
+        terms = EnergyTerms.densities(
+            nonlinearity, np.nan_to_num(sampled(function, center + rule.points)), 0, 0
+        )
+        total += np.array([terms.norm, terms.interaction, terms.primitive]) @ rule.weights
     return total

@@ -9,7 +9,6 @@ import numpy as np
 
 from hybrid.arrays import Array
 from hybrid.errors import NotConverged
-from hybrid.landscape.sampling import potential_near
 from hybrid.landscape.survey import survey
 from hybrid.mesh.ball import Simplices, ball, interval, marched_edges
 from hybrid.mesh.brick import brick
@@ -18,12 +17,21 @@ from hybrid.mesh.features import fitted_interval
 from hybrid.mesh.profile import MeshProfile
 from hybrid.problem import Problem
 from hybrid.process.parallel import Ranks
-from hybrid.quadrature import Rule, graded_gauss, one_direction, shells, sphere
+from hybrid.quadrature import Resolution, ball_rule, directions
+from hybrid.solution.extent import Extent, Hump, Tail
 from hybrid.solution.guess import Guess
+from hybrid.solution.whitening import whitening_on
 
 _BULK = 1e-3  # the share of the mass that lies outside the bulk
 _MAX_RADIUS = {False: 1e5, True: 1e12}  # in cores, by whether the mesh is radial
-_LADDER = 2.0 ** (np.arange(-8 * 20, 8 * 16) / 8)
+_MAX_ASPECT = 100.0  # of the cells, which are as flat as the state
+_DECADES = 280  # of float64's 308, for the density; the rest is for the tail
+_LEAST_BULK, _LEAST_RADIUS = 1.5, 1.3  # in cores and in bulks: a state between walls still needs some layers
+_LADDER = 2.0 ** (np.arange(-8 * 20, 8 * 16) / 8)  # in widths; short, because values on a mesh are costly
+_TAIL_RADII: Array = 1.03 ** np.arange(1000, dtype=float)  # in bulks: out past the largest mesh
+# A mesh still suits a state whose axes differ by less than this logarithm, which has moved by less than so many
+# cores, and whose radius it has within these ratios.
+_SIMILAR, _NEAR, _ROOM = 0.3, 0.25, (0.9, 3.0)
 
 
 @dataclass(frozen=True)
@@ -33,46 +41,45 @@ class Frame:
     problem: Problem
     radial: bool
     center: Array
-    stretch: Array  # symmetric, with the determinant 1
+    stretch: Array  # the inverse of the whitening map
     core: float  # the radius at half height
-    height: float
     bulk: float
     radius: float
 
     @classmethod
     def around(cls, guess: Guess, problem: Problem, radial: bool, tail: float) -> Self:
         """The mesh leaves out about the share `tail` of the energy."""
-        dim = problem.dim
-        directions = one_direction(dim) if radial else sphere(dim, 7 if dim == 3 else 23)
-        stretch = np.eye(dim) if radial else _stretch(guess, directions)
-        rays, radii = directions.points @ stretch, guess.width * _LADDER[:: 1 if radial else 2]
-        points = guess.center + radii[:, None, None] * rays
-        heights = np.abs(guess.values(points.reshape(-1, dim))).reshape(len(radii), -1).max(axis=1)
-        height = float(heights.max())
-        if not abs(math.log10(height + 1e-310)) * problem.p < 280:
+        degree = 7 if problem.dim == 3 else 23
+        rays = directions(problem.dim, radial, degree).points
+        estimate = Hump(guess.center, guess.width, None if radial else _whitening(guess, degree))
+        extent = Extent.near(guess, estimate, _LADDER[:: 1 if radial else 2], rays)
+        core, height = extent.core, extent.peak
+        if not abs(math.log10(height + 1e-310)) * problem.p < _DECADES:
             raise NotConverged(
                 f"The state's peak, about {height:.0e}, is past the range of floating point. "
                 "Rescale the problem, or move q away from p.",
                 "overflow",
             )
-        core = _last_above(radii, heights, height / 2)
-        masses = (heights / height) ** problem.p * (radii / core) ** dim
-        bulk = max(_last_above(radii, masses, _BULK * masses.max()), 1.5 * core)
-        radius = _reach(problem, guess, rays, bulk, math.log(_BULK / tail))
+        bulk = max(extent.reach(problem.p, _BULK), _LEAST_BULK * core)
+        beyond = Tail.of(extent.hump, problem, guess.multiplier, bulk * _TAIL_RADII, rays)
+        landscape = survey(problem.potential)
+        if landscape.limit < landscape.ceiling:  # V may have a channel: the state decays as it has so far
+            beyond = beyond.at_least(-math.log(_BULK) / (problem.p * bulk))
+        radius = max(beyond.lower_bound().reach(tail / _BULK), _LEAST_RADIUS * bulk)
         if not radius < _MAX_RADIUS[radial] * core:
             raise NotConverged(
                 f"At λ = {guess.multiplier:.7g} the state decays too slowly for a mesh. Give a smaller multiplier.",
                 "overflow",
             )
-        return cls(problem, radial, guess.center, stretch, core, height, bulk / core, radius / core)
+        return cls(problem, radial, guess.center, extent.hump.semi_axes, core, bulk / core, radius / core)
 
     def suits(self, needed: "Frame") -> bool:
         """Whether this frame's mesh will do for a state that would have been given the other."""
         shape = np.linalg.svd(np.linalg.solve(self.stretch, needed.stretch), compute_uv=False)
         return bool(
-            np.abs(np.log(shape * needed.core / self.core)).max() < 0.3
-            and np.linalg.norm(needed.center - self.center) < 0.25 * self.core
-            and 0.9 < _rounded(self.radius) * self.core / (needed.radius * needed.core) < 3
+            np.abs(np.log(shape * needed.core / self.core)).max() < _SIMILAR
+            and np.linalg.norm(needed.center - self.center) < _NEAR * self.core
+            and _ROOM[0] < _rounded(self.radius) * self.core / (needed.radius * needed.core) < _ROOM[1]
         )
 
     def domain(self, growth: float, ranks: Ranks) -> Domain:
@@ -120,32 +127,9 @@ def _rounded(radius: float) -> float:
     return 1.2 ** math.ceil(math.log(radius, 1.2))
 
 
-def _last_above(radii: Array, values: Array, threshold: float) -> float:
-    last = min(np.flatnonzero(values > threshold)[-1], len(radii) - 2)
-    return float(np.interp(threshold, values[[last + 1, last]], radii[[last + 1, last]]))
-
-
-def _stretch(guess: Guess, directions: Rule) -> Array:
-    """The linear map that makes the state's gradients isotropic."""
-    rule = shells(*graded_gauss(0.5, 6.0, 16), directions)
-    gradients = guess.sample(rule.placed(guess.center, guess.width).points)[1]
-    gradients = gradients / (np.abs(gradients).max() or 1.0)
-    steepness, axes = np.linalg.eigh(gradients.T * rule.weights @ gradients)
-    logarithms = -np.log(steepness.clip(1e-4 * steepness[-1] + 1e-300)) / 2
-    return axes * np.exp(logarithms - logarithms.mean()) @ axes.T
-
-
-def _reach(problem: Problem, guess: Guess, rays: Array, bulk: float, decay: float) -> float:
-    """Where the density has fallen by exp(−decay) from the bulk's edge on every ray, by the WKB rate."""
-    p, radii = problem.p, bulk * 1.03 ** np.arange(1000)
-    potential = potential_near(problem.potential, guess.center + radii[:, None, None] * rays)
-    barrier = np.nan_to_num(potential - guess.multiplier).clip(0, 1e200)
-    rates = p * (barrier / (p - 1)) ** (1 / p) * np.linalg.norm(rays, axis=1)
-    landscape = survey(problem.potential)
-    if landscape.limit < landscape.ceiling:
-        # Along a channel V − λ may be negative, and the walls make the state decay: as fast as it has so far.
-        rates = np.maximum(rates, -math.log(_BULK) / bulk)
-    fallen = np.cumsum(np.minimum(rates[1:], rates[:-1]) * np.diff(radii)[:, None], axis=0).min(axis=1)
-    # For p > 2 the spheres grow faster than the algebraic factor of the tail falls.
-    fallen -= (problem.dim - 1) * max(p - 2, 0) / (p - 1) * np.log(radii[1:] / bulk)
-    return max(float(radii[1:][fallen >= decay].min(initial=np.inf)), 1.3 * bulk)
+def _whitening(guess: Guess, degree: int) -> Array | None:
+    """With the weight of p = 2, whatever p is: a smaller one would magnify a coarse mesh's wiggles in the tail."""
+    rule = ball_rule(
+        len(guess.center), False, guess.width / 2, 6 * guess.width, Resolution(order=16, degree=degree)
+    )
+    return whitening_on(rule, guess, 2.0, _MAX_ASPECT)

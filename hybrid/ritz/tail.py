@@ -10,10 +10,12 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from hybrid.problem.energy import decay_rate
 from hybrid.ritz.features import Chart
 from hybrid.ritz.nodes import Nodes
 
 _WEAKEST = 1e-13  # rounding in the Hessian would drown less
+_FAR = 0.4  # of the reach: further in, the energy itself decides, and the WKB form is poor
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,8 @@ class TailGuide:
         radius, p = torch.linalg.vector_norm(nodes.points, dim=1), chart.p
         whitened = chart.whitened(nodes.points)
         outward = torch.nn.functional.normalize(chart.whitened(whitened), dim=1, eps=1e-100)
-        decay = (barrier.clamp(min=0) / (p - 1)) ** (1 / p) + (chart.dim - 1) / (p * (p - 1) * radius)
-        far = (torch.linalg.vector_norm(whitened, dim=1) > 0.4 * chart.reach).to(radius.dtype)
+        decay = decay_rate(barrier, p) + (chart.dim - 1) / (p * (p - 1) * radius)
+        far = (torch.linalg.vector_norm(whitened, dim=1) > _FAR * chart.reach).to(radius.dtype)
         stiffness = (
             max(tolerance, _WEAKEST) * far / nodes.total(far.sum()).clamp(min=1) / (decay**2 + chart.rate**2)
         )

@@ -6,10 +6,16 @@ import numpy as np
 
 from hybrid.errors import InputError
 from hybrid.process.state import without_warnings
-from hybrid.quadrature import Rule, gauss_panels, graded_edges, one_direction, shells, sobol_lines, sphere
-from hybrid.solution.profile import Extent, Profile
+from hybrid.quadrature import Resolution, Rule
+from hybrid.solution.extent import Extent
+from hybrid.solution.profile import Profile
 from hybrid.solution.solution import Solution
-from hybrid.solution.whitening import stretch_of
+
+# Of the norm. The difference of two good solutions is tiny, so the tail counts further out than for one alone.
+_NEGLECTED = 1e-13
+_ON_A_RAY = Resolution(panels=80, levels=8, order=10)
+_UP_TO_THE_PLANE = Resolution(panels=40, order=8, degree=95)
+_IN_SPACE = Resolution(panels=14, order=8, degree=29, lines=1024, per_line=24)
 
 
 @dataclass(frozen=True)
@@ -48,15 +54,6 @@ def compare(a: Solution, b: Solution) -> Comparison:
 
 
 def _rule(profile: Profile, p: float, radial: bool) -> Rule:
-    dim, stretch = len(profile.center), stretch_of(profile, p)
-    extent = Extent.of(profile, stretch)
-    # The difference of two good solutions is tiny, so the tail counts much further out than for one alone.
-    core, reach = extent.core, min(extent.reach(p, 1e-13**p), extent.radii[-1])
-    if radial:
-        rule = shells(*gauss_panels(graded_edges(core, reach, 80, levels=8), 10), one_direction(dim))
-    elif dim <= 3:
-        panels, degree = (14, 29) if dim == 3 else (40, 95)
-        rule = shells(*gauss_panels(graded_edges(core, reach, panels), 8), sphere(dim, degree))
-    else:
-        rule = sobol_lines(dim, core, reach, 1024, 24, np.random.default_rng(0))
-    return rule.stretched(stretch).placed(profile.center)
+    extent = Extent.whitened(profile, p)
+    resolution = _ON_A_RAY if radial else _UP_TO_THE_PLANE if extent.dim < 3 else _IN_SPACE
+    return extent.rule(radial, extent.finite_reach(p, _NEGLECTED**p), resolution).placed(profile.center)

@@ -8,10 +8,13 @@ import numpy as np
 from scipy import optimize
 
 from hybrid.arrays import Array
-from hybrid.problem import Problem
+from hybrid.problem import Problem, energy
+from hybrid.problem.energy import EnergyTerms
 from hybrid.process.parallel import ALONE, Ranks
 from hybrid.quadrature import Rule
 from hybrid.solution.profile import Profile
+
+_CENTRAL_PEAK = 1e-9  # a node that is higher than the centre by less than this share is so by rounding
 
 
 def signed_power(values: Array, exponent: float) -> Array:
@@ -20,9 +23,7 @@ def signed_power(values: Array, exponent: float) -> Array:
 
 def source(problem: Problem, multiplier: float, potential: Array, values: Array) -> Array:
     """The equation's terms of order zero: the strong residual is this minus Δ_p u."""
-    return (potential - multiplier) * signed_power(values, problem.p - 1) - signed_power(
-        values, problem.q - 1
-    )
+    return energy.source(problem.nonlinearity, potential - multiplier, values)
 
 
 @dataclass(frozen=True)
@@ -32,15 +33,14 @@ class Integrals:
     problem: Problem
     norm: float  # ∫|u|^p
     kinetic: float  # A = ∫|∇u|^p
-    interaction: float  # B = ∫|u|^q
+    interaction: float  # B = ∫u f(u)
     potential: float  # ∫V|u|^p
     virial: float  # ∫⟨∇V, x − profile.center⟩|u|^p
     force: Array  # ∫∇V|u|^p
     center: Array  # barycentre of |u|^p
-    stiffness: (
-        Array  # second derivative of ∫V|u|^p under a rigid translation; zero if radial (see leaning.py)
-    )
+    stiffness: Array  # second derivative of ∫V|u|^p under a rigid translation; zero if radial
     peak_node: Array  # the node with the largest |u|
+    primitive: float | None = None  # ∫F(u); unless given, it follows from B by the scaling law
 
     @classmethod
     def of(cls, problem: Problem, profile: Profile, rule: Rule, ranks: Ranks = ALONE) -> Self:
@@ -51,27 +51,24 @@ class Integrals:
             values, gradients = profile.sample(local.points)
             potential = problem.potential(local.points)
             slopes = problem.potential.gradient(local.points)
-        density = weights * np.abs(values) ** p
+        slope_power = np.linalg.norm(gradients, axis=1) ** p
+        densities = EnergyTerms.densities(problem.nonlinearity, values, slope_power, potential)
+        terms = densities.integrated(lambda parts: ranks.sum(np.array(parts) @ weights).tolist())
+        density = weights * densities.norm
         density_gradient = (weights * p * signed_power(values, p - 1))[:, None] * gradients
         # V's own derivative would miss a jump, so the virial and the force differentiate the density instead.
-        totals = ranks.sum(np.array([density @ potential, density.sum()]))
-        varying = potential - totals[0] / totals[1]
-        sums = [
-            density.sum(),
-            weights @ np.linalg.norm(gradients, axis=1) ** p,
-            weights @ np.abs(values) ** problem.q,
-            density @ potential,
-            -varying @ (dim * density + np.sum(offsets * density_gradient, axis=1)),
-        ]
-        norm, kinetic, interaction, potential_energy, virial = map(float, ranks.sum(np.array(sums)))
-        force, shift = ranks.sum(np.array([-varying @ density_gradient, density @ offsets / norm]))
+        varying = potential - np.divide(terms.potential, terms.norm)
+        dilated = dim * density + np.sum(offsets * density_gradient, axis=1)
+        virial = float(ranks.sum(np.array([-varying @ dilated]))[0])
+        force, shift = ranks.sum(np.array([-varying @ density_gradient, density @ offsets / terms.norm]))
         stiffness = ranks.sum(-slopes.T @ density_gradient)
         if profile.radial:
             force, shift, stiffness = 0 * force, 0 * shift, 0 * stiffness
         top = np.argmax(np.abs(values))
         peak_node = max(ranks.gather((abs(values[top]), local.points[top])), key=lambda pair: pair[0])[1]
-        scalars = (norm, kinetic, interaction, potential_energy, virial)
-        return cls(problem, *scalars, force, profile.center + shift, (stiffness + stiffness.T) / 2, peak_node)
+        scalars = (terms.norm, terms.kinetic, terms.interaction, terms.potential, virial)
+        center, stiffness = profile.center + shift, (stiffness + stiffness.T) / 2
+        return cls(problem, *scalars, force, center, stiffness, peak_node, terms.primitive)
 
     @classmethod
     def mean(cls, parts: Sequence[Self]) -> Self:
@@ -85,7 +82,19 @@ class Integrals:
         """The integrals of factor · u."""
         names = ("norm", "kinetic", "potential", "virial", "force", "stiffness")
         changes = {name: factor**self.problem.p * getattr(self, name) for name in names}
-        return replace(self, interaction=factor**self.problem.q * self.interaction, **changes)
+        growth = factor**self.problem.nonlinearity.scaling.degree
+        return replace(
+            self, interaction=growth * self.interaction, primitive=growth * self.terms.primitive, **changes
+        )
+
+    @property
+    def terms(self) -> EnergyTerms:
+        primitive = self.primitive
+        if primitive is None:
+            primitive = self.interaction / self.problem.nonlinearity.scaling.degree
+        return EnergyTerms(
+            self.problem.p, self.norm, self.kinetic, self.potential, self.interaction, primitive
+        )
 
     @property
     def mass(self) -> float:
@@ -97,21 +106,15 @@ class Integrals:
 
     @property
     def energy(self) -> float:
-        return (self.kinetic + self.potential) / self.problem.p - self.interaction / self.problem.q
+        return self.terms.energy
 
     @property
     def multiplier(self) -> float:
-        """The Rayleigh quotient: the λ at which the equation holds when tested with u."""
-        return (self.kinetic + self.potential - self.interaction) / self.norm
+        return self.terms.multiplier
 
     @property
     def pohozaev(self) -> float:
-        """The derivative of J along mass-preserving dilations, which vanishes at a solution."""
-        return (
-            self.kinetic
-            - self.virial / self.problem.p
-            - self.problem.nonlinearity.scaling.dilation / self.problem.q * self.interaction
-        )
+        return self.terms.pohozaev(self.problem.dim, self.virial)
 
     def defects(self, multiplier: float) -> dict[str, float]:
         """Relative defects of the identities that a solution with this multiplier satisfies."""
@@ -143,7 +146,7 @@ def peak_value(profile: Profile, integrals: Integrals) -> float:
     """max |u|, climbing from the highest node."""
     width = integrals.width
     height, central = np.abs(profile.values(np.array([integrals.peak_node, profile.center]))).tolist()
-    if profile.radial and central >= (1 - 1e-9) * height:
+    if profile.radial and central >= (1 - _CENTRAL_PEAK) * height:
         return central
 
     def depth(offset: Array) -> tuple[float, Array]:

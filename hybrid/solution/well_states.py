@@ -13,10 +13,11 @@ from hybrid.arrays import Array
 from hybrid.landscape.sampling import sampled
 from hybrid.landscape.survey import Landscape
 from hybrid.problem.potential import Potential
-from hybrid.quadrature import Rule
-from hybrid.solution.whitening import symmetric
+from hybrid.quadrature import Resolution, Rule
 
 _LOG_NEGLECTED = 18.0  # rules end where the state has fallen by this
+_SAFETY = 3  # times the difference of two rules: more than the finer one's error, so that the bound holds
+_LARGEST_STEP = 3  # in each logarithm, and in thirds of a width: further off lies another well
 
 
 @dataclass(frozen=True)
@@ -43,17 +44,17 @@ class WellState:
     def rule(self, fineness: int) -> Rule:
         dim, count = len(self.center), 20 * fineness
         reach = math.sqrt(self.tail * ((1 + _LOG_NEGLECTED / self.tail) ** 2 - 1))
-        outward = quadrature.graded_gauss(1.0, reach, count)
         if self.ring:
-            length = self.stretch[0, 0]
+            length, outward = self.stretch[0, 0], quadrature.graded_gauss(1.0, reach, count)
             inward = quadrature.graded_gauss(1.0, min(reach, self.ring / length), count)
             radii = self.ring + length * np.append(-inward[0], outward[0])
             weights = length * np.append(inward[1], outward[1])
             return quadrature.shells(radii, weights, quadrature.one_direction(dim)).placed(self.center)
-        if dim <= 3:
-            rule = quadrature.shells(*outward, quadrature.sphere(dim, (8 if dim == 3 else 14) * fineness - 1))
-        else:
-            rule = _sampled_rule(dim, fineness).placed(np.zeros(dim), reach)
+        degree = (8 if dim == 3 else 14) * fineness - 1
+        resolution = Resolution(
+            order=count, degree=degree, lines=32 * 2**fineness, per_line=14, seed=fineness
+        )
+        rule = quadrature.ball_rule(dim, False, 1.0, reach, resolution)
         return rule.stretched(self.stretch).placed(self.center)
 
     def terms(self, potential: Potential, p: float, fineness: int) -> Array:
@@ -71,7 +72,8 @@ class WellState:
         if self.ring:
             ring = self.ring * math.exp(steps[1] * min(self.stretch[0, 0] / self.ring, 1))
             return replace(self, stretch=self.stretch * math.exp(steps[2]), tail=tail, ring=ring)
-        logarithm = symmetric(steps[1 + dim :], dim)
+        logarithm, upper = np.zeros((dim, dim)), np.triu_indices(dim)
+        logarithm[upper] = logarithm.T[upper] = steps[1 + dim :]
         center = self.center + self.stretch @ steps[1 : 1 + dim] / 3
         return replace(self, center=center, stretch=self.stretch[0, 0] * linalg.expm(logarithm), tail=tail)
 
@@ -104,14 +106,9 @@ def well_at(
         lambda steps: (first.changed(steps).terms(potential, p, 1).sum() - offset) / scale,
         np.zeros(count),
         method="L-BFGS-B",
-        bounds=[(-3, 3)] * count,
+        bounds=[(-_LARGEST_STEP, _LARGEST_STEP)] * count,
         options={"eps": 1e-5, "gtol": 1e-4, "maxiter": 40},
     )
     best = first.changed(found.x)
     coarse, fine = (best.terms(potential, p, fineness) for fineness in (3, 4))
-    return Well(best, float(fine.sum() + 3 * abs(fine.sum() - coarse.sum())), float(fine[0]))
-
-
-@lru_cache(maxsize=8)
-def _sampled_rule(dim: int, fineness: int) -> Rule:
-    return quadrature.sobol_lines(dim, 0.1, 1.0, 32 * 2**fineness, 14, np.random.default_rng(fineness))
+    return Well(best, float(fine.sum() + _SAFETY * abs(fine.sum() - coarse.sum())), float(fine[0]))

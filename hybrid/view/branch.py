@@ -22,6 +22,8 @@ _STYLES: dict[bool | None, dict[str, Any]] = {
     None: {"label": "stability undecided", "color": "tab:gray", "linestyle": ":", "marker": "."},
 }
 _LABELS = {"energy": "energy γ", "multiplier": "multiplier λ"}
+# On the free critical family, the mass varies and the energy differs from zero by the solver's error alone.
+_SAME_MASS, _ZERO = 1e-6, 1e-4
 
 
 def branch_picture(branch: "Branch") -> bytes:
@@ -40,8 +42,8 @@ def draw_branch(figure: Figure, branch: "Branch") -> None:
         survey(first.problem.potential).constant and first.problem.nonlinearity.scaling.regime != "critical"
     )
     for axes, name in zip(figure.subplots(1, 2), _LABELS, strict=True):
-        for stable, stretch, own in _stretches(branch):
-            axes.plot(*_curve(stretch, name), markevery=own, markersize=4, **_STYLES[stable])
+        for stable, segment, own in _segments(branch):
+            axes.plot(*_curve(segment, name), markevery=own, markersize=4, **_STYLES[stable])
         if branch.folds:
             axes.plot(*_curve(list(branch.folds), name), "k*", markersize=11, label="fold")
         if scales:
@@ -54,20 +56,20 @@ def draw_branch(figure: Figure, branch: "Branch") -> None:
     figure.suptitle(_title(first.problem), parse_math=False)
 
 
-def _stretches(branch: "Branch") -> list[tuple[bool | None, list[Solution], list[int]]]:
-    """Runs of one verdict, each with the indices of its own points. Neighbours meet at the fold between them."""
-    stretches: list[tuple[bool | None, list[Solution], list[int]]] = []
+def _segments(branch: "Branch") -> list[tuple[bool | None, list[Solution], list[int]]]:
+    """Runs of equal stability, each with the indices of its own points. Neighbours meet at the fold between them."""
+    segments: list[tuple[bool | None, list[Solution], list[int]]] = []
     for before, point in itertools.pairwise([branch.points[0], *branch.points]):
         low, high = sorted((before.multiplier, point.multiplier))
         folds = [fold for fold in branch.folds if low < fold.multiplier <= high]
-        if stretches:
-            stretches[-1][1].extend(folds)
-        if not stretches or point.stable != before.stable:
-            stretches.append((point.stable, stretches[-1][1][-1:] if stretches else [], []))
-        _, solutions, own = stretches[-1]
+        if segments:
+            segments[-1][1].extend(folds)
+        if not segments or point.stable != before.stable:
+            segments.append((point.stable, segments[-1][1][-1:] if segments else [], []))
+        _, solutions, own = segments[-1]
         own.append(len(solutions))
         solutions.append(point.solution)
-    return stretches
+    return segments
 
 
 def _curve(solutions: list[Solution], name: str) -> Array:
@@ -75,9 +77,10 @@ def _curve(solutions: list[Solution], name: str) -> Array:
 
 
 def _power_law(axes: Axes, known: Solution, name: str, masses: Array) -> None:
-    """λ − V grows as m^a with a = p(q−p)/(p−k), and γ − V m^p/p as m^(a+p)."""
-    p, q, k = known.problem.p, known.problem.q, known.problem.nonlinearity.scaling.dilation
-    level, exponent = survey(known.problem.potential).limit, p * (q - p) / (p - k) + p * (name == "energy")
+    """λ − V grows as a power m^a, by the scaling law, and γ − V m^p/p as m^(a+p)."""
+    p, scaling = known.problem.p, known.problem.nonlinearity.scaling
+    level = survey(known.problem.potential).limit
+    exponent = p * scaling.excess / (p - scaling.dilation) + p * (name == "energy")
     shift, known_shift = (level * m**p / p if name == "energy" else level for m in (masses, known.mass))
     values = shift + (getattr(known, name) - known_shift) * (masses / known.mass) ** exponent
     axes.plot(masses, values, "k", linewidth=0.6, zorder=1, label=f"power law, $m^{{{exponent:.4g}}}$")
@@ -87,11 +90,9 @@ def _scale(axes: Axes, masses: Array, values: Array, kinetic: float) -> None:
     """Logarithmic axes where the figures span decades."""
     if masses.max() > 20 * masses.min():
         axes.set_xscale("log")
-    elif (
-        np.ptp(masses) < 1e-6 * masses.max()
-    ):  # the free critical family, whose mass varies by rounding alone
+    elif np.ptp(masses) < _SAME_MASS * masses.max():
         axes.set_xlim(0, 2 * masses.max())
-        if np.abs(values).max() < 1e-4 * kinetic:
+        if np.abs(values).max() < _ZERO * kinetic:
             axes.set_ylim(-kinetic, kinetic)
         return
     sizes = np.abs(values)

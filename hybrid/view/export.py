@@ -22,6 +22,7 @@ Format = Literal["vtu", "xdmf", "csv", "npz"]
 
 MAX_POINTS = 10_000_000  # up to three dimensions; above, each point takes more memory
 
+_EDGE = 1e-3  # of the peak: the grid ends here, and leaves out about a millionth of the mass
 _DEFAULT_POINTS = {1: 1025, 2: 257, 3: 65}
 _CELLS = {1: "line", 2: "quad", 3: "hexahedron"}
 # A cell's corners in VTK's order; a quadrilateral has the first four, and a line the first two.
@@ -41,9 +42,7 @@ def exported(
     """The files' contents by name. Above three dimensions, the grid spans the first three axes."""
     samples = _Samples.of(solution, points, radius)
     writers = {"vtu": samples.as_mesh, "xdmf": samples.as_mesh, "csv": samples.as_csv, "npz": samples.as_npz}
-    with scratch_folder() as scratch:
-        folder = scratch / "export"  # all that it holds is returned
-        folder.mkdir()
+    with scratch_folder() as folder:
         for name in formats:
             writers[name](folder / f"{stem}.{name}")
         return {file.name: file.read_bytes() for file in sorted(folder.iterdir())}
@@ -63,7 +62,7 @@ class _Samples:
         along = whole_number(
             "points along one axis", _DEFAULT_POINTS[axes] if count is None else count, 2, most
         )
-        frame = Frame.around(solution, 1e-3)
+        frame = Frame.around(solution, _EDGE)
         if radius is not None:
             if finite_number("radius", radius) <= 0:
                 raise InputError(f"radius must be positive, not {radius:g}.")

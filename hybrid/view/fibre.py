@@ -2,40 +2,37 @@
 
 import numpy as np
 
-from hybrid import quadrature
 from hybrid.arrays import Array
+from hybrid.problem.energy import EnergyTerms
+from hybrid.quadrature import Resolution, Rule
 from hybrid.solution import Extent, Solution
-from hybrid.solution.whitening import stretch_of
+
+_NEGLECTED = 1e-8  # of the mass: no picture shows it
 
 
 def fibre_map(solution: Solution, dilations: Array) -> Array:
-    """φ(t) = t^p A/p + ∫V(c + y/t)|u(c + y)|^p dy / p − t^k B/q, to the accuracy of a picture."""
-    problem = solution.problem
-    quadratic = dilations**problem.p * solution.kinetic + potential_energies(solution, dilations)
-    return (
-        quadratic / problem.p
-        - dilations**problem.nonlinearity.scaling.dilation * solution.interaction / problem.q
-    )
+    """J at t^(N/p) u(c + t(x − c)) for each dilation t, to the accuracy of a picture."""
+    p, scaling = solution.problem.p, solution.problem.nonlinearity.scaling
+    kinetic, potential = dilations**p * solution.kinetic, potential_energies(solution, dilations)
+    interaction = dilations**scaling.dilation * solution.interaction
+    return EnergyTerms(
+        p, solution.mass**p, kinetic, potential, interaction, interaction / scaling.degree
+    ).energy
 
 
 def potential_energies(solution: Solution, dilations: Array) -> Array:
     """∫V|u_t|^p for each dilation t."""
     problem, center, rule = solution.problem, solution.profile.center, _rule(solution)
     density = rule.weights * np.abs(solution(center + rule.points)) ** problem.p
-    density *= (
-        solution.mass**problem.p / density.sum()
-    )  # so that a constant added to V only shifts the result
+    # Normalised, so that a constant added to V only shifts the result.
+    density *= solution.mass**problem.p / density.sum()
     # `unchecked`, because a widened state may reach where a formula overflows.
     return np.array([density @ problem.potential.unchecked(center + rule.points / t) for t in dilations])
 
 
-def _rule(solution: Solution) -> quadrature.Rule:
-    dim, radial = solution.problem.dim, solution.profile.radial
-    stretch = stretch_of(solution.profile, solution.problem.p)
-    extent = Extent.of(solution.profile, stretch)
-    core, reach = extent.core, extent.reach(solution.problem.p, 1e-8)
-    if dim > 3 and not radial:
-        return quadrature.sobol_lines(dim, core, reach, 512, 24, np.random.default_rng(0)).stretched(stretch)
-    edges = quadrature.graded_edges(core, reach, 200 if radial or dim == 1 else 8, levels=2)
-    directions = quadrature.one_direction(dim) if radial else quadrature.sphere(dim, 19)
-    return quadrature.shells(*quadrature.gauss_panels(edges, 6), directions).stretched(stretch)
+def _rule(solution: Solution) -> Rule:
+    p, radial = solution.problem.p, solution.profile.radial
+    extent = Extent.whitened(solution.profile, p)
+    panels = 200 if radial or extent.dim == 1 else 8
+    resolution = Resolution(panels=panels, levels=2, order=6, degree=19, lines=512, per_line=24)
+    return extent.rule(radial, extent.reach(p, _NEGLECTED), resolution)

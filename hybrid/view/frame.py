@@ -12,6 +12,8 @@ from hybrid.solution import Extent, Solution
 if TYPE_CHECKING:
     from hybrid.bridge import Fields
 
+_SINGULAR = 3  # a field whose whole range is so many times that of its central 99% has a singularity
+
 
 @dataclass(frozen=True)
 class Frame:
@@ -57,7 +59,7 @@ def colour_range(values: Array | None) -> tuple[float, float] | None:
     least, low, high, most = np.nanpercentile(values, [0, 0.5, 99.5, 100])
     if least == most:
         return None
-    return (low, high) if most - least > 3 * (high - low) > 0 else (least, most)
+    return (low, high) if most - least > _SINGULAR * (high - low) > 0 else (least, most)
 
 
 class MeshField(NamedTuple):

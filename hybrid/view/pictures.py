@@ -35,7 +35,9 @@ def picture(solution: Solution, kind: Kind = "state", verification: "Verificatio
 def show(solution: Solution, kind: Kind = "state", verification: "Verification | None" = None) -> None:
     """The same picture in a window, until that is closed."""
     if sys.platform == "linux" and not os.getenv("DISPLAY"):
-        raise InputError("A window needs a display, and DISPLAY is not set. Write the picture to a file.")
+        raise InputError(
+            "A window needs a display, and DISPLAY is not set. Write the picture to a file.", "unsupported"
+        )
     _draw(solution, kind, verification, window=True)
 
 
@@ -96,7 +98,8 @@ def _window() -> "Figure":
 
     refusal = InputError(
         "No window can be opened: matplotlib finds no working display, or no toolkit such as Tk or Qt. "
-        "Write the picture to a file."
+        "Write the picture to a file.",
+        "unsupported",
     )
     try:
         if pyplot.get_backend().lower() in _FILE_BACKENDS:

@@ -5,9 +5,9 @@ import math
 import numpy as np
 import pytest
 import torch
+from references import refused
 
 from hybrid.candidates.candidate import candidate
-from hybrid.errors import InputError
 from hybrid.problem import Problem
 
 CUBIC = Problem(q=4, mass=1)
@@ -101,19 +101,24 @@ def test_a_single_precision_module_is_copied_and_left_as_it_was():
         ("exp(-r)", "torch function"),
     ],
 )
-def test_a_function_that_cannot_be_judged_is_refused_with_the_cause(function, message):
-    with pytest.raises(InputError, match=message):
+def test_a_function_that_cannot_be_judged_is_refused_with_what_is_wrong(function, message):
+    with refused("bad-function", match=message):  # one cause for all, so the user depends on the words
         candidate(CUBIC, function)
 
 
 def test_a_hidden_function_is_found_with_its_center():
     center = [1234.5678, 0.4, -99.9]
     assert candidate(CUBIC, gaussian(center, 1e-3), center=center).center == pytest.approx(center)
-    with pytest.raises(InputError, match="3 coordinate"):
+    with refused("bad-input"):
         candidate(CUBIC, gaussian(), center=[0, 0])
 
 
+def test_integrals_past_floating_point_are_refused():
+    with refused("limit"):
+        candidate(CUBIC, lambda x: 1e80 * gaussian()(x))
+
+
 def test_a_candidate_cannot_be_saved(tmp_path):
-    with pytest.raises(InputError, match="candidate"):
+    with refused("unsupported"):
         candidate(CUBIC, gaussian()).save(tmp_path / "mine")
     assert not (tmp_path / "mine").exists()

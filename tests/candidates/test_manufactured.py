@@ -3,11 +3,10 @@ import math
 import numpy as np
 import pytest
 import torch
-from references import energy_error
+from references import energy_error, refused
 
 import hybrid
 from hybrid.candidates.manufactured import manufacture
-from hybrid.errors import InputError
 from hybrid.problem import Problem
 
 
@@ -66,7 +65,7 @@ def test_a_moved_anisotropic_gaussian_gives_an_oscillator():
 
 
 @pytest.mark.parametrize(
-    ("profile", "cause"),
+    ("profile", "flaw"),
     [
         (lambda x: 1 / bracket(x), "decay"),
         (lambda x: x[:, 0] * torch.exp(-bracket(x)), "positive"),
@@ -74,8 +73,8 @@ def test_a_moved_anisotropic_gaussian_gives_an_oscillator():
         (lambda x: torch.exp(-bracket(x) - 0.01 * x[:, 1].abs()), "kink"),
     ],
 )
-def test_unfit_profiles_are_refused(profile, cause):
-    with pytest.raises(InputError, match=cause):
+def test_unfit_profiles_are_refused(profile, flaw):
+    with refused("bad-function", match=flaw):
         manufacture(profile, q=4, multiplier=-1)
 
 
@@ -85,5 +84,5 @@ def test_a_cone_is_a_kink_only_on_the_line():
 
     potential = manufacture(cone, dim=3, q=4, multiplier=-1).potential
     assert potential(torch.eye(3, dtype=torch.float64)).numpy() == pytest.approx(math.exp(-2) - 2)
-    with pytest.raises(InputError, match="kink"):
+    with refused("bad-function", match="kink"):
         manufacture(cone, dim=1, q=4, multiplier=-1)

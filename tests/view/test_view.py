@@ -3,13 +3,16 @@ import math
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import meshio
 import numpy as np
 import pytest
 import pyvista
+from matplotlib import colormaps
 from matplotlib.figure import Figure
 from PIL import Image
+from references import refused
 from scipy.spatial import Delaunay
 
 import hybrid
@@ -26,8 +29,9 @@ def planar():
     return hybrid.solve(problem, method="shooting")
 
 
-def colours(png):
-    return len(Image.open(io.BytesIO(png)).getcolors(10**6))
+def drawn(chart, solution):
+    chart(figure := Figure(), solution)
+    return figure.axes
 
 
 def test_the_frame_follows_the_state(planar, sech_solution):
@@ -43,8 +47,8 @@ def test_the_fibre_map_of_a_trap_has_its_closed_form():
     assert fibre_map(solution, t) == pytest.approx(expected, rel=1e-5)
 
 
-def test_the_fibre_map_of_an_oblong_state_has_its_closed_form():
-    solution = hybrid.solve(hybrid.Problem(dim=2, q=4, mass=1e-3, potential="x^2 + 1e4*y^2"))
+def test_the_fibre_map_of_an_anisotropic_state_has_its_closed_form():
+    solution = hybrid.solve(hybrid.Problem(dim=2, q=4, mass=1e-3, potential="x^2 + 1e4*y^2"), method="ritz")
     t = np.array([0.3, 1, 2])
     assert fibre_map(solution, t) == pytest.approx(101e-6 * (t**2 + t**-2) / 4, rel=1e-4)
 
@@ -54,12 +58,42 @@ def test_plot_draws_all_that_apply(cli, sech_solution, tmp_path):
     written = cli("plot", tmp_path, "--json").json["files"]
     names = ["solution", "profile", "fibre", "history", "residual"]
     assert written == [str(tmp_path / f"{name}.png") for name in names]
-    assert all(colours(file.read_bytes()) > 100 for file in tmp_path.glob("*.png"))
+    for kind in ("state", "fibre", "history"):
+        file = tmp_path / f"{'solution' if kind == 'state' else kind}.png"
+        assert file.read_bytes() == view.picture(sech_solution, kind)
 
 
-def test_pictures_in_the_plane_and_in_space(planar, shot_well):
-    assert colours(view.picture(planar)) > 500
-    assert colours(view.picture(shot_well)) > 500
+def test_the_curves_on_the_line_are_the_closed_forms(sech_solution):
+    for axes in drawn(charts.profile, sech_solution):
+        x, u = axes.lines[0].get_data()
+        assert u == pytest.approx(math.sqrt(2) / np.cosh(x), abs=1e-5)
+        assert max(u[0], u[-1]) < 0.02
+    t, energies = drawn(charts.fibre, sech_solution)[0].lines[0].get_data()
+    assert energies == pytest.approx(2 / 3 * t**2 - 4 / 3 * t, abs=1e-4)
+
+
+def test_the_picture_in_the_plane_shows_u_and_v_where_they_are(planar):
+    solution = replace(planar, problem=planar.problem.replace(potential="x + 10*y"))  # tells the axes apart
+    state, potential = (axes.images[0] for axes in drawn(charts.state, solution)[:2])
+    left, right, bottom, top = state.get_extent()
+    count = len(state.get_array())
+    x, y = np.meshgrid(np.linspace(left, right, count), np.linspace(bottom, top, count))
+    assert (x.mean(), y.mean()) == pytest.approx((3, -1), abs=1e-6)
+    assert state.origin == potential.origin == "lower"
+    assert np.allclose(state.get_array().ravel(), solution(np.column_stack([x.ravel(), y.ravel()])))
+    assert np.allclose(potential.get_array(), x + 10 * y)
+
+
+def test_the_picture_in_space_has_a_panel_each_for_surfaces_slices_and_v(shot_well):
+    pixels = np.array(Image.open(io.BytesIO(view.picture(shot_well))).convert("RGB")) / 255
+    surfaces, slices, potential = np.split(pixels[80:-100], 3, axis=1)  # without the titles and colour bars
+
+    def share(panel, name, level):
+        return np.mean(np.abs(panel - colormaps[name](level)[:3]).max(axis=2) < 0.05)
+
+    assert np.mean(np.ptp(surfaces, axis=2) > 0.1) > 0.05
+    assert share(slices, "viridis", 0.02) > 0.05 > share(slices, "viridis", 0.9) > 0
+    assert share(potential, "copper", 0.99) > 0.05 > share(potential, "copper", 0.1) > 0
 
 
 def test_without_a_graphics_driver_matplotlib_draws_and_a_window_is_refused(shot_well, tmp_path):
@@ -102,13 +136,14 @@ def test_plot_refusals(cli, planar, tmp_path, monkeypatch):
     monkeypatch.delenv("DISPLAY", raising=False)
     planar.save(tmp_path)
     (tmp_path / "mine.png").write_text("mine")
-    for arguments, message in [
-        (("--window",), "DISPLAY"),
-        (("--kind", "history"), "no data"),
-        (("--out", tmp_path / "mine.png"), "--overwrite"),
-    ]:
+    for arguments in [("--window",), ("--kind", "history"), ("--out", tmp_path / "mine.png")]:
         result = cli("plot", tmp_path, *arguments)
-        assert result.status == 2 and message in result.err
+        assert result.status == 2
+    assert "--overwrite" in result.err and (tmp_path / "mine.png").read_text() == "mine"
+    with refused("unsupported"):
+        view.show(planar)
+    with refused("bad-input"):
+        view.picture(planar, "history")
 
 
 @pytest.mark.parametrize("name", ["sech_solution", "planar", "shot_well"])
@@ -143,11 +178,11 @@ def test_exported_samples_are_the_closed_form(cli, sech_solution, tmp_path):
 def test_export_refusals(cli, shot_well, tmp_path):
     shot_well.save(tmp_path / "well")
     (tmp_path / "mine.csv").write_text("mine")
-    for arguments, message in [
-        (("--points", 5000), "from 2 to"),
-        (("--radius", -1), "positive"),
-        (("--points", 2, "--out", tmp_path / "mine.csv"), "--overwrite"),
-    ]:
+    for options in ({"points": 5000}, {"radius": -1}):
+        with refused("bad-input"):
+            view.exported(shot_well, **options)
+    for arguments in [("--points", 5000), ("--radius", -1), ("--points", 2, "--out", tmp_path / "mine.csv")]:
         result = cli("export", tmp_path / "well", *arguments)
-        assert result.status == 2 and message in result.err
+        assert result.status == 2
+    assert "--overwrite" in result.err
     assert (tmp_path / "mine.csv").read_text() == "mine"
