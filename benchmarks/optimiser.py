@@ -1,4 +1,4 @@
-"""The default optimiser against Adam followed by L-BFGS: the same network, nodes, start and time.
+"""The neural solver's optimiser against Adam followed by L-BFGS: the same network, nodes, start and time.
 
 python benchmarks/optimiser.py [--seeds 3] [--patience 20]
 
@@ -33,7 +33,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from references import problem_of
 
 CPU = torch.device("cpu")
-WIDTH, TOLERANCE = 64, 2e-15  # of the default solver's first refining stage
+WIDTH, TOLERANCE = 64, 2e-15  # of the neural solver's first refining stage
 WARM_UP = 0.2  # Adam's share of the steps
 
 

@@ -66,7 +66,7 @@ def dimensions() -> Iterator[Case]:
 def errors(case: Case, seed: int, truth: hybrid.Solution | None, verify: bool) -> dict[str, float]:
     _, problem, settings, row = case
     began = time.process_time()
-    solution = hybrid.solve(problem, seed=seed, **settings)
+    solution = hybrid.solve(problem, method="ritz", seed=seed, **settings)
     found = {"seconds": time.process_time() - began}
     if truth is None:
         found |= {

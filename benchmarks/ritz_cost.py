@@ -41,7 +41,7 @@ def best_time(work: Callable[[], object]) -> float:
 
 
 def jacobian(device: str) -> None:
-    network = hybrid.solve(well(3), accuracy="low").profile.network
+    network = hybrid.solve(well(3), method="ritz", accuracy="low").profile.network
     features = network.chart.features(torch.tensor(np.random.default_rng(0).normal(size=(1000, 3))))
     frames = torch.eye(3, dtype=torch.float64).expand(1000, 3, 3)
 
@@ -60,7 +60,7 @@ def jacobian(device: str) -> None:
 
 def nodes(device: str) -> None:
     problem = well(3)
-    solved = hybrid.solve(problem, accuracy="low", device=device).profile
+    solved = hybrid.solve(problem, method="ritz", accuracy="low", device=device).profile
     frame = Frame(problem, solved.center, solved.length, solved.network.chart)
     placement = Placement(math.log(problem.mass), math.log(frame.length), frame.center)
     first = None
@@ -85,7 +85,7 @@ def nodes(device: str) -> None:
 
 def dimension(device: str) -> None:
     for dim in (3, 4, 6, 8, 10):
-        solution = hybrid.solve(well(dim), device=device)
+        solution = hybrid.solve(well(dim), method="ritz", device=device)
         print(
             f"N = {dim:2}: {solution.seconds:5.1f} s, {solution.profile.network.width} units, "
             f"residual {solution.diagnostics['residual_weighted']:.0e}, "

@@ -11,7 +11,7 @@ options = parse(__doc__, "p_laplacian")
 problem = hybrid.Problem(p=1.7, q=3.2, mass=5, potential="-exp(-(x^2 + 2*y^2 + 4*z^2))")
 
 # The finite elements make their own start, so that they owe nothing to the network.
-network = hybrid.solve(problem, accuracy=options.accuracy)
+network = hybrid.solve(problem, method="ritz", accuracy=options.accuracy)
 elements = hybrid.solve(problem, method="fem", accuracy=options.accuracy)
 
 gaps = hybrid.compare(network, elements)

@@ -17,8 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from hybrid import NotConverged
-from hybrid.papers.soliton import solve_soliton
+from hybrid import NotConverged, solve_soliton
 from hybrid.papers.soliton.equation import Equation
 from hybrid.papers.soliton.recipes import published
 

@@ -13,7 +13,7 @@ options = parse(__doc__, "two_wells_error")
 problem, _ = hybrid.read_problem(Path(__file__).with_suffix(".toml"))
 
 # Every rank makes the same calls. They share the quadrature nodes and the mesh, and all get the whole result.
-solution = hybrid.solve(problem, accuracy=options.accuracy)
+solution = hybrid.solve(problem, method="ritz", accuracy=options.accuracy)
 report = hybrid.verify(solution, accuracy=options.accuracy)
 
 say(f"energy {solution.energy:.9f}, multiplier {solution.multiplier:.8f}")

@@ -15,12 +15,12 @@ _HOMES = {
     "branch": "hybrid.branches",
     "candidate": "hybrid.candidates.candidate",
     "compare": "hybrid.solution.compare",
-    "load": "hybrid.storage",
+    "load": "hybrid.loading",
     "load_surrogate": "hybrid.surrogate",
     "manufacture": "hybrid.candidates.manufactured",
     "read_problem": "hybrid.problem.file",
     "solve": "hybrid.api",
-    "solve_soliton": "hybrid.papers.soliton",
+    "solve_soliton": "hybrid.soliton",
     "train_surrogate": "hybrid.surrogate",
     "verify": "hybrid.api",
 }
@@ -53,12 +53,12 @@ if TYPE_CHECKING:
     from hybrid.branches import branch
     from hybrid.candidates.candidate import candidate
     from hybrid.candidates.manufactured import manufacture
-    from hybrid.papers.soliton import solve_soliton
+    from hybrid.loading import load
     from hybrid.problem import Problem
     from hybrid.problem.file import read_problem
+    from hybrid.soliton import solve_soliton
     from hybrid.solution import Solution
     from hybrid.solution.compare import compare
-    from hybrid.storage import load
     from hybrid.surrogate import Family, load_surrogate, train_surrogate
 else:
 

@@ -52,7 +52,7 @@ def soliton(
         raise InputError("The power is missing. The cubic equation has --power 3.")
 
     def work() -> dict[str, Any]:
-        from hybrid.papers.soliton import solve_soliton
+        from hybrid.soliton import solve_soliton
 
         return solve_soliton(**keywords).figures()
 

@@ -32,6 +32,8 @@ _WORK = 2**28  # nodes times iterations, on one grid
 _MOST_ITERATIONS = 50_000
 _RESOLVED = {1: 1e-15, 2: 1e-11, 3: 1e-14}  # the size of the last modes, relative to the largest
 _TRUSTED = 1e-13  # of the peak: below this, rounding takes over the tail
+_ROUNDING = 1e-14  # a step that has stopped shrinking below this is noise
+_STALLED = 1e-11  # a last step above this, and above its tolerance, is no fixed point
 
 
 class Petviashvili(Corrector):
@@ -44,8 +46,7 @@ class Petviashvili(Corrector):
         super().__init__(problem, settings, ranks)
         if problem.p != 2 or problem.dim > 3 or not survey(problem.potential).constant:
             raise InputError(
-                'The method "petviashvili" needs p = 2, a constant potential and at most 3 dimensions. '
-                'Use the method "auto".',
+                'The method "petviashvili" needs p = 2, a constant potential and at most 3 dimensions.',
                 "unsupported",
             )
         self._unit = ranks.on_first(lambda: _converged(problem.dim, problem.q - 1).profile())
@@ -98,7 +99,7 @@ class _Wave:
             factor = np.vdot(symbol * modes, modes) / (peak * np.vdot(source, modes))
             modes, before = factor ** (power / (power - 1)) * source / symbol, modes
             step = float(np.abs(modes - before).max() / np.abs(modes).max())
-            if not step > tolerance or previous <= step < 1e-14 / min(power - 1, 1):
+            if not step > tolerance or previous <= step < _ROUNDING / min(power - 1, 1):
                 break
             previous = step
         return replace(self, modes=modes), step
@@ -142,7 +143,7 @@ def _converged(dim: int, power: float) -> _Wave:
     wave, tolerance = _Wave(dim, length, np.outer(modes, modes) if dim == 2 else modes), 1e-4
     while len(wave.modes) <= _MOST_NODES[dim]:
         wave, step = wave.iterated(power, tolerance)
-        if not step < max(tolerance, 1e-11):
+        if not step < max(tolerance, _STALLED):
             break
         if wave.roughness < _RESOLVED[dim] and tolerance <= _RESOLVED[dim]:
             _log.info("Petviashvili's iteration has converged on %d nodes", wave.modes.size)
@@ -154,6 +155,6 @@ def _converged(dim: int, power: float) -> _Wave:
             tolerance = max(wave.roughness / 10, _RESOLVED[dim] / 10)
     raise NotConverged(
         f"Petviashvili's iteration does not converge for q = {power + 1:g} in {dim} dimension(s): the state is too "
-        'sharp for an even grid, or q is too near an end of its range. Use the method "shooting".',
+        "sharp for an even grid, or q is too near an end of its range.",
         "unresolved",
     )

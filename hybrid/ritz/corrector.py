@@ -1,13 +1,11 @@
 """The neural solver as a corrector: train a network from one start."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
 import torch
 
-from hybrid.errors import Failure, InputError, NotConverged, outcome
+from hybrid.errors import Failure, InputError, outcome
 from hybrid.landscape.existence import above_the_spectrum
 from hybrid.landscape.survey import survey
 from hybrid.problem import Problem, Settings
@@ -30,7 +28,7 @@ _DROWNING = 30.0  # V over the kinetic term, from which its mean is taken off be
 class Ritz(Corrector):
     name = "ritz"
     needs_smooth_potential = True
-    patience = 4
+    patience = 4  # each failure without symmetry costs seconds to minutes
     multiplier_error = 1e-15
     mass_error = 5e-9  # an energy's minimum fixes the mass only to about the root of the rounding error
 
@@ -49,21 +47,22 @@ class Ritz(Corrector):
     def _solve(self, problem: Problem, start: Start) -> Solution:
         """Translations belong to the fibre. In a well the network itself may move the state instead.
 
-        It must where the state spans several wells: that has no rigid position of rest, but is a minimum all the same.
+        It must where the state spans several wells: that has no rigid position of rest, but is a minimum all the
+        same. With its barycentre fixed, it can even pass every check with its mass shared wrongly.
         """
-        rigid = outcome(self._trained, problem, start, free_translations=False)
-        # Held at its barycentre, a guess in two wells can pass every check with its mass shared wrongly.
-        settled = (isinstance(rigid, Solution) and not start.spans_wells) or (
-            isinstance(rigid, Failure) and rigid.is_proof
-        )
-        results = [rigid]
-        if start.in_well and start.sector.translates and not settled:
+        found = outcome(self._trained, problem, start, free_translations=False)
+        if start.in_well and start.sector.translates and (isinstance(found, Failure) or start.spans_wells):
             log.info("Letting the network move the state.")
-            results.append(outcome(self._trained, problem, start, free_translations=True))
-        solutions = [each for each in results if isinstance(each, Solution)]
-        if not solutions and isinstance(last := results[-1], Failure):
-            raise last.error()
-        return min(solutions, key=lambda solution: solution.level)
+            moved = outcome(self._trained, problem, start, free_translations=True)
+            if isinstance(found, Failure) or (isinstance(moved, Solution) and moved.level < found.level):
+                found = moved
+        if isinstance(found, Solution):
+            return found
+        # A Rayleigh quotient below λ is a proof on a radial rule. Training can push one too low on a coarser rule.
+        if found.kind is AboveSpectrum and start.sector.radial:
+            assert problem.multiplier is not None
+            raise above_the_spectrum(problem.multiplier)
+        raise found.error()
 
     @own_torch_state()
     def _coarse_level(self, problem: Problem, start: Start) -> float:
@@ -71,13 +70,12 @@ class Ritz(Corrector):
 
     def _trained(self, problem: Problem, start: Start, free_translations: bool) -> Solution:
         """A nearby solution's own network is trained on if it can be. Otherwise a new one learns the guess."""
-        with _spectrum_met(problem, start):
-            if start.near and not (start.interim or free_translations):
-                training = self._training(problem, start, free_translations)
-                if carried := carried_on(training, start.near):
-                    return accepted(*carried, self.settings, training.history)
+        if start.near and not (start.interim or free_translations):
             training = self._training(problem, start, free_translations)
-            return accepted(*training.refine(self._settled(training, start)), self.settings, training.history)
+            if carried := carried_on(training, start.near):
+                return accepted(*carried, self.settings, training.history)
+        training = self._training(problem, start, free_translations)
+        return accepted(*training.refine(self._settled(training, start)), self.settings, training.history)
 
     def _settled(self, training: Training, start: Start) -> Fit:
         assert start.guess is not None
@@ -92,22 +90,6 @@ class Ritz(Corrector):
             is_pass = wanted_state(problem, self.settings) == "mountain-pass"
             group = replace(group, dilation="maximum" if is_pass else "minimum")
         return Training(group, self.settings.accuracy, self.settings.seed, self.device, self.ranks)
-
-
-@contextmanager
-def _spectrum_met(problem: Problem, start: Start) -> Iterator[None]:
-    """A Rayleigh quotient below λ is a proof on a radial rule. Training can push one too low on a coarser rule."""
-    try:
-        yield
-    except AboveSpectrum:
-        assert problem.multiplier is not None
-        if start.sector.radial:
-            raise above_the_spectrum(problem.multiplier) from None
-        raise NotConverged(
-            f"The multiplier {problem.multiplier:g} seems to lie above the bottom of the spectrum of −Δ_p + V, "
-            "where no positive solution exists. Choose a lower multiplier, or give a mass.",
-            "diverged",
-        ) from None
 
 
 def _device(name: str) -> torch.device:

@@ -1,7 +1,8 @@
-"""A trained network's figures and diagnostics, on rules that training never saw."""
+"""A trained network's figures and measures, on rules that training never saw."""
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,7 +31,25 @@ _LIMITS = {
     "force_defect": (1e-3, "the potential pushes the state away"),
 }
 _FREE_OF_NOISE = ("unseen_potential", "residual_weighted", "force_imbalance")
-_MAX_STDERR = 1e-3
+_MAX_STDERR = 1e-3  # the promise under Monte-Carlo
+_SIGMAS = 4  # sampling errors by which a limit widens, so that noise alone hardly ever fails a check
+# Past these, training has exploited its rule or cannot see the potential, and no wider network would mend it.
+_HOPELESS = {"force_imbalance": 0.9, "quadrature_gap": 0.03, "unseen_potential": 1e-3}
+_ROUNDING = 1e-12  # of an objective
+_RESIDUAL_SCATTER = 3  # the factor by which the residuals of equally accurate networks differ
+_STAGNANT = (
+    0.7  # a residual's ratio to the stage before: at this rate the remaining stages cannot reach the goal
+)
+_UNFELT = 1e-12  # of the largest force: along such an axis V is constant but for rounding
+# The validation quadrature is finer and wider than the training rule. Monte-Carlo gains more from replicates.
+_FINER, _WIDER, _FINEST_SAMPLED = 1.25, 1.4, 1.2
+
+
+class Levels(NamedTuple):
+    """What the next stage of training is compared with."""
+
+    objective: float
+    energy: float
 
 
 @dataclass(frozen=True)
@@ -38,40 +57,45 @@ class Diagnostics:
     profile: NetworkProfile  # at a given mass, with exactly that mass on the unseen rule
     integrals: Integrals
     multiplier: float
-    diagnostics: dict[str, float]
+    measures: dict[str, float]
     stderr: float | None
     noise: float  # the sampling error of the identities on one Monte-Carlo rule, relative to A
 
     @property
     def residual(self) -> float:
-        return self.diagnostics["residual_weighted"]
+        return self.measures["residual_weighted"]
+
+    @property
+    def levels(self) -> Levels:
+        return Levels(_objective(self.integrals), self.integrals.energy)
+
+    @property
+    def unsettled(self) -> float:
+        """What the last widening has changed in the objective, and one more step would, relative to A."""
+        return self.measures["refinement_change"] + self.measures["newton_decrement"]
 
     @property
     def is_hopeless(self) -> bool:
-        """Whether no wider network could mend it: training has exploited its rule, or cannot see the potential."""
-        return (
-            self.diagnostics.get("force_imbalance", 0.0) > 0.9
-            or not self.diagnostics["quadrature_gap"] < 0.03
-            or self.diagnostics.get("unseen_potential", 0.0) > 1e-3
-        )
+        return not all(self.measures.get(name, 0.0) <= limit for name, limit in _HOPELESS.items())
 
     def is_no_worse_than(self, other: "Diagnostics") -> bool:
         """The objective is a minimum, so the lower one is the better, as far as the rules can tell."""
-        excess = (_objective(self.integrals) - _objective(other.integrals)) / self.integrals.kinetic
-        blur = 1e-12 + 2 * other.noise + other.diagnostics["quadrature_gap"]
-        return self.failed_check() is None and self.residual < 3 * other.residual and excess < blur
+        excess = (self.levels.objective - other.levels.objective) / self.integrals.kinetic
+        blur = _ROUNDING + 2 * other.noise + other.measures["quadrature_gap"]
+        is_alike = self.residual < _RESIDUAL_SCATTER * other.residual
+        return self.failed_check() is None and is_alike and excess < blur
 
     def stagnates_after(self, coarser: "Diagnostics") -> bool:
         """Whether a far wider network has hardly lowered the residual, with the energy far from settled."""
-        limit = _LIMITS["refinement_change"][0] + 4 * self.noise
-        return self.residual > 0.7 * coarser.residual and self.diagnostics["refinement_change"] > 2 * limit
+        limit = _LIMITS["refinement_change"][0] + _SIGMAS * self.noise
+        return self.residual > _STAGNANT * coarser.residual and self.measures["refinement_change"] > 2 * limit
 
     def failed_check(self) -> str | None:
-        """Why the result cannot be vouched for, if so."""
+        """Why the result cannot be accepted, if so."""
         for name, (limit, meaning) in _LIMITS.items():
-            allowed = limit + (0 if name in _FREE_OF_NOISE else 4 * self.noise)
-            if not self.diagnostics.get(name, 0.0) <= allowed:
-                return f"{meaning} ({name} = {self.diagnostics[name]:.1e}, limit {allowed:.1e})"
+            allowed = limit + (0 if name in _FREE_OF_NOISE else _SIGMAS * self.noise)
+            if not self.measures.get(name, 0.0) <= allowed:
+                return f"{meaning} ({name} = {self.measures[name]:.1e}, limit {allowed:.1e})"
         if self.stderr is not None and not self.stderr <= _MAX_STDERR * self.integrals.kinetic:
             return f"the energy's standard error is {self.stderr / self.integrals.kinetic:.1e} of the kinetic term"
         return None
@@ -79,6 +103,8 @@ class Diagnostics:
 
 @dataclass(frozen=True)
 class Validation:
+    """Takes the diagnostics of a network on a validation quadrature."""
+
     rng: np.random.Generator
     ranks: Ranks
 
@@ -89,15 +115,15 @@ class Validation:
         profile: NetworkProfile,
         seen: Rule,
         fineness: float,
-        coarser: Diagnostics | None = None,
+        coarser: Levels | None = None,
         replicates: int = 6,
     ) -> Diagnostics:
-        """`seen` is the training rule, of that `fineness`; `coarser` is the verdict on the stage before."""
+        """`seen` is the training rule, of that `fineness`; `coarser` is of the stage before."""
         problem, ranks = frame.problem, self.ranks
 
         def unseen_rule() -> Rule:
-            finer = min(fineness, 1.2) if frame.is_sampled else 1.25 * fineness
-            return frame.rule(finer, self.rng, stretch=1.4).placed(frame.center, frame.length)
+            finer = min(fineness, _FINEST_SAMPLED) if frame.is_sampled else _FINER * fineness
+            return frame.rule(finer, self.rng, _WIDER).placed(frame.center, frame.length)
 
         trained = Integrals.of(problem, profile, seen.placed(frame.center, frame.length), ranks)
         rule = unseen_rule()
@@ -109,7 +135,7 @@ class Validation:
                 "The state's integrals leave the range of floating point. Rescale the problem.", "overflow"
             )
         multiplier = trained.multiplier if problem.multiplier is None else problem.multiplier
-        diagnostics = integrals.defects(multiplier)
+        measures = integrals.defects(multiplier)
         if problem.mass is not None:
             profile = profile.amplified(problem.mass / integrals.mass)
             trained, integrals, *parts = (
@@ -117,7 +143,7 @@ class Validation:
             )
             multiplier = integrals.multiplier
 
-        diagnostics["residual_strong"], weighted = strong_residual(problem, profile, multiplier, rule, ranks)
+        measures["residual_strong"], weighted = strong_residual(problem, profile, multiplier, rule, ranks)
         energies = {
             "residual_weighted": weighted,
             "quadrature_gap": _objective(integrals) - _objective(trained),
@@ -125,27 +151,27 @@ class Validation:
         if problem.multiplier is not None:
             energies["energy_shift"] = _energy_shift(integrals, problem.multiplier)
         if coarser is not None:
-            energies["refinement_change"] = _objective(integrals) - _objective(coarser.integrals)
+            energies["refinement_change"] = _objective(integrals) - coarser.objective
             if problem.multiplier is not None:
-                energies["energy_change"] = integrals.energy - coarser.integrals.energy
+                energies["energy_change"] = integrals.energy - coarser.energy
             if not profile.radial:
                 energies["unseen_potential"] = ranks.on_first(
                     lambda: unseen_potential(problem, profile, rule)
                 )
-        diagnostics |= {name: abs(energy) / integrals.kinetic for name, energy in energies.items()}
+        measures |= {name: abs(energy) / integrals.kinetic for name, energy in energies.items()}
 
         if coarser is not None and not (profile.radial or survey(problem.potential).constant):
-            diagnostics["force_imbalance"] = _imbalance(problem, profile, rule, ranks)
+            measures["force_imbalance"] = _imbalance(problem, profile, rule, ranks)
 
         if not frame.is_sampled:
-            return Diagnostics(profile, integrals, multiplier, diagnostics, None, 0.0)
+            return Diagnostics(profile, integrals, multiplier, measures, None, 0.0)
         spreads = np.std(
             [[part.energy, part.pohozaev, part.multiplier * integrals.norm] for part in parts], axis=0, ddof=1
         )
         # At a given multiplier, the training rule's own noise moves J to first order.
         stderr = math.hypot(spreads[0] / math.sqrt(replicates), energies.get("energy_shift", 0.0))
         return Diagnostics(
-            profile, integrals, multiplier, diagnostics, stderr, float(spreads.max()) / integrals.kinetic
+            profile, integrals, multiplier, measures, stderr, float(spreads.max()) / integrals.kinetic
         )
 
 
@@ -160,7 +186,7 @@ def _imbalance(problem: Problem, profile: NetworkProfile, rule: Rule, ranks: Ran
             :, None
         ] * problem.potential.gradient(local.points)
     net, gross = ranks.sum(np.array([forces.sum(axis=0), np.abs(forces).sum(axis=0)]))
-    felt = gross > 1e-12 * gross.max()
+    felt = gross > _UNFELT * gross.max()
     return float(np.max(np.abs(net[felt]) / gross[felt])) if felt.any() else 1.0
 
 
@@ -172,8 +198,8 @@ def _objective(integrals: Integrals) -> float:
 
 def _energy_shift(integrals: Integrals, multiplier: float) -> float:
     """At a given multiplier J is not stationary: its first-order error, by the potential-free scaling law."""
-    p, q, dim = integrals.problem.p, integrals.problem.q, integrals.problem.dim
+    p, rate = integrals.problem.p, integrals.problem.nonlinearity.scaling.free_rate
     nehari = (integrals.multiplier - multiplier) * integrals.norm
     # That error is λ times the mass's, and a constant in V makes λ larger than the law has it.
     excess = abs(multiplier) * integrals.norm / (integrals.kinetic + integrals.interaction)
-    return max(1.0, excess) * ((p / (q - p) - dim / p) * nehari + integrals.pohozaev) / p
+    return max(1.0, excess) * (integrals.pohozaev / p - rate * nehari)

@@ -38,7 +38,9 @@ class Chart:
     p: float
     reach: float  # the radial input saturates here, so that untrained units cannot lift the far tail
     rate: float  # of the exponential tail
-    whitening: Array | None = field(default=None, compare=False)  # symmetric; it makes an oblong state round
+    whitening: Array | None = field(
+        default=None, compare=False
+    )  # symmetric; it makes an anisotropic state isotropic
 
     @classmethod
     def of(cls, numbers: Array, whitening: Array | None = None) -> Self:
@@ -61,22 +63,22 @@ class Chart:
         return vectors if self.whitening is None else vectors @ vectors.new_tensor(self.whitening)
 
     def features(self, points: Tensor) -> Features:
-        features = self._round_features(self.whitened(points))
+        features = self._isotropic_features(self.whitened(points))
         return Features(features.values, self.whitened(features.gradients.mT).mT)
 
     def second_derivatives(self, points: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
         """The features' Laplacians in R^dim, and their second derivatives along unit `directions`."""
         if self.whitening is None:
-            return self._round_second_derivatives(points, directions)
+            return self._isotropic_second_derivatives(points, directions)
 
         def along(vectors: Tensor) -> Tensor:
             size, unit = _polar(self.whitened(vectors))
-            return size**2 * self._round_second_derivatives(self.whitened(points), unit)[1]
+            return size**2 * self._isotropic_second_derivatives(self.whitened(points), unit)[1]
 
         axes = torch.eye(self.dim, dtype=points.dtype, device=points.device)
         return torch.stack([along(axis.expand_as(points)) for axis in axes]).sum(0), along(directions)
 
-    def _round_features(self, points: Tensor) -> Features:
+    def _isotropic_features(self, points: Tensor) -> Features:
         radius, outward = _polar(points)
         values, slopes, _ = self._of_radius(radius)
         gradients = outward[:, :, None] * slopes[:, None, :]
@@ -87,7 +89,7 @@ class Chart:
         turning = damping[:, :, None] * identity + (slope * outward)[:, :, None] * points[:, None, :]
         return Features(torch.cat([points * damping, values], 1), torch.cat([turning, gradients], 2))
 
-    def _round_second_derivatives(self, points: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
+    def _isotropic_second_derivatives(self, points: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
         radius, outward = _polar(points)
         cosine = (outward * directions).sum(1, keepdim=True)
 

@@ -2,6 +2,7 @@
 
 The state is u(x) = m s^(−N/p) v((x − c)/s). In units of m^p s^(−p), with U(y) = s^p V(c + s y) and the coupling
 g = m^(q−p) s^(p−k), its energy is (A + ∫U v^p)/p − g B/q. Only V is resampled as the group acts, never the network.
+The closed forms in m and s are the scaling laws of a single power.
 """
 
 import math
@@ -15,6 +16,7 @@ from torch import Tensor
 from hybrid.arrays import Array
 from hybrid.errors import NotConverged
 from hybrid.problem import Problem
+from hybrid.problem.energy import EnergyTerms
 from hybrid.problem.potential import require_finite
 from hybrid.problem.sector import Sector
 from hybrid.ritz.nodes import Nodes
@@ -24,17 +26,23 @@ AMPLITUDE, DILATION, TRANSLATIONS = 0, 1, slice(2, None)
 
 # A direction this much softer than the stiffest is a symmetry of V, such as a ring's rotation.
 _FLAT = 1e-4
+_NEWTON_STEPS = 30  # enough to travel many widths; a state that needs more is drifting
+_LONGEST_STEP = 0.5  # a longer one could cross to a stationary point of the other kind
+_CONVERGED = 1e-13  # a step at the rounding error of the coordinates
+_NOISY = 1e-6  # a step that has stopped shrinking below this is rounding in the slope, over a small curvature
 
 
-class NoStationaryPoint(NotConverged):
-    """The fibre of this shape has no stationary point of the wanted kind nearby."""
-
-    def __init__(self, reason: str = "the multiplier lies above the spectrum", _cause: str = "") -> None:
-        super().__init__(reason if _cause else f"Training failed: {reason}.", "diverged")
+class AboveSpectrum(NotConverged):
+    """The Rayleigh quotient of −Δ_p + V on some shape is below the given multiplier."""
 
 
-class AboveSpectrum(NoStationaryPoint):
-    """The Rayleigh quotient of −Δ_p + V on this shape is below the given multiplier."""
+def no_stationary_point(reason: str) -> NotConverged:
+    """The fibre of a shape has no stationary point of the wanted kind nearby."""
+    return NotConverged(f"Training failed: {reason}.", "diverged")
+
+
+def out_of_range() -> NotConverged:
+    return no_stationary_point("the state has left the range of floating point")
 
 
 @dataclass(frozen=True)
@@ -65,8 +73,7 @@ class FibrePoint:
 
     placement: Placement
     coupling: float  # g
-    multiplier: float  # the Rayleigh quotient
-    mean_potential: float  # ∫U v^p
+    terms: EnergyTerms
     potential: Tensor  # U at the nodes
     potential_rates: Tensor  # (n, 1 + axes): its derivatives in log s and c
     slope: Array
@@ -84,51 +91,58 @@ class Group:
     offset: float = 0.0  # taken off V and λ, where it would drown the state's own energy in rounding
 
     @property
-    def slides(self) -> bool:
+    def solves_translations(self) -> bool:
         return self.sector.translates and not self.free_translations
+
+    def above_spectrum(self) -> AboveSpectrum:
+        return AboveSpectrum(
+            f"The multiplier {self.problem.multiplier:g} seems to lie above the bottom of the spectrum of −Δ_p + V, "
+            "where no positive solution exists. Choose a lower multiplier, or give a mass.",
+            "diverged",
+        )
 
     def at(self, shape: Shape, placement: Placement) -> FibrePoint:
         """At a given multiplier, the amplitude is put on the Nehari manifold in closed form."""
-        p, q, k = self.problem.p, self.problem.q, self.problem.nonlinearity.scaling.dilation
+        p, scaling = self.problem.p, self.problem.nonlinearity.scaling
+        excess, k = scaling.excess, scaling.dilation
         potential, rates, mean, first, second = self._potential_terms(shape, placement)
         if self.problem.multiplier is None:
-            coupling = math.exp(min((q - p) * placement.log_mass + (p - k) * placement.log_length, 300))
+            coupling = math.exp(min(excess * placement.log_mass + (p - k) * placement.log_length, 300))
         else:
-            coupling = (
-                shape.kinetic + mean - (self.problem.multiplier - self.offset) * placement.length**p
-            ) / shape.interaction
+            multiplier = (self.problem.multiplier - self.offset) * placement.length**p
+            coupling = (shape.kinetic + mean - multiplier) / shape.interaction
             if not coupling > 0:
-                raise AboveSpectrum
-            placement = replace(
-                placement, log_mass=(math.log(coupling) + (k - p) * placement.log_length) / (q - p)
-            )
-        focusing = coupling * shape.interaction
+                raise self.above_spectrum()
+            log_mass = (math.log(coupling) + (k - p) * placement.log_length) / excess
+            placement = replace(placement, log_mass=log_mass)
+        interaction = coupling * shape.interaction
+        terms = EnergyTerms(p, 1.0, shape.kinetic, mean, interaction, interaction / scaling.degree)
         slope, curvature = np.pad(first / p, (1, 0)), np.pad(second / p, (1, 0))
-        slope[DILATION] += k / q * focusing - shape.kinetic
-        curvature[DILATION, DILATION] += p * shape.kinetic - k**2 / q * focusing
-        curvature[AMPLITUDE, :2] = curvature[:2, AMPLITUDE] = (q - p) * focusing * np.array([-1, k / q])
-        if not np.isfinite(curvature).all():
-            raise NoStationaryPoint("the state has left the range of floating point")
-        return FibrePoint(
-            placement, coupling, shape.kinetic + mean - focusing, mean, potential, rates, slope, curvature
+        slope[DILATION] = -terms.pohozaev(self.problem.dim, first[0])
+        curvature[DILATION, DILATION] += p * shape.kinetic - k**2 * terms.primitive
+        curvature[AMPLITUDE, :2] = curvature[:2, AMPLITUDE] = (
+            -excess * interaction,
+            excess * k * terms.primitive,
         )
+        if not np.isfinite(curvature).all():
+            raise out_of_range()
+        return FibrePoint(placement, coupling, terms, potential, rates, slope, curvature)
 
     def stationary(self, shape: Shape, start: Placement) -> FibrePoint:
         """Newton's method from a nearby placement, which keeps the kind of stationary point that it starts at."""
         placement, previous = start, math.inf
-        for _ in range(30):
+        for _ in range(_NEWTON_STEPS):
             point = self.at(shape, placement)
             step = -self.compliance(point) @ point.slope
             size = float(np.abs(step).max())
-            # Rounding in the slope sets a floor, which is high where the curvature is small.
-            if size < 1e-13 or previous / 2 < size < 1e-6:
+            if size < _CONVERGED or previous / 2 < size < _NOISY:
                 return point
-            previous, step = size, step * min(1.0, 0.5 / size)
-            shift = placement.length * step[TRANSLATIONS] if self.slides else 0.0
+            previous, step = size, step * min(1.0, _LONGEST_STEP / size)
+            shift = placement.length * step[TRANSLATIONS] if self.solves_translations else 0.0
             placement = Placement(
                 placement.log_mass, placement.log_length + step[DILATION], placement.center + shift
             )
-        raise NoStationaryPoint("the state drifts, for no well or bump of the potential holds it")
+        raise no_stationary_point("the state drifts, for no well or bump of the potential holds it")
 
     def compliance(self, point: FibrePoint) -> Array:
         """The inverse of the curvature on the free coordinates, and zero on the others and on flat directions."""
@@ -136,10 +150,10 @@ class Group:
         free = AMPLITUDE if self.dilation is None else DILATION
         pivot = curvature[free, free]
         if not (pivot > 0 if self.dilation == "minimum" else pivot < 0):
-            raise NoStationaryPoint(f"the energy has no {self.dilation} along the state's dilations")
+            raise no_stationary_point(f"the energy has no {self.dilation} along the state's dilations")
         inverse = np.zeros_like(curvature)
         inverse[free, free] = 1 / pivot
-        if self.slides:
+        if self.solves_translations:
             # Translations, each with the change of the free coordinate that keeps it stationary.
             moves = np.eye(len(curvature))[:, TRANSLATIONS]
             moves[free] = -curvature[free, TRANSLATIONS] / pivot

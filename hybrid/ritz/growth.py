@@ -5,6 +5,7 @@ import torch
 
 from hybrid.arrays import Array
 from hybrid.problem import Problem
+from hybrid.problem.energy import source
 from hybrid.process.parallel import Ranks
 from hybrid.quadrature import Rule
 from hybrid.ritz.features import Chart
@@ -12,7 +13,6 @@ from hybrid.ritz.frame import Frame
 from hybrid.ritz.network import Evaluation, Network
 from hybrid.ritz.profile import NetworkProfile
 from hybrid.solution import Profile
-from hybrid.solution.integrals import source
 
 
 def residual_shares(
@@ -22,7 +22,7 @@ def residual_shares(
     local = rule.share(ranks).placed(profile.center, profile.length)
     with ranks.jointly():
         values = profile.values(local.points)
-        residual = source(problem, multiplier, problem.potential(local.points), values)
+        residual = source(problem.nonlinearity, problem.potential(local.points) - multiplier, values)
         residual -= profile.p_laplacian(local.points, problem.p)
     shares = np.zeros(len(rule))
     shares[ranks.rank :: ranks.size] = residual * values * local.weights

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from hybrid.errors import NotConverged
 
-_CORRECTIONS = 3
+_CORRECTIONS = 3  # of one step: each costs an evaluation, and the old tangent space soon goes stale
 _MOST_METRIC = 1e7  # of it in a damped Hessian: more would add negative curvature, by its own rounding
 _RATIO = 6.0  # between the dampings that are tried
 

@@ -25,6 +25,16 @@ class Plan:
     def goal_at(self, stage: Stage) -> float:
         return self.first_goal if stage == self.stages[0] else self.goal
 
+    @property
+    def settled(self) -> float:
+        """A change of the energy that is as good as the goal: where p ≠ 2 or V is rough, the residual stays large."""
+        return 3 * self.goal**2
+
+    @property
+    def tolerance(self) -> float:
+        """The least gain of a step that counts: a hundredth of the energy's error at the goal."""
+        return 1e-3 * self.goal**2
+
 
 # The settling stage, the refining ones, and the goals at the accuracies low, default and high.
 _RADIAL = ((12, 0.4), (64, 1.0), (128, 1.8), (256, 3.4), (512, 6.6)), (1e-4, 1e-6, 1e-7)

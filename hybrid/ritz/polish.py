@@ -16,6 +16,9 @@ from hybrid.ritz.nodes import Nodes
 from hybrid.ritz.profile import NetworkProfile, relative_p_laplacian
 
 _STEPS = 15
+_PROGRESS = 0.8  # a step that leaves more of the squared residual has reached the network's best
+# In shares of the chart's reach: log u is damped beyond the first, and kept as it is beyond the second.
+_TAIL, _FAR_TAIL = 0.2, 0.95
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,7 @@ class _Point:
     log_amplitude: float
     level: float  # λ, in the profile's units
     density: Tensor  # quadrature weight times u^p, normalised
-    attraction: Tensor  # u^(q−p)
+    response: Tensor  # the derivative in log u of the nonlinear term over u^(p−1)
     residual: Tensor  # ϱ / u^(p−1), times the row's weight
     size: float
 
@@ -37,7 +40,7 @@ def polished(problem: Problem, profile: NetworkProfile, multiplier: float, nodes
         step = squares.step(point)
         trials = (squares.moved(point, step / 2**halvings) for halvings in range(8))
         previous, point = point, next((trial for trial in trials if trial.size < point.size), point)
-        if not point.size < 0.8 * previous.size:
+        if not point.size < _PROGRESS * previous.size:
             break
     return replace(profile, network=point.evaluation.network, log_amplitude=point.log_amplitude)
 
@@ -68,13 +71,15 @@ class _LeastSquares:
         if problem.mass is not None:
             log_amplitude = math.log(problem.mass) - log_norm - problem.dim / problem.p * self.log_length
         density = nodes.weights * torch.exp(problem.p * (evaluation.value - log_norm))
-        attraction = torch.exp(
-            (problem.q - problem.p) * (log_amplitude + evaluation.value) + problem.p * self.log_length
+        nonlinearity = problem.nonlinearity.in_units(log_amplitude, self.log_length)
+        attraction, response = (
+            nonlinearity.ratio(evaluation.value),
+            nonlinearity.ratio_slope(evaluation.value),
         )
         laplacian = relative_p_laplacian(evaluation, nodes.points, problem.p)
         residual = self.row_weights * (self.potential - level - attraction - laplacian)
         size = float(nodes.total(residual @ residual))
-        return _Point(evaluation, log_amplitude, level, density, attraction, residual, size)
+        return _Point(evaluation, log_amplitude, level, density, response, residual, size)
 
     def moved(self, point: _Point, step: Tensor) -> _Point:
         evaluation = point.evaluation.with_weights(point.evaluation.network.weights + step[:-1])
@@ -83,14 +88,14 @@ class _LeastSquares:
         return self.at(evaluation, point.log_amplitude, point.level + float(step[-1]))
 
     def step(self, point: _Point) -> Tensor:
-        p, q, norm = self.problem.p, self.problem.q, math.sqrt(point.size)
-        values, by_amplitude = point.evaluation.value_jacobian(), (p - q) * point.attraction
+        norm = math.sqrt(point.size)
+        values, by_amplitude = point.evaluation.value_jacobian(), -point.response
         mean = self.nodes.total(point.density @ values)
-        # The residual alone would admit the growing solution of the tail's equation, so the far tail is held
-        # still; and the step in log u is damped where the rows weigh nothing.
-        outer = self.distance > 0.2
-        holding = (self.row_weights * (self.distance > 0.95))[outer] + 1e-4 * norm
-        anchors = torch.nn.functional.pad(holding[:, None] * (values[outer] - mean), (0, 2))
+        # The residual alone would admit the growing solution of the tail's equation, so the far tail is kept
+        # fixed; and the step in log u is damped where the rows weigh nothing.
+        outer = self.distance > _TAIL
+        damping = (self.row_weights * (self.distance > _FAR_TAIL))[outer] + 1e-4 * norm
+        anchors = torch.nn.functional.pad(damping[:, None] * (values[outer] - mean), (0, 2))
         last = by_amplitude
         if self.problem.mass is not None:
             values, last = values - mean, -torch.ones_like(last)

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -18,6 +18,29 @@ from hybrid.solution import Profile
 
 _ACTIVATIONS = 2**18  # computed at once, so that the hidden layer stays in cache
 _LAYERS = ("hidden", "output", "linear")
+_WHITENING = "rounding"  # its name among the saved arrays, which the format fixes
+_FARTHEST = 1e100  # in units of the length: u has long underflowed to zero, and squares are still finite
+
+
+class LastHessian:
+    """The Cholesky factor with which a warm solve ended, from which the next one starts.
+
+    It is as large as many profiles. So all that descend from one network by warm solves share this place for the
+    latest factor, and a pickled copy is empty.
+    """
+
+    def __init__(self) -> None:
+        self._network: Network | None = None
+        self._factor: Tensor | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), ()
+
+    def keep(self, network: Network, factor: Tensor) -> None:
+        self._network, self._factor = network, factor
+
+    def of(self, network: Network) -> Tensor | None:
+        return self._factor if network is self._network else None
 
 
 @dataclass(eq=False)
@@ -31,21 +54,13 @@ class NetworkProfile(Profile):
     length: float
     center: Array
     core: Core | None = None
+    last_hessian: LastHessian = field(default_factory=LastHessian, repr=False)
 
     def __post_init__(self) -> None:
         self.radial = self.network.chart.radial
 
     def amplified(self, factor: float) -> Self:
         return replace(self, log_amplitude=self.log_amplitude + math.log(factor))
-
-    @own_torch_state()
-    def squeezed(self, whitening: Array) -> Self:
-        """This radial profile as a function of `rounding` times the offset from its centre."""
-        network, dim = self.network, len(whitening)
-        chart = replace(network.chart, radial=False, whitening=whitening)
-        hidden = torch.nn.functional.pad(network.hidden, (0, 0, dim, 0))
-        linear = torch.nn.functional.pad(network.linear, (dim, 0))
-        return replace(self, network=replace(network, chart=chart, hidden=hidden, linear=linear))
 
     def values(self, points: Array) -> Array:
         return np.exp(self.logarithm(points))
@@ -62,7 +77,7 @@ class NetworkProfile(Profile):
         values = np.exp(self.log_amplitude + jets[:, 0])
         gradients = values[:, None] * jets[:, 1:] / self.length
         if self.radial:
-            offsets = points - self.center
+            offsets = self._offsets(points)
             gradients = gradients * offsets / np.linalg.norm(offsets, axis=1, keepdims=True).clip(min=1e-300)
         return values, gradients
 
@@ -83,7 +98,7 @@ class NetworkProfile(Profile):
         network, whitening = self.network, self.network.chart.whitening
         return {
             "chart": network.chart.numbers,
-            **({} if whitening is None else {"rounding": whitening}),
+            **({} if whitening is None else {_WHITENING: whitening}),
             **(self.core.to_arrays() if self.core else {}),
             "placement": np.array([self.log_amplitude, self.length, *self.center]),
             **{name: getattr(network, name).cpu().numpy().copy() for name in _LAYERS},
@@ -95,24 +110,28 @@ class NetworkProfile(Profile):
         hidden, output, linear = (torch.tensor(arrays[name], device="cpu") for name in _LAYERS)
         log_amplitude, length, *center = arrays["placement"].tolist()
         return cls(
-            Network(Chart.of(arrays["chart"], arrays.get("rounding")), hidden, output, linear),
+            Network(Chart.of(arrays["chart"], arrays.get(_WHITENING)), hidden, output, linear),
             log_amplitude,
             length,
             np.array(center),
             Core.from_arrays(arrays),
         )
 
+    def _offsets(self, points: Array) -> Array:
+        reach = _FARTHEST * self.length
+        return (points - self.center).clip(-reach, reach) / self.length
+
     def _cored(self, points: Array, results: Array, of_core: Callable[[Array, Array], Array]) -> Array:
         """`results`, replaced inside the core by a function of its jets and the radius."""
         if self.core:
-            radii = np.linalg.norm(points - self.center, axis=1) / self.length
+            radii = np.linalg.norm(self._offsets(points), axis=1)
             inside = radii < self.core.radius
             results[inside] = of_core(self.core.jets(radii[inside]), radii[inside])
         return results
 
     @own_torch_state()
     def _map(self, points: Array, work: Callable[[Evaluation, Tensor], Tensor]) -> Array:
-        offsets = (points - self.center) / self.length
+        offsets = self._offsets(points)
         if self.radial:
             offsets = np.linalg.norm(offsets, axis=1, keepdims=True)
         chart = self.network.chart

@@ -16,19 +16,20 @@ from hybrid.solution.integrals import Integrals, peak_value
 from hybrid.solution.symmetry_breaking import is_translation_saddle
 
 _CUSP = 1e-3  # of the peak: the tallest cusp that a profile may leave out
+_FLAT = 1e-3  # of the stiffest translation: a softer one is a symmetry of V, up to the rule's error
 
 
 def accepted(
-    fit: Fit, judgement: Diagnostics, settings: Settings, history: list[tuple[float, float]]
+    fit: Fit, diagnostics: Diagnostics, settings: Settings, history: list[tuple[float, float]]
 ) -> Solution:
     problem, radial = fit.frame.problem, fit.frame.chart.radial
-    if failed_check := judgement.failed_check():
+    if failed_check := diagnostics.failed_check():
         raise NotConverged(
-            f"The network did not converge: {failed_check}. {_remedy(judgement, settings)}", "unresolved"
+            f"The network did not converge: {failed_check}. {_remedy(diagnostics, settings)}", "unresolved"
         )
-    integrals, profile = judgement.integrals, judgement.profile
+    integrals, profile = diagnostics.integrals, diagnostics.profile
     if radial:
-        core = solved_core(problem, profile, judgement.multiplier, profile.length, profile.log_amplitude)
+        core = solved_core(problem, profile, diagnostics.multiplier, profile.length, profile.log_amplitude)
         profile = replace(profile, core=core) if core else profile
     peak = peak_value(profile, integrals)
     if not radial and (cusp := missed_cusp(problem, profile, integrals.width, _CUSP * peak)) is not None:
@@ -38,16 +39,16 @@ def accepted(
         settings=settings,
         profile=profile,
         energy=integrals.energy,
-        multiplier=judgement.multiplier,
+        multiplier=diagnostics.multiplier,
         mass=integrals.mass,
         kinetic=integrals.kinetic,
         interaction=integrals.interaction,
         peak=peak,
         center=tuple(integrals.center.tolist()),
-        mass_slope=_mass_slope(fit, judgement.multiplier),
+        mass_slope=_mass_slope(fit, diagnostics.multiplier),
         translation_saddle=_is_saddle(fit, integrals),
-        diagnostics=judgement.diagnostics,
-        energy_stderr=judgement.stderr,
+        diagnostics=diagnostics.measures,
+        energy_stderr=diagnostics.stderr,
         history=tuple(history),
     )
 
@@ -55,9 +56,7 @@ def accepted(
 def _mass_slope(fit: Fit, multiplier: float) -> float:
     problem, landscape = fit.frame.problem, survey(fit.frame.problem.potential)
     if landscape.constant:  # by scaling, so that the critical case has no slope at all
-        return (problem.p - problem.nonlinearity.scaling.dilation) / (
-            problem.p * (problem.q - problem.p) * (multiplier - landscape.limit)
-        )
+        return problem.nonlinearity.scaling.free_rate / (landscape.limit - multiplier)
     return fit.energy.mass_slope()
 
 
@@ -71,10 +70,10 @@ def _is_saddle(fit: Fit, integrals: Integrals) -> bool:
             frame.problem, frame.center, radii, ray.weights, np.log(values), gradients[:, 0] / values
         )
     curvatures = np.linalg.eigvalsh(integrals.stiffness)
-    return bool(curvatures[0] < -1e-3 * np.abs(curvatures).max())
+    return bool(curvatures[0] < -_FLAT * np.abs(curvatures).max())
 
 
-def _remedy(judgement: Diagnostics, settings: Settings) -> str:
-    if judgement.is_hopeless or settings.accuracy == "high":
+def _remedy(diagnostics: Diagnostics, settings: Settings) -> str:
+    if diagnostics.is_hopeless or settings.accuracy == "high":
         return "Check that the potential has a well or bump, and none far narrower than the state."
     return 'Try the accuracy "high".'

@@ -1,6 +1,5 @@
 """One run of the deep-Ritz method: a small network settles, then a wide one refines until it passes its checks."""
 
-import contextlib
 import itertools
 import logging
 import math
@@ -13,14 +12,15 @@ import numpy as np
 import torch
 
 from hybrid.arrays import Array
-from hybrid.errors import NotConverged
+from hybrid.errors import Failure, NotConverged, outcome
 from hybrid.problem.settings import Accuracy
 from hybrid.process.parallel import Ranks
 from hybrid.quadrature import Rule
 from hybrid.ritz import growth
-from hybrid.ritz.diagnostics import Diagnostics, Validation
+from hybrid.ritz.diagnostics import Diagnostics, Levels, Validation
+from hybrid.ritz.early_stopping import while_confirmed
 from hybrid.ritz.energy import Iterate, ReducedEnergy
-from hybrid.ritz.fibre import AboveSpectrum, Group, Placement
+from hybrid.ritz.fibre import Group, Placement
 from hybrid.ritz.frame import Frame
 from hybrid.ritz.network import Network
 from hybrid.ritz.nodes import Nodes
@@ -28,12 +28,18 @@ from hybrid.ritz.optimiser import descend
 from hybrid.ritz.plan import Stage, plan_for
 from hybrid.ritz.polish import polished
 from hybrid.ritz.profile import NetworkProfile
-from hybrid.ritz.validation import while_confirmed
 from hybrid.solution import Profile
 
 log = logging.getLogger(__name__)
 
 _STEPS = 12  # Hessians in one stage, at most
+_FRAMES = 10  # a state that outgrows this many is collapsing or spreading
+_ROUGH_TOLERANCE = 1e-7  # the gain of a step, relative to A, while the network only has to find the shape
+_ROUNDING = 2e-15  # of the objective: no smaller gain can be told
+_FIRMEST_TAIL = 1e-8  # the largest tolerance of a refining stage; it is also the strength of the tail's guide
+_HIDDEN_DAMPING = 1e-3  # the first, where f is not linear in the weights
+_SUSPECT_GAIN = 100  # in tolerances: a smaller gain does no harm, even if the rule is exploited
+_VANISHING = 1e-3  # B/A of a state that training has driven against the bottom of the spectrum
 
 
 @dataclass(frozen=True)
@@ -64,7 +70,8 @@ class Fit:
     @property
     def multiplier(self) -> float:
         return (
-            self.energy.group.offset + self.iterate.fibre.multiplier / self.frame.length**self.frame.problem.p
+            self.energy.group.offset
+            + self.iterate.fibre.terms.multiplier / self.frame.length**self.frame.problem.p
         )
 
 
@@ -74,6 +81,7 @@ class Training:
     ) -> None:
         self.group, self.accuracy, self.device, self.ranks = group, accuracy, device, ranks
         self.rng = np.random.default_rng(seed)
+        self.validate = Validation(self.rng, ranks)
         self.history: list[tuple[float, float]] = []
         self._began = time.perf_counter()
 
@@ -81,7 +89,7 @@ class Training:
         """Train all weights of a small network, again in a new frame for as long as the state outgrows its own."""
         framed = partial(Frame.around, self.group.problem, radial=self.group.sector.radial)
         frame = self.ranks.on_first(partial(framed, guess, multiplier))
-        for _ in range(10):
+        for _ in range(_FRAMES):
             plan = plan_for(frame, self.accuracy)
             width, fineness = plan.settling
             rule = frame.rule(fineness, self.rng)
@@ -89,7 +97,7 @@ class Training:
             network = replace(
                 growth.fitted(frame, guess, width, rule, self.device, self.rng), frozen=frame.is_sampled
             )
-            fit = self.train(frame, rule, network, damping=1e-3, tolerance=1e-7, smoothing=plan.smoothing)
+            fit = self.train(frame, rule, network, _HIDDEN_DAMPING, _ROUGH_TOLERANCE, plan.smoothing)
             guess, center = fit.profile, fit.barycentre if self.group.free_translations else None
             frame = self.ranks.on_first(partial(framed, guess, fit.multiplier, center=center))
             if frame.resembles(fit.frame):
@@ -98,55 +106,51 @@ class Training:
 
     def refine(self, fit: Fit) -> tuple[Fit, Diagnostics]:
         """Widen the network and train its output layer, in which f is linear, so that Newton needs no damping."""
-        plan, judge = plan_for(fit.frame, self.accuracy), Validation(self.rng, self.ranks)
-        judgement = judge(fit.frame, fit.profile, fit.rule, plan.settling.fineness)
+        plan = plan_for(fit.frame, self.accuracy)
+        best = self.validate(fit.frame, fit.profile, fit.rule, plan.settling.fineness)
         for stage in plan.stages:
             is_first = stage == plan.stages[0]
             # While the residual is large, the tail needs a firmer guide, which comes with the tolerance.
-            tolerance = max(1e-3 * plan.goal**2, 2e-15, min(1e-2 * judgement.residual**4, 1e-8))
+            tolerance = max(plan.tolerance, _ROUNDING, min(1e-2 * best.residual**4, _FIRMEST_TAIL))
             wider = self._widen(fit, stage, tolerance, is_first * plan.smoothing / 10)
-            verdict = judge(wider.frame, wider.profile, wider.rule, stage.fineness, judgement)
-            verdict.diagnostics["newton_decrement"] = wider.energy.decrement(wider.iterate)
-            log.info(
-                "%d units, %d nodes: energy %.10g, residual %.1e",
-                *(stage.width, len(wider.rule), verdict.integrals.energy, verdict.residual),
-            )
-            if not is_first and judgement.failed_check() is None and not verdict.is_no_worse_than(judgement):
+            latest = self.diagnose(wider, stage.fineness, best.levels)
+            if not is_first and best.failed_check() is None and not latest.is_no_worse_than(best):
                 break
-            fit, coarser, judgement, fineness = wider, judgement, verdict, stage.fineness
-            # Where p ≠ 2 or V is rough, the residual can stay large while the energy has settled.
-            change = verdict.diagnostics["refinement_change"] + verdict.diagnostics["newton_decrement"]
-            settled = not is_first and change <= 3 * plan.goal**2
-            goal = plan.goal_at(stage)
-            if verdict.is_hopeless or (
-                verdict.failed_check() is None and (verdict.residual <= goal or settled)
-            ):
+            fit, coarser, best, fineness = wider, best, latest, stage.fineness
+            is_met = best.residual <= plan.goal_at(stage) or (not is_first and best.unsettled <= plan.settled)
+            if best.is_hopeless or (is_met and best.failed_check() is None):
                 break
             # Without symmetry, the next stage costs more than all before it.
             is_costly = self.group.sector.translates and fit.frame.chart.dim > 2 and self.accuracy != "high"
-            if is_costly and not is_first and verdict.stagnates_after(coarser):
+            if is_costly and not is_first and best.stagnates_after(coarser):
                 break
-        return fit, self.finish(fit, judgement, coarser, fineness)
+        return fit, self.finish(fit, best, coarser.levels, fineness)
 
-    def finish(self, fit: Fit, judgement: Diagnostics, coarser: Diagnostics, fineness: float) -> Diagnostics:
+    def diagnose(self, fit: Fit, fineness: float, coarser: Levels) -> Diagnostics:
+        diagnostics = self.validate(fit.frame, fit.profile, fit.rule, fineness, coarser)
+        diagnostics.measures["newton_decrement"] = fit.energy.decrement(fit.iterate)
+        log.info(
+            "%d units, %d nodes: energy %.10g, residual %.1e",
+            *(fit.iterate.network.width, len(fit.rule), diagnostics.integrals.energy, diagnostics.residual),
+        )
+        return diagnostics
+
+    def finish(self, fit: Fit, trained: Diagnostics, coarser: Levels, fineness: float) -> Diagnostics:
         """Polish where the plan asks for it, and give a Monte-Carlo rule all its replicates."""
-        plan, judge = plan_for(fit.frame, self.accuracy), Validation(self.rng, self.ranks)
-        trained, network = judgement.diagnostics, fit.iterate.network
-        if plan.polish and judgement.failed_check() is None:
+        plan, best, network = plan_for(fit.frame, self.accuracy), trained, fit.iterate.network
+        if plan.polish and trained.failed_check() is None:
             if any(stage.width == network.width for stage in plan.stages):  # else it has them from its start
                 network = growth.with_core_units(network, self.rng)
             start = replace(fit.profile, network=network)
             profile = polished(fit.frame.problem, start, fit.multiplier, fit.energy.nodes)
             # The smallest residual is not always the smallest error, least of all where V is rough.
-            with contextlib.suppress(NotConverged):
-                rival = judge(fit.frame, profile, fit.rule, fineness, coarser)
-                judgement = rival if rival.is_no_worse_than(judgement) else judgement
-            log.info(
-                "Gauss–Newton: energy %.10g, residual %.1e", judgement.integrals.energy, judgement.residual
-            )
+            rival = outcome(self.validate, fit.frame, profile, fit.rule, fineness, coarser)
+            if not isinstance(rival, Failure) and rival.is_no_worse_than(trained):
+                best = rival
+            log.info("Gauss–Newton: energy %.10g, residual %.1e", best.integrals.energy, best.residual)
         if fit.frame.is_sampled:
-            judgement = judge(fit.frame, judgement.profile, fit.rule, fineness, coarser, plan.replicates)
-        return replace(judgement, diagnostics=trained | judgement.diagnostics)
+            best = self.validate(fit.frame, best.profile, fit.rule, fineness, coarser, plan.replicates)
+        return replace(best, measures=trained.measures | best.measures)
 
     def train(
         self,
@@ -167,21 +171,21 @@ class Training:
         iterate = head_start(energy) if head_start else energy.start
         iterates: Iterator[Iterate] = itertools.islice(descend(energy, iterate, damping, tolerance), _STEPS)
         if not frame.is_sampled and (network.frozen or frame.chart.axes > 1):
-            witness = partial(self._witness, frame, len(rule))
-            iterates = while_confirmed(iterate, iterates, energy, witness, max(100 * tolerance, 1e-7))
+            validation = partial(self._validation_nodes, frame, len(rule))
+            iterates = while_confirmed(
+                iterate, iterates, energy, validation, max(_SUSPECT_GAIN * tolerance, _ROUGH_TOLERANCE)
+            )
         for iterate in iterates:
             self.history.append((time.perf_counter() - self._began, iterate.objective))
-        if (
-            energy.met_spectrum
-            and iterate.fibre.coupling * iterate.shape.interaction < 1e-3 * iterate.shape.kinetic
-        ):
-            raise AboveSpectrum
+        terms = iterate.fibre.terms
+        if energy.met_spectrum and terms.interaction < _VANISHING * terms.kinetic:
+            raise self.group.above_spectrum()
         placement = iterate.fibre.placement
         return Fit(replace(frame, center=placement.center, length=placement.length), rule, energy, iterate)
 
-    def _witness(self, frame: Frame, count: int) -> Nodes:
-        """Another rule, with more than `count` nodes."""
-        rules = (frame.rule(0.5 * 1.2**step, self.rng, stretch=1.3) for step in itertools.count())
+    def _validation_nodes(self, frame: Frame, count: int) -> Nodes:
+        """Another rule, a little wider, with more than `count` nodes."""
+        rules = (frame.rule(0.5 * 1.2**step, self.rng, 1.3) for step in itertools.count())
         return Nodes.of(
             next(rule for rule in rules if len(rule) > count), frame.chart.axes, self.ranks, self.device
         )
@@ -193,6 +197,8 @@ class Training:
             replace(fit.iterate.network, frozen=True), stage.width, rule, shares, self.rng
         )
         if smoothing:
-            fit = self.train(fit.frame, rule, network, damping=0.0, tolerance=1e-7, smoothing=smoothing)
+            fit = self.train(
+                fit.frame, rule, network, damping=0.0, tolerance=_ROUGH_TOLERANCE, smoothing=smoothing
+            )
             network = fit.iterate.network
         return self.train(fit.frame, rule, network, damping=0.0, tolerance=tolerance)

@@ -4,15 +4,13 @@ import logging
 import math
 from dataclasses import replace
 from functools import partial
-from weakref import WeakKeyDictionary
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from hybrid.errors import NotConverged
+from hybrid.errors import Failure, outcome
 from hybrid.quadrature import Rule
-from hybrid.ritz.diagnostics import Diagnostics, Validation
+from hybrid.ritz.diagnostics import Diagnostics, Levels
 from hybrid.ritz.energy import Iterate, ReducedEnergy
 from hybrid.ritz.fibre import AMPLITUDE
 from hybrid.ritz.frame import Frame
@@ -24,13 +22,15 @@ from hybrid.ritz.profile import NetworkProfile
 from hybrid.ritz.training import Fit, Training
 from hybrid.solution import Solution
 from hybrid.solution.guess import predicted
-from hybrid.solution.integrals import Integrals
 
 log = logging.getLogger(__name__)
 
-_CHORD_STEPS = 16
-# The Cholesky factor of the last Hessian, for the latest result alone: it is as large as many solutions.
-_FACTORS: WeakKeyDictionary[NetworkProfile, Tensor] = WeakKeyDictionary()
+_CHORD_STEPS = 16  # a start that needs more is better served by a new Hessian
+_SCALE_FREE = 0.02  # a state whose focusing share is this near to 1 only rescales, so its chart still fits
+_ROUNDING = 3e-13  # of the objective, under the large weights that a network piles up from solve to solve
+_WIDTH_RATIOS = 0.75, 1.33  # to the predicted width, within which the frame's rules resolve the state
+_RESIDUAL_GROWTH = 1.5  # from the start's, for a network that is as wide as a cold solve's can get
+_RIDGE = 1e-14  # of the Gram matrix's trace: just above its rounding
 
 
 def carried_on(training: Training, start: Solution) -> tuple[Fit, Diagnostics] | None:
@@ -38,17 +38,18 @@ def carried_on(training: Training, start: Solution) -> tuple[Fit, Diagnostics] |
     problem, profile = training.group.problem, start.profile
     if not isinstance(profile, NetworkProfile) or profile.radial != training.group.sector.radial:
         return None
-    if (start.problem.p, start.problem.q) != (problem.p, problem.q):
+    if (start.problem.p, start.problem.nonlinearity) != (problem.p, problem.nonlinearity):
         return None
-    try:
-        return _trained(training, start, profile)
-    except NotConverged as error:
-        log.info("The start's network does not suit this state: %s. Fitting a new one.", error)
-        training.history.clear()
-        return None
+    found = outcome(_trained, training, start, profile)
+    if isinstance(found, tuple):
+        return found
+    reason = found.message.removesuffix(".") if isinstance(found, Failure) else found
+    log.info("The start's network does not suit this state: %s. Fitting a new one.", reason)
+    return None
 
 
-def _trained(training: Training, start: Solution, profile: NetworkProfile) -> tuple[Fit, Diagnostics]:
+def _trained(training: Training, start: Solution, profile: NetworkProfile) -> tuple[Fit, Diagnostics] | str:
+    """The trained network, or why it will not do."""
     problem, ranks, device = training.group.problem, training.ranks, training.device
     multiplier, _, narrowing = predicted(start, problem)
     layers = {name: getattr(profile.network, name).to(device) for name in ("hidden", "output", "linear")}
@@ -57,37 +58,34 @@ def _trained(training: Training, start: Solution, profile: NetworkProfile) -> tu
     frame = ranks.on_first(lambda: Frame.around(problem, guess, multiplier, guess.radial))
     own = Frame(problem, guess.center, guess.length, network.chart)
     # A new fit sheds the large weights that training piles up, and costs a radial network next to nothing.
-    only_scales = abs(start.focusing_share - 1) < 0.02
+    only_scales = abs(start.focusing_share - 1) < _SCALE_FREE
     keeps_chart = (only_scales or not guess.radial) and own.resembles(frame)
     frame = own if keeps_chart else frame
     plan = plan_for(frame, training.accuracy)
     stage = next((stage for stage in reversed(plan.stages) if stage.width <= network.width), None)
     if stage is None:
-        raise NotConverged("it is too narrow", "diverged")
+        return "it is too narrow"
 
-    rule, tolerance = frame.rule(stage.fineness, training.rng), max(1e-3 * plan.goal**2, 3e-13)
-    head_start = None
+    rule, tolerance = frame.rule(stage.fineness, training.rng), max(plan.tolerance, _ROUNDING)
+    head_start, factor = None, profile.last_hessian.of(profile.network)
     if not keeps_chart:
         network = _recharted(guess, frame, rule, training)
-    elif all(ranks.gather(profile in _FACTORS)):
-        head_start = partial(_chord_steps, _FACTORS[profile].to(device), tolerance)
+    elif all(ranks.gather(factor is not None)):
+        assert factor is not None
+        head_start = partial(_chord_steps, factor.to(device), tolerance)
     fit = training.train(frame, rule, network, damping=0.0, tolerance=tolerance, head_start=head_start)
 
     coarser = _thinned(fit, plan)
-    verdict = Validation(training.rng, ranks)(fit.frame, fit.profile, rule, stage.fineness, coarser)
-    verdict.diagnostics["newton_decrement"] = fit.energy.decrement(fit.iterate)
-    log.info(
-        "%d units, %d nodes: energy %.10g, residual %.1e",
-        *(network.width, len(rule), verdict.integrals.energy, verdict.residual),
-    )
-    if not 0.75 < verdict.integrals.width * narrowing / start.width < 1.33:
-        raise NotConverged("its width is not the one that its frame was made for", "diverged")
-    _require_goal(verdict, plan, stage, start)
-    verdict = training.finish(fit, verdict, coarser, stage.fineness)
-    if not guess.radial:
-        _FACTORS.clear()
-        _FACTORS[verdict.profile] = fit.energy.latest[1].factor(0.0)
-    return fit, verdict
+    diagnostics = training.diagnose(fit, stage.fineness, coarser)
+    if not _WIDTH_RATIOS[0] < diagnostics.integrals.width * narrowing / start.width < _WIDTH_RATIOS[1]:
+        return "its width is not the one that its frame was made for"
+    if reason := _require_goal(diagnostics, plan, stage, start):
+        return reason
+    diagnostics = training.finish(fit, diagnostics, coarser, stage.fineness)
+    if not guess.radial:  # a radial network's Hessian is cheap
+        profile.last_hessian.keep(diagnostics.profile.network, fit.energy.latest[1].factor(0.0))
+        diagnostics.profile.last_hessian = profile.last_hessian
+    return fit, diagnostics
 
 
 def _recharted(guess: NetworkProfile, frame: Frame, rule: Rule, training: Training) -> Network:
@@ -102,23 +100,24 @@ def _recharted(guess: NetworkProfile, frame: Frame, rule: Rule, training: Traini
     roots = (nodes.weights * torch.exp(frame.chart.p * logarithm)) ** 0.25
     rows = roots[:, None] * torch.nn.functional.pad(silent.value_jacobian(), (0, 1), value=1.0)
     gram, load = nodes.total(rows.T @ rows), nodes.total(rows.T @ (roots * (logarithm - silent.value)))
-    gram.diagonal().add_(1e-14 * gram.trace())
+    gram.diagonal().add_(_RIDGE * gram.trace())
     return network.with_weights(torch.linalg.solve(gram, load)[:-1])
 
 
-def _require_goal(verdict: Diagnostics, plan: Plan, stage: Stage, start: Solution) -> None:
-    """Refuse a stage at which a cold solve would go on. Where p ≠ 2 or V is rough, it stops short of the goal."""
-    if failed_check := verdict.failed_check():
-        raise NotConverged(failed_check, "diverged")
-    change = verdict.diagnostics["refinement_change"] + verdict.diagnostics["newton_decrement"]
-    settled = change <= 3 * plan.goal**2 and (verdict.profile.radial or stage != plan.stages[0])
+def _require_goal(diagnostics: Diagnostics, plan: Plan, stage: Stage, start: Solution) -> str | None:
+    """Why a cold solve would go on from this stage. Where p ≠ 2 or V is rough, it stops short of the goal."""
+    if failed_check := diagnostics.failed_check():
+        return failed_check
+    settled = diagnostics.unsettled <= plan.settled and (
+        diagnostics.profile.radial or stage != plan.stages[0]
+    )
     former = start.diagnostics.get("residual_weighted") or 0.0
-    at_best = stage == plan.stages[-1] and verdict.residual <= 1.5 * former
-    if not (verdict.residual <= plan.goal_at(stage) or settled or at_best):
-        raise NotConverged("its residual misses the goal", "diverged")
+    at_best = stage == plan.stages[-1] and diagnostics.residual <= _RESIDUAL_GROWTH * former
+    is_met = diagnostics.residual <= plan.goal_at(stage) or settled or at_best
+    return None if is_met else "its residual misses the goal"
 
 
-def _thinned(fit: Fit, plan: Plan) -> Diagnostics:
+def _thinned(fit: Fit, plan: Plan) -> Levels:
     """What a cold solve's stage before is to its last: the best state of half the added units, to second order."""
     problem, iterate = fit.frame.problem, fit.iterate
     (_, curvature, mixed), weights = fit.energy.latest, iterate.weights
@@ -134,14 +133,12 @@ def _thinned(fit: Fit, plan: Plan) -> Diagnostics:
         -(fit.energy.group.compliance(iterate.fibre) @ (mixed @ move).cpu().numpy())[AMPLITUDE]
     )
 
-    p, placement, zeros = problem.p, iterate.fibre.placement, np.zeros(problem.dim)
+    p, placement = problem.p, iterate.fibre.placement
     norm = math.exp(p * placement.log_mass)
     kinetic = norm * iterate.shape.kinetic / placement.length**p
     norm *= 1 + p * swell
-    energy = iterate.objective + rise * kinetic + (problem.multiplier or 0.0) * norm / p
-    # The judge compares the energy and the norm alone.
-    integrals = Integrals(problem, norm, p * energy, 0.0, 0.0, 0.0, zeros, zeros, zeros, zeros)
-    return Diagnostics(fit.profile, integrals, fit.multiplier, {}, None, 0.0)
+    objective = iterate.objective + rise * kinetic
+    return Levels(objective, objective + (problem.multiplier or 0.0) * norm / p)
 
 
 def _chord_steps(factor: Tensor, tolerance: float, energy: ReducedEnergy) -> Iterate:

@@ -1,7 +1,7 @@
 """Petviashvili's iteration as a method of `solve`, against the reference values and shooting."""
 
 import pytest
-from references import ROWS, energy_error, problem_of
+from references import ROWS, energy_error, problem_of, refused
 
 import hybrid
 
@@ -19,7 +19,7 @@ def test_the_critical_mass_is_found_and_no_other():
     solution = hybrid.solve(townes, method="petviashvili")
     assert solution.mass == pytest.approx(ROWS["Townes (mass-critical)"]["mass"], rel=1e-10)
     assert solution.state == "critical"
-    with pytest.raises(hybrid.NoSolution):
+    with refused("critical-mass"):
         hybrid.solve(townes.replace(mass=3), method="petviashvili")
 
 
@@ -32,6 +32,6 @@ def test_it_agrees_with_shooting_when_shifted_and_scaled(tmp_path):
 
 
 @pytest.mark.parametrize("changes", [{"potential": "r^2"}, {"p": 2.5}, {"dim": 4, "q": 3.5}])
-def test_what_it_cannot_do_is_bad_input(changes):
-    with pytest.raises(hybrid.InputError, match="constant potential"):
+def test_what_it_cannot_do_is_unsupported(changes):
+    with refused("unsupported"):
         hybrid.solve(problem_of("free cubic", **changes), method="petviashvili")

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from references import ROWS, problem_of
+from references import ROWS, problem_of, refused
 
 import hybrid
 from hybrid.driver.starts import scanned
@@ -43,6 +43,7 @@ def test_a_small_mass_and_a_warm_start(tmp_path):
     loaded, points = hybrid.load(tmp_path), np.random.default_rng(0).normal(size=(5, 3)) / 100
     assert loaded.settings == first.settings
     assert np.array_equal(loaded(points), first(points))
+    assert not loaded([[1e200, 0, 0]]).any()
 
     brief = SHORT | {"adam_steps": 0, "outer_iterations": 2, "lbfgs_steps": 40}
     assert_promise(
@@ -93,31 +94,34 @@ def test_gradient_and_p_laplacian_match_differences(envelope, p, potential):
 
 
 def test_an_unfinished_run_is_refused():
-    with pytest.raises(hybrid.NotConverged, match="default solver"):
+    with refused("unresolved"):
         hybrid.solve(problem_of("free cubic"), method="ritz-al", recipe=SHORT | {"lbfgs_steps": 1})
 
 
 @pytest.mark.parametrize(
-    ("problem", "keywords", "message"),
+    ("problem", "keywords", "cause"),
     [
-        (problem_of("bump", "multiplier"), {}, "needs a mass"),
-        (problem_of("subcritical"), {}, "supercritical"),
-        (hybrid.Problem(q=4, mass=2, potential="r^2"), {}, "minimizer"),
-        (problem_of("bump"), {"recipe": {"widht": 8}}, "width"),
-        (problem_of("bump"), {"recipe": {"nodes": 10**6}}, "at most"),
-        (problem_of("bump"), {"recipe": {"rate": 100}}, "rate near 1"),
-        (problem_of("bump"), {"recipe": 8}, "must map"),
-        (problem_of("bump"), {"recipe": {"quadrature": "trapezoid"}, "symmetry": "none"}, "radial states"),
-        (problem_of("bump"), {"recipe": {"width": 8}, "method": "ritz"}, "no recipe"),
+        (problem_of("bump", "multiplier"), {}, "unsupported"),
+        (problem_of("subcritical"), {}, "unsupported"),
+        (hybrid.Problem(q=4, mass=2, potential="r^2"), {}, "unsupported"),
+        (problem_of("bump"), {"recipe": {"widht": 8}}, "bad-input"),
+        (problem_of("bump"), {"recipe": {"nodes": 10**6}}, "limit"),
+        (problem_of("bump"), {"recipe": {"rate": 100}}, "bad-input"),
+        (problem_of("bump"), {"recipe": 8}, "bad-input"),
+        (problem_of("bump"), {"recipe": {"quadrature": "trapezoid"}, "symmetry": "none"}, "unsupported"),
+        (problem_of("bump"), {"recipe": {"width": 8}, "method": "ritz"}, "bad-input"),
     ],
 )
-def test_what_it_cannot_do_is_bad_input(problem, keywords, message):
-    with pytest.raises(hybrid.InputError, match=message):
+def test_what_it_cannot_do_is_bad_input(problem, keywords, cause):
+    with refused(cause):
         hybrid.solve(problem, **{"method": "ritz-al"} | keywords)
 
 
 def test_a_state_without_symmetry():
     problem = hybrid.Problem(dim=1, q=8, mass=1.3, potential="-0.3 * exp(-x^2) * (1 + 0.5*tanh(x))")
-    solution, truth = hybrid.solve(problem, method="ritz-al", recipe=SHORT), hybrid.solve(problem)
+    solution, truth = (
+        hybrid.solve(problem, method="ritz-al", recipe=SHORT),
+        hybrid.solve(problem, method="ritz"),
+    )
     assert_promise(solution, truth.energy)
     assert solution.center == pytest.approx(truth.center, abs=1e-2)

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from references import refused
 from scipy.special import beta
 
 import hybrid
-from hybrid import InputError, NotConverged
 from hybrid.papers.ritz_al.perceptron import Perceptron
 from hybrid.papers.soliton.equation import Equation
 from hybrid.papers.soliton.objectives import OBJECTIVES, Grid, Sampled
@@ -132,7 +132,7 @@ def test_a_profile_of_the_pinns_accuracy_is_accepted():
 
 
 def test_an_untrained_network_is_a_failure(cli):
-    with pytest.raises(NotConverged, match="did not end on the soliton"):
+    with refused("unresolved"):
         hybrid.solve_soliton(3, method="weinstein", optimiser="adam", adam_steps=2)
     finished = cli(
         "soliton", "--power", 3, "--method", "pinn", "--optimiser", "adam", "--adam-steps", 2, "--json"
@@ -150,19 +150,19 @@ def test_the_command(cli):
 
 
 @pytest.mark.parametrize(
-    ("keywords", "message"),
+    ("keywords", "cause"),
     [
-        ({"power": 1}, "greater than 1"),
-        ({"gamma": math.nan}, "finite"),
-        ({"power": 1.001, "b": 100}, "floating point"),
-        ({"method": "wienstein"}, "weinstein"),
-        ({"width": 8}, "takes no width"),
-        ({"preset": "paper"}, "takes no preset"),
-        ({"method": "pinn", "depth": 2.5}, "whole number"),
-        ({"method": "pinn", "width": 4000}, "GB"),
-        ({"method": "pinn", "optimiser": "gn", "adam_steps": 5}, "takes no adam_steps"),
+        ({"power": 1}, "bad-input"),
+        ({"gamma": math.nan}, "bad-input"),
+        ({"power": 1.001, "b": 100}, "limit"),
+        ({"method": "wienstein"}, "bad-input"),
+        ({"width": 8}, "bad-input"),
+        ({"preset": "paper"}, "bad-input"),
+        ({"method": "pinn", "depth": 2.5}, "bad-input"),
+        ({"method": "pinn", "width": 4000}, "limit"),
+        ({"method": "pinn", "optimiser": "gn", "adam_steps": 5}, "bad-input"),
     ],
 )
-def test_bad_input(keywords, message):
-    with pytest.raises(InputError, match=message):
+def test_bad_input(keywords, cause):
+    with refused(cause):
         hybrid.solve_soliton(**{"power": 3} | keywords)

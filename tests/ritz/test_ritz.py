@@ -5,10 +5,10 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from references import RADIAL, ROWS, energy_error, moved, problem_of
+from references import RADIAL, ROWS, energy_error, moved, problem_of, refused
 
 import hybrid
-from hybrid import NoSolution, Problem
+from hybrid import Problem
 
 solve = partial(hybrid.solve, method="ritz")
 
@@ -117,18 +117,18 @@ def test_a_start_from_another_method_gives_the_same_state():
 
 
 def test_the_critical_mass_is_named():
-    with pytest.raises(NoSolution, match=r"3\.420657"):
+    with refused("critical-mass", r"3\.420657"):
         solve(Problem(dim=2, q=4, mass=3))
 
 
 def test_a_multiplier_above_the_linear_spectrum_has_no_solution():
-    with pytest.raises(NoSolution, match="lowest eigenvalue"):
+    with refused("above-spectrum"):
         solve(Problem(q=4, multiplier=3.5, potential="r^2"))
 
 
 @pytest.mark.parametrize("device", ["cuda:99", "gpu"])
 def test_an_absent_device_is_bad_input(device):
-    with pytest.raises(hybrid.InputError, match=device):
+    with refused("bad-input", device):
         solve(problem_of("well"), device=device)
 
 
@@ -149,7 +149,7 @@ def test_a_solve_is_reproducible_and_leaves_torch_as_it_was():
 
 
 def test_the_state_is_checked_at_a_given_multiplier():
-    with pytest.raises(NoSolution, match="not a minimizer"):
+    with refused("no-such-state"):
         solve(problem_of("well", "multiplier"), state="minimizer")
 
 
@@ -162,3 +162,13 @@ def test_the_state_is_checked_at_a_given_multiplier():
 )
 def test_a_peak_that_the_energy_cannot_see(problem):
     assert solve(problem).peak == pytest.approx(solve(problem, method="shooting").peak, rel=1e-5)
+
+
+@pytest.mark.parametrize("symmetry", ["radial", "none"])
+def test_the_profile_vanishes_however_far_away(symmetry):
+    solution = solve(
+        Problem(dim=2, q=3, multiplier=-1, potential="-exp(-r^2)"), symmetry=symmetry, accuracy="low"
+    )
+    points = [[1e200, 0], [-1e308, 1e308], [np.inf, 1]]
+    assert not solution(points).any()
+    assert not solution.gradient(points).any()

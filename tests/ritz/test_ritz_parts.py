@@ -35,7 +35,7 @@ def random_network(dim, radial, p, frozen, whitening=None):
 
 
 @pytest.mark.parametrize(
-    ("radial", "rounding"), [(True, None), (False, None), (False, np.diag([2, 1, 0.4]) + 0.1)]
+    ("radial", "whitening"), [(True, None), (False, None), (False, np.diag([2, 1, 0.4]) + 0.1)]
 )
 @pytest.mark.parametrize("p", [1.5, 2, 3])
 def test_derivatives_in_space_match_autograd(radial, whitening, p):
@@ -159,11 +159,11 @@ def test_the_standard_error_matches_the_spread_over_fresh_samples():
         random_network(4, False, 2, frozen=True), chart=Chart(4, False, 2, reach=14.0, rate=1.0)
     )
     profile = NetworkProfile(network, 0.0, 0.5, np.zeros(4))
-    frame, judge = (
+    frame, validate = (
         Frame(problem, profile.center, profile.length, network.chart),
         Validation(np.random.default_rng(0), ALONE),
     )
     seen = frame.rule(0.5, np.random.default_rng(1))
-    verdicts = [judge(frame, profile, seen, 0.5, replicates=8) for _ in range(40)]
-    spread = np.std([verdict.integrals.energy for verdict in verdicts], ddof=1)
-    assert np.sqrt(np.mean([verdict.stderr**2 for verdict in verdicts])) == pytest.approx(spread, rel=0.3)
+    results = [validate(frame, profile, seen, 0.5, replicates=8) for _ in range(40)]
+    spread = np.std([result.integrals.energy for result in results], ddof=1)
+    assert np.sqrt(np.mean([result.stderr**2 for result in results])) == pytest.approx(spread, rel=0.3)

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from references import energy_error
+from references import energy_error, refused
 
 import hybrid
-from hybrid import InputError, NotConverged, Problem
+from hybrid import Problem
 
 solve = partial(hybrid.solve, method="ritz")
 
@@ -32,12 +32,12 @@ def test_rough_radial_potentials(potential):
 
 def test_a_faint_singularity_past_hardys_has_no_solution():
     """No rule comes near enough to the origin to feel it."""
-    with pytest.raises(InputError, match="no state has a finite value"):
+    with refused("too-singular"):
         solve(Problem(q=3, multiplier=-1, potential="-1e-3/r^2.5"))
 
 
 def test_a_slope_that_levels_off_holds_no_state():
-    with pytest.raises(NotConverged, match=r"well or (a )?bump"):
+    with refused("not-held"):
         solve(Problem(dim=2, q=6, multiplier=-2, potential="tanh(x)"))
 
 
@@ -45,7 +45,7 @@ def test_a_slope_that_levels_off_holds_no_state():
 def test_a_spike_between_the_nodes_is_refused(dim):
     spike = "(x - 0.3)^2" + " + y^2" * (dim - 1)
     potential = f"-exp(-r^2) - {10 ** (5 * dim - 1)}*exp(-({spike})/1e-10)"
-    with pytest.raises(NotConverged, match=r"spike near \(0\.3"):
+    with refused("rough-potential", r"near \(0\.3"):
         solve(Problem(dim=dim, q=8, multiplier=-2, potential=potential))
 
 
@@ -118,7 +118,7 @@ def test_lopsided_potentials_on_the_line(potential):
 
 
 def test_a_jump_without_symmetry_is_refused_with_its_place():
-    with pytest.raises(NotConverged, match=r"jump.* near \((5|6)\).*fem"):
+    with refused("rough-potential", r"near \((5|6)\)"):
         solve(Problem(dim=1, q=8, multiplier=-2, potential="0.5*(x >= 6) - (x > 5)*(x < 6)"))
 
 
@@ -149,13 +149,13 @@ def test_a_large_constant_is_solved_by_mass_and_refused_by_multiplier(potential)
     lifted = plain.problem.replace(mass=plain.mass, potential=f"1e6 + {potential}")
     energy = solve(lifted).energy - 1e6 * plain.mass**2 / 2
     assert energy == pytest.approx(plain.energy, abs=1e-8 * plain.kinetic)
-    with pytest.raises(NotConverged, match="Subtract the constant"):
+    with refused("rounding"):
         solve(lifted.replace(multiplier=1e6 - 2))
 
 
 def test_a_wide_state_on_a_smooth_bump_is_refused_for_the_right_reason():
     problem = Problem(dim=1, q=2.96, multiplier=-0.59, potential="1.9*exp(-2.4*x^2) + 0.4/(1 + (x-1)^2)")
-    with pytest.raises(NotConverged, match="splits"):
+    with refused("diverged", "splits"):
         solve(problem)
     assert solve(problem.replace(multiplier=-100)).translation_saddle
 
@@ -175,7 +175,7 @@ def test_a_light_state_in_a_pancake_trap_follows_perturbation_theory():
     assert 7 - solution.multiplier == pytest.approx(attraction, rel=1e-2)
 
 
-def test_a_saved_oblong_network_still_loads():
+def test_a_saved_anisotropic_network_still_loads():
     solution = hybrid.load(Path(__file__).parents[1] / "saved_oblong")
     reference = solve(solution.problem, method="fem")
     assert hybrid.compare(solution, reference).profile < 1e-3

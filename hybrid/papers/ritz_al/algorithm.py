@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from hybrid import quadrature
-from hybrid.errors import InputError, NotConverged
+from hybrid.errors import Failure, InputError, NotConverged, outcome
 from hybrid.landscape.survey import survey
 from hybrid.papers.ritz_al.ansatz import Ansatz, AnsatzProfile, Sample
 from hybrid.papers.ritz_al.lagrangian import Lagrangian
@@ -19,7 +19,7 @@ from hybrid.papers.ritz_al.recipe import Recipe
 from hybrid.problem import Problem, Settings
 from hybrid.process.parallel import ALONE
 from hybrid.quadrature import Rule
-from hybrid.ritz.fibre import Group, NoStationaryPoint, Placement
+from hybrid.ritz.fibre import Group, Placement
 from hybrid.ritz.nodes import Nodes
 from hybrid.solution import Extent, Profile
 from hybrid.solution.corrector import Start
@@ -63,7 +63,8 @@ class Algorithm:
         if recipe.quadrature == "trapezoid" and not self.radial:
             raise InputError(
                 "The state lies off the potential's centre, and the trapezoidal rule is for radial states. "
-                'Use the quadrature "monte-carlo", or the symmetry "radial".'
+                'Use the quadrature "monte-carlo", or the symmetry "radial".',
+                "unsupported",
             )
         self.is_sampled = recipe.quadrature == "monte-carlo" or not self.radial
         self.axes = 1 if self.radial else problem.dim
@@ -72,13 +73,14 @@ class Algorithm:
         length = Extent.of(start.guess).core / Extent.of(bare).core
         placement = Placement(math.log(problem.mass), math.log(length), start.center)
         group = Group(problem, "maximum", start.sector)
-        try:
-            lagrangian = Lagrangian(group, ansatz(self.axes), self._nodes(), envelope(self.axes), placement)
-        except NoStationaryPoint as error:
+        lagrangian = outcome(
+            Lagrangian, group, ansatz(self.axes), self._nodes(), envelope(self.axes), placement
+        )
+        if isinstance(lagrangian, Failure):
             raise InputError(
                 f"With the rate {recipe.rate:g} and the radius {recipe.radius:g}, the envelope's integrals leave "
                 "the range of floating point. Take a rate near 1 and a radius near 12."
-            ) from error
+            )
         self.lagrangian = lagrangian
         lagrangian.trains_rate = recipe.decay == "trainable"
         limit = survey(problem.potential).limit
@@ -137,8 +139,7 @@ class Algorithm:
     def _evaluate(self) -> None:
         if not math.isfinite(self.lagrangian.with_gradient(self.weights)[0]):
             raise NotConverged(
-                "Algorithm 1 lost the maximum of the energy along its iterate's dilations. "
-                'Try another seed, or the method "ritz".',
+                "Algorithm 1 lost the maximum of the energy along its iterate's dilations. Try another seed.",
                 "diverged",
             )
 

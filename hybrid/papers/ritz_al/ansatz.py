@@ -17,6 +17,7 @@ from hybrid.process.torch_state import own_torch_state
 from hybrid.solution import Profile
 
 _CHUNK = 4096
+_FARTHEST = 1e50  # in units of the length: u has long underflowed to zero, and powers of x are still finite
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ class AnsatzProfile(Profile):
             sample = Sample(self.ansatz, self.weights, chunk)
             return sample.value[:, None] * torch.nn.functional.pad(sample.log_gradient, (1, 0), value=1.0)
 
-        jets, offsets = self._map(points, jet), points - self.center
+        jets, offsets = self._map(points, jet), self._offsets(points)
         gradients = jets[:, 1:] / self.length
         if self.radial:
             gradients = gradients * offsets / np.linalg.norm(offsets, axis=1, keepdims=True).clip(min=1e-300)
@@ -140,9 +141,13 @@ class AnsatzProfile(Profile):
         weights = torch.tensor(arrays[f"weights.{activation}"], device="cpu")
         return cls(ansatz, weights, length, np.array(center), bool(radial))
 
+    def _offsets(self, points: Array) -> Array:
+        reach = _FARTHEST * self.length
+        return (points - self.center).clip(-reach, reach) / self.length
+
     @own_torch_state()
     def _map(self, points: Array, work: Callable[[Tensor], Tensor]) -> Array:
-        offsets = (points - self.center) / self.length
+        offsets = self._offsets(points)
         if self.radial:
             offsets = np.linalg.norm(offsets, axis=1, keepdims=True)
         return torch.cat([work(chunk) for chunk in self.weights.new_tensor(offsets).split(_CHUNK)]).numpy()

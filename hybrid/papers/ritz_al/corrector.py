@@ -1,6 +1,6 @@
 """The method "ritz-al": Algorithm 1's result, with the diagnostics of section 4.8, or a refusal.
 
-Those diagnostics do not bound the energy's error. The default solver's energy does, so it serves as the check.
+Those diagnostics do not bound the energy's error. The neural solver's energy does, so it serves as the check.
 """
 
 import logging
@@ -27,7 +27,9 @@ from hybrid.solution.integrals import Integrals, peak_value, strong_residual
 log = logging.getLogger(__name__)
 
 # Relative to A = ‖∇u‖_p^p.
-_ENERGY_GAP, _MULTIPLIER_GAP, _MAX_STDERR = 9e-5, 1e-2, 1e-3
+_ENERGY_GAP = 9e-5  # the promised 1e-4, less the reference's own error
+_MULTIPLIER_GAP = 1e-2  # λ's error is of first order, so about the root of the energy's
+_MAX_STDERR = 1e-3  # the promise under Monte-Carlo
 _REPLICATES, _REPLICATE_NODES = 32, 2**15
 
 
@@ -51,30 +53,28 @@ class AlgorithmOne(Corrector):
         log.info("Algorithm 1")
         trained = self.ranks.on_first(lambda: Algorithm(problem, self.settings, self.recipe, start).run())
         with np.errstate(all="ignore"):
-            return _judged(trained, start.reference, self.settings, self.ranks)
+            return _accepted(trained, start.reference, self.settings, self.ranks)
 
 
 def _require_mountain_pass(problem: Problem, settings: Settings) -> None:
     if problem.mass is None:
-        raise InputError(
-            'The method "ritz-al" needs a mass. For a given multiplier, use the method "ritz".', "unsupported"
-        )
+        raise InputError('The method "ritz-al" needs a mass, not a multiplier.', "unsupported")
     if problem.nonlinearity.scaling.regime != "supercritical":
         raise InputError(
             f'The method "ritz-al" needs a mass-supercritical q, above {problem.p + problem.p**2 / problem.dim:g}, '
-            f'not {problem.q:g}. Use the method "ritz".',
+            f"not {problem.q:g}.",
             "unsupported",
         )
     if wanted_state(problem, settings) != "mountain-pass":
         raise InputError(
             'The method "ritz-al" finds mountain passes, and the state asked for here is the minimizer. '
-            'Use the method "ritz", or ask for the state "mountain-pass".',
+            'Ask for the state "mountain-pass".',
             "unsupported",
         )
 
 
-def _judged(trained: Trained, check: Solution, settings: Settings, ranks: Ranks) -> Solution:
-    problem, profile = check.problem, trained.profile
+def _accepted(trained: Trained, reference: Solution, settings: Settings, ranks: Ranks) -> Solution:
+    problem, profile = reference.problem, trained.profile
     assert problem.mass is not None
     rules = _unseen_rules(problem, profile, trained.is_sampled, np.random.default_rng([settings.seed, 1]))
     parts = [Integrals.of(problem, profile, rule, ranks) for rule in rules]
@@ -86,18 +86,17 @@ def _judged(trained: Trained, check: Solution, settings: Settings, ranks: Ranks)
     stderr = None
     if trained.is_sampled:
         spread = float(np.std([part.energy for part in parts], ddof=1))
-        stderr = math.hypot(spread / math.sqrt(len(parts)), check.energy_stderr or 0.0)
-    gap = abs(integrals.energy - check.energy) / kinetic
-    limit = _ENERGY_GAP + (4 * (stderr or 0.0) - 3 * (check.energy_stderr or 0.0)) / kinetic
-    multiplier_error = abs(multiplier - check.multiplier) * integrals.norm / kinetic
+        stderr = math.hypot(spread / math.sqrt(len(parts)), reference.energy_stderr or 0.0)
+    gap = abs(integrals.energy - reference.energy) / kinetic
+    limit = _ENERGY_GAP + (4 * (stderr or 0.0) - 3 * (reference.energy_stderr or 0.0)) / kinetic
+    multiplier_error = abs(multiplier - reference.multiplier) * integrals.norm / kinetic
     if not (
         gap <= limit and multiplier_error <= _MULTIPLIER_GAP and (stderr or 0.0) <= _MAX_STDERR * kinetic
     ):
         raise NotConverged(
-            f"Algorithm 1 ended at the energy {integrals.energy:.7g} and λ = {multiplier:.5g}, but the default solver "
-            f"finds {check.energy:.7g} and {check.multiplier:.5g}: a gap of {gap:.1e} of the kinetic term (limit "
-            f'{limit:.1e}). Use the method "ritz", or try another seed, or more nodes, width, radius or lbfgs_steps '
-            "in the recipe.",
+            f"Algorithm 1 ended at the energy {integrals.energy:.7g} and λ = {multiplier:.5g}, but the neural solver "
+            f"finds {reference.energy:.7g} and {reference.multiplier:.5g}: a gap of {gap:.1e} of the kinetic term "
+            f"(limit {limit:.1e}). Try another seed, or more nodes, width, radius or lbfgs_steps in the recipe.",
             "unresolved",
         )
 
@@ -126,8 +125,8 @@ def _judged(trained: Trained, check: Solution, settings: Settings, ranks: Ranks)
         interaction=integrals.interaction,
         peak=peak_value(profile, integrals),
         center=tuple(integrals.center.tolist()),
-        mass_slope=check.mass_slope,
-        translation_saddle=check.translation_saddle,
+        mass_slope=reference.mass_slope,
+        translation_saddle=reference.translation_saddle,
         diagnostics=diagnostics,
         energy_stderr=stderr,
         history=trained.history,

@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from hybrid.errors import Failure, outcome
 from hybrid.papers.ritz_al.ansatz import Ansatz, AnsatzProfile, Sample
-from hybrid.ritz.fibre import Group, NoStationaryPoint, Placement, Shape
+from hybrid.ritz.fibre import FibrePoint, Group, Placement, Shape, out_of_range
 from hybrid.ritz.nodes import Nodes
 
 # The published penalties and learning rate suit problems with about these ‖u‖_p^p and ‖∇u‖_p^p.
 _NORM, _KINETIC = 18.0, 70.0
+_LARGEST_LOG = 600  # of the length to the power p, which then stays finite
 
 
 @dataclass(frozen=True)
@@ -52,28 +54,21 @@ class Lagrangian:
     def with_gradient(self, weights: Tensor) -> tuple[float, Tensor]:
         p, q = self.group.problem.p, self.group.problem.q
         sample = Sample(self.ansatz, weights, self.nodes.points)
-        try:
-            shape, norm = self._shape(sample)
-            log_mass = math.log(self.mass_unit) + math.log(norm) / p
-            free = self._free(shape, log_mass)
-            if not abs(free + self.last.drift) < 600 / p:
-                return math.inf, weights
-            fibre = self.group.stationary(
-                shape, Placement(log_mass, free + self.last.drift, self.last.placement.center)
-            )
-        except NoStationaryPoint:
+        found = outcome(self._maximum, sample)
+        if isinstance(found, Failure):
             return math.inf, weights
-        unit = math.exp(p * (log_mass - fibre.placement.log_length))
-        energy = unit * ((shape.kinetic + fibre.mean_potential) / p - fibre.coupling * shape.interaction / q)
+        shape, norm, free, fibre = found
+        unit = math.exp(p * (fibre.placement.log_mass - fibre.placement.log_length))
+        energy = unit * fibre.terms.energy
         constraint = (norm - self.target) / p
-        rayleigh = fibre.multiplier / fibre.placement.length**p
+        rayleigh = fibre.terms.multiplier / fibre.placement.length**p
         self.last = Point(fibre.placement, energy, constraint, rayleigh, fibre.placement.log_length - free)
 
         # Equations 41 and 43, tested with δu = u δ(log u).
         unit /= self.energy_unit
         normalised = sample.value / norm ** (1 / p)
-        stretch = normalised**2 * self._squared_slope(sample, norm) ** (p / 2 - 1)
-        flux = (unit * self.nodes.weights * stretch)[:, None] * sample.log_gradient
+        diffusion = normalised**2 * self._squared_slope(sample, norm) ** (p / 2 - 1)
+        flux = (unit * self.nodes.weights * diffusion)[:, None] * sample.log_gradient
         local = unit * (fibre.potential - fibre.coupling * normalised ** (q - p))
         effective = self.multiplier - self.penalty * constraint
         source = shape.density * (local - effective * norm) + (flux * sample.log_gradient).sum(1)
@@ -93,17 +88,27 @@ class Lagrangian:
         factor = self.mass_unit * math.exp(-problem.dim / problem.p * placement.log_length)
         return replace(raw, length=placement.length).amplified(factor)
 
+    def _maximum(self, sample: Sample) -> tuple[Shape, float, float, FibrePoint]:
+        """The shape, its norm, the logarithm of its potential-free length, and the maximum of its fibre."""
+        p, (shape, norm) = self.group.problem.p, self._shape(sample)
+        log_mass = math.log(self.mass_unit) + math.log(norm) / p
+        free = self._free(shape, log_mass)
+        if not abs(free + self.last.drift) < _LARGEST_LOG / p:
+            raise out_of_range()
+        start = Placement(log_mass, free + self.last.drift, self.last.placement.center)
+        return shape, norm, free, self.group.stationary(shape, start)
+
     def _shape(self, sample: Sample) -> tuple[Shape, float]:
         p, q, weights = self.group.problem.p, self.group.problem.q, self.nodes.weights
         powers = weights * sample.value**p
         norm, interaction = float(powers.sum()), float(weights @ sample.value**q)
         if not (1e-50 < norm < 1e50 and 1e-200 < interaction < 1e200 and sample.value[0] >= 0):
-            raise NoStationaryPoint("the state has left the range of floating point")
+            raise out_of_range()
         # Φ_ε of equation 44.
         floor = self.smoothing**p / norm
         kinetic = float(weights @ (self._squared_slope(sample, norm) ** (p / 2) - floor))
         if not 0 < kinetic < math.inf:
-            raise NoStationaryPoint("the state has left the range of floating point")
+            raise out_of_range()
         return Shape(
             self.nodes, powers / norm, sample.log_gradient, kinetic, interaction / norm ** (q / p)
         ), norm

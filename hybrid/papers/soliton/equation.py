@@ -9,6 +9,8 @@ from hybrid.arrays import Array
 from hybrid.errors import InputError
 from hybrid.problem.problem import finite_number
 
+_MOST_DECADES = 140  # of an integral, whose square then stays finite
+
 
 @dataclass(frozen=True)
 class Equation:
@@ -26,10 +28,14 @@ class Equation:
                     f"{name} must be greater than {least}, not {value:g}: there is no soliton otherwise."
                 )
         decades = (math.log10(self.b) - math.log10(self.gamma)) / (self.power - 1)
-        if abs(decades) * (self.power + 1) + abs(math.log10(self.gamma)) + abs(math.log10(self.b)) > 140:
+        if (
+            abs(decades) * (self.power + 1) + abs(math.log10(self.gamma)) + abs(math.log10(self.b))
+            > _MOST_DECADES
+        ):
             raise InputError(
                 f"With b = {self.b:g} and gamma = {self.gamma:g} the soliton's height is about 1e{decades:+.0f}, and "
-                "its integrals leave the range of floating point. Solve for b = gamma = 1, and rescale."
+                "its integrals leave the range of floating point. Solve for b = gamma = 1, and rescale.",
+                "limit",
             )
 
     @property
