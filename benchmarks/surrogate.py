@@ -19,7 +19,7 @@ from hybrid.surrogate.pairs import drawn, solved
 
 FILE = Path(__file__).parents[1] / "demos" / "bump_family.toml"
 FEW_PAIRS = 40  # where the physics terms have most to add
-JUDGED = 77  # a stream of instances that training does not use
+TESTED = 77  # a stream of instances that training does not use
 
 
 def timed(function, *arguments, **keywords):
@@ -42,16 +42,16 @@ def accuracy(title, surrogate, instances, references) -> bool:
 
 def speed(surrogate, instances, references) -> None:
     family, rows = surrogate.family, []
-    hybrid.solve(family.member(instances[-1]))  # the first solve pays for imports
+    hybrid.solve(family.member(instances[-1]), method="ritz")  # the first solve pays for imports
     for instance, reference in zip(instances, references, strict=True):
         (prediction,) = surrogate.predict(**by_name(family, instance))
         # Each solve of a new potential first surveys it. The survey is cached, so both get a new one.
         twin = family.member(instance * (1 - 1e-9))
-        polished, polishing = timed(hybrid.solve, prediction.problem, start=prediction)
-        cold = timed(hybrid.solve, twin)[1]
+        polished, polishing = timed(hybrid.solve, prediction.problem, method="ritz", start=prediction)
+        cold = timed(hybrid.solve, twin, method="ritz")[1]
         rows.append((cold, polishing, hybrid.compare(polished, reference).sobolev))
     cold, polishing, error = np.array(rows).T
-    batch = drawn(family, 20_000, JUDGED)
+    batch = drawn(family, 20_000, TESTED)
     each = timed(surrogate.predict, **by_name(family, batch))[1] / len(batch)
     print(f"\ncold solve {cold.mean():.3f} s; batched prediction with diagnostics {1e6 * each:.1f} µs")
     print(f"solve / prediction: {cold.mean() / each:,.0f} (target: at least 1,000)")
@@ -69,7 +69,7 @@ def main() -> None:
 
     family = read_family(FILE)
     by_shooting = Family(**family.description() | {"solver": {"method": "shooting"}})
-    instances = drawn(family, options.count, JUDGED)
+    instances = drawn(family, options.count, TESTED)
     folders = {options.out / "judged" / f"{index:04d}": row for index, row in enumerate(instances)}
     references = solved(by_shooting, folders, False, ALONE)
 

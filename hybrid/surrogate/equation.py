@@ -1,16 +1,17 @@
 """The equation for many members at once, each in its own units.
 
-With u(r) = H v(r/ℓ), v = e^f and μ = ℓ^p (λ − level), it reads −Δ_p v + (W − μ) v^(p−1) = g v^(q−1),
-where W = ℓ^p (V − level) and g = ℓ^p H^(q−p). H = m ℓ^(−N/p), so that ‖v‖_p = 1.
+With u(r) = H v(r/ℓ), v = e^f and μ = ℓ^p (λ − level), it reads −Δ_p v + (W − μ) v^(p−1) = g(f) v^(p−1),
+where W = ℓ^p (V − level) and g is the nonlinear term in these units, over v^(p−1). H = m ℓ^(−N/p), so that ‖v‖_p = 1.
 """
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from hybrid.arrays import Array
+from hybrid.problem.energy import EnergyTerms
 from hybrid.surrogate.family import Family
 from hybrid.surrogate.trunk import Trunk
 
@@ -29,9 +30,10 @@ class Members:
 
     def __init__(self, family: Family, trunk: Trunk, level: float, instances: Array, scales: Scales) -> None:
         self.trunk, self.scales, self.dim, self.p = trunk, scales, family.dim, family.p
-        self.q, length = family.column("q", instances)[:, None], scales.length[:, None]
+        length: Any = scales.length[:, None]
+        log_height: Any = scales.log_height(family)[:, None]
         self.potential = length**self.p * (family.potential(instances, length * trunk.radii) - level)
-        self.log_coupling = self.p * np.log(length) + (self.q - self.p) * scales.log_height(family)[:, None]
+        self.nonlinearity = family.nonlinearity(instances).in_units(log_height, np.log(length))
         self.multiplier = None  # μ, where it is given
         if not family.gives_mass:
             self.multiplier = scales.length**self.p * (family.column("multiplier", instances) - level)
@@ -59,9 +61,13 @@ class States:
 
     @cached_property
     def attraction(self) -> Array:
-        """g v^(q−p)."""
-        members = self.members
-        return np.exp(members.log_coupling + (members.q - members.p) * self.logarithm)
+        """g."""
+        return self.members.nonlinearity.ratio(self.logarithm)
+
+    @cached_property
+    def primitive(self) -> Array:
+        """F(v)/v^p."""
+        return self.members.nonlinearity.primitive_ratio(self.logarithm)
 
     @cached_property
     def stiffness(self) -> Array:
@@ -93,19 +99,31 @@ class States:
         return self.barrier - self.attraction - self.stiffness * curvature - (members.p - 1) * self.steepness
 
     @cached_property
-    def dilation(self) -> Array:
-        """The Pohozaev functional's integrand over v^p. It differentiates v, not V, which may jump."""
+    def terms(self) -> EnergyTerms:
+        factors = (self.members.potential, self.attraction, self.primitive)
+        return EnergyTerms(self.members.p, self.norm, self.kinetic, *map(self.integral, factors))
+
+    @cached_property
+    def virial(self) -> Array:
+        """The integrand of ∫⟨∇W, y⟩v^p, over v^p. It differentiates v, not V, which may jump."""
         members = self.members
-        spreading = members.dim / members.p + members.trunk.radii * self.slope
-        return self.steepness + self.barrier * spreading - self.theta * self.attraction
+        return self.barrier * (-members.p * members.trunk.radii * self.slope - members.dim)
 
     @property
-    def theta(self) -> Array:
-        members = self.members
-        return members.dim * (1 / members.p - 1 / members.q)
+    def pohozaev(self) -> Array:
+        return self.terms.pohozaev(self.members.dim, self.integral(self.virial))
 
     @property
-    def summit(self) -> Array:
+    def pohozaev_integrand(self) -> Array:
+        """Over v^p."""
+        members = self.members
+        terms = EnergyTerms(
+            members.p, 1.0, self.steepness, members.potential, self.attraction, self.primitive
+        )
+        return terms.pohozaev(members.dim, self.virial)
+
+    @property
+    def log_peak(self) -> Array:
         """max f, from a parabola at the highest node."""
         top = self.logarithm.argmax(axis=1)[:, None]
         height, slope, bend = (

@@ -16,12 +16,13 @@ from hybrid.landscape.survey import survey
 from hybrid.problem import Problem, Settings
 from hybrid.problem.formula.expression import evaluate, parameters_in, parse
 from hybrid.problem.formula.tree import with_values
+from hybrid.problem.nonlinearity import Nonlinearity
 from hybrid.problem.problem import finite_number
 from hybrid.problem.spelling import unknown_name
 from hybrid.process.files import Location, located
 from hybrid.process.state import without_warnings
 
-MAX_RANGES = 8
+MAX_RANGES = 8  # every corner is solved
 KEYS = ("mass", "multiplier", "q")  # those that may be ranges, beside the parameters
 _ROUNDING = 1e-12  # by which a value may pass the end of its range, as a spreadsheet's sums do
 
@@ -89,7 +90,9 @@ class Family:
         self.names = tuple(each.name for each in self.ranges)
         self._text = self._lowest.description()["potential"]
         if self._text is None:
-            raise InputError("A family's potential must be a formula: a callable has no parameters to vary.")
+            raise InputError(
+                "A family's potential must be a formula: a callable has no parameters to vary.", "unsupported"
+            )
         self._tree = parse(self._text, self.dim, self._lowest.parameters)
         for name in set(self.names) - {*KEYS, *parameters_in(self._text, self._lowest.parameters)}:
             raise InputError(f"The potential does not use the parameter {name!r}. Leave its range out.")
@@ -111,7 +114,8 @@ class Family:
         center = survey(self.member(generic).potential).radial_center
         if center is None:
             raise InputError(
-                "A surrogate needs a potential that is radial about some point. Use solve instead."
+                "A surrogate needs a potential that is radial about some point. Use solve instead.",
+                "unsupported",
             )
         return center
 
@@ -150,6 +154,11 @@ class Family:
         if key in self.names:
             return instances[:, self.names.index(key)]
         return np.full(len(instances), getattr(self._lowest, key))
+
+    def nonlinearity(self, instances: Array) -> Nonlinearity:
+        """Of all instances at once: its pointwise functions take one row of values for each."""
+        exponents: Any = self.column("q", instances)[:, None]
+        return dataclasses.replace(self._lowest.nonlinearity, exponent=exponents)
 
     def potential(self, instances: Array, radii: Array) -> Array:
         """V of each instance at its own row of radii."""
@@ -220,7 +229,8 @@ def _split(keys: Mapping[str, Any]) -> tuple[dict[str, Any], tuple[Range, ...]]:
         table[name] = ranges[-1].low
     if not 1 <= len(ranges) <= MAX_RANGES:
         raise InputError(
-            f"A family has from 1 to {MAX_RANGES} ranges, not {len(ranges)}. A range is written as mass = [3, 4.5]."
+            f"A family has from 1 to {MAX_RANGES} ranges, not {len(ranges)}. A range is written as mass = [3, 4.5].",
+            "limit" if ranges else "bad-input",
         )
     return lowest, tuple(ranges)
 

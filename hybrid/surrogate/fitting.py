@@ -23,7 +23,8 @@ _log = logging.getLogger(__name__)
 
 _TRUSTED_TAIL = 1e-11  # the share of the mass beyond which a pair's log u is continued as a straight line
 _MISFIT = 1e-4  # of a trunk that is fine enough
-_STRENGTHS = (1.0, 1e-2, 1e-4, 0.0)
+_STRENGTHS = (1.0, 1e-2, 1e-4, 0.0)  # of the physics terms, tried in turn
+_LEARNT_GAIN = 3  # by which a learnt J must beat the integral, which is the safer between the pairs
 _UNSOLVED = 2  # the stream of the instances that only the physics terms see
 
 
@@ -33,7 +34,7 @@ class Fit(NamedTuple):
     misses: Array  # the regression's error at each pair, when that pair is left out
 
 
-@np.errstate(all="ignore")  # a step that overflows is not taken, and a bad fit is judged
+@np.errstate(all="ignore")  # a step that overflows is not taken, and a bad fit fails its validation
 def fitted(
     family: Family, instances: Array, solutions: Sequence[Solution], physics: bool, warped: bool
 ) -> Fit:
@@ -121,7 +122,7 @@ def _trunk_and_scales(family: Family, solutions: Sequence[Solution]) -> tuple[Tr
 
 
 def _typical_density(trunk: Trunk, jets: Array, misfit: float = 0.0) -> Array:
-    """The weights of f and f′: each node's mean share of the mass, and a floor that holds the peak and the tail.
+    """The weights of f and f′: each node's mean share of the mass, and a floor that keeps the peak and the tail.
 
     Least squares would give up the tail to shave a little off a misfit, so the floor rises with that. It spares
     f′ at the centre, which a narrow well makes steeper than the trunk can follow.
@@ -158,7 +159,11 @@ def _with_best_energy(operator: Operator, instances: Array, solutions: Sequence[
     exact, figures = scaled(_each(solutions, "energy"), _each(solutions, "mass")), operator(instances)
     integrated = np.sqrt(np.mean((scaled(figures["energy"], figures["mass"]) - exact) ** 2))
     ridge = Ridge.of(features, exact[:, None])
-    return replace(operator, energy_weights=ridge.weights) if ridge.error < integrated / 3 else operator
+    return (
+        replace(operator, energy_weights=ridge.weights)
+        if ridge.error < integrated / _LEARNT_GAIN
+        else operator
+    )
 
 
 def _each(solutions: Sequence[Solution], figure: str) -> Array:

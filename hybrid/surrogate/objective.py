@@ -15,6 +15,8 @@ from hybrid.surrogate.equation import Members, States
 
 # ω₁, ω₂ and ω₃. The strong residual has one derivative more than the data's norm.
 WEIGHTS = {"mass": 1.0, "pohozaev": 1.0, "residual": 0.1}
+_UNSEEN = 1e-7  # a node with a smaller share of the mass is not felt by the physics terms
+_LEAST_GAIN = 0.1  # of a step, as a share of the objective: Gauss–Newton gains little after such a one
 
 
 class Quadratic(NamedTuple):
@@ -43,7 +45,7 @@ class Data:
     members: Members
     features: Array
     truth: States
-    floor: float  # added to the weight, or nothing would hold log u where u is small
+    floor: float  # added to the weight, or nothing would fix log u where u is small
     strength: float = 1.0
 
     def rows(self, states: States) -> Array:
@@ -83,7 +85,7 @@ class Physics:
     members: Members
     features: Array
     reference: States
-    floor: float  # the weight that holds log u to the reference where the others do not see it
+    floor: float  # the weight that ties log u to the reference where the others do not see it
     strength: float = 1.0
 
     def rows(self, states: States) -> Array:
@@ -92,7 +94,7 @@ class Physics:
         return np.column_stack(
             [
                 mass * defect,
-                pohozaev * states.integral(states.dilation),
+                pohozaev * states.pohozaev,
                 residual * states.residual,
                 self._anchor * (states.logarithm - self.reference.logarithm),
             ]
@@ -101,8 +103,10 @@ class Physics:
     def jacobian(self, states: States) -> Array:
         members, (mass, pohozaev, residual) = self.members, self._factors()
         p, radii, density = members.p, members.trunk.radii, states.density
-        growth, flux = (members.q - p) * states.attraction, states.stiffness * states.slope
-        dilation = [p * states.dilation - states.theta * growth, p * flux + states.barrier * radii]
+        growth, flux = members.nonlinearity.ratio_slope(states.logarithm), states.stiffness * states.slope
+        # The derivative of F/v^p in f is g − pF/v^p.
+        nonlinear = members.dim * (growth / p - states.attraction + p * states.primitive)
+        dilation = [p * states.pohozaev_integrand - nonlinear, p * flux + states.barrier * radii]
         spreading = states.integral(members.dim / p + radii * states.slope)
         turning = (p - 2) * states.bend / np.where(states.slope == 0, 1.0, states.slope)
         by_slope = -(p - 1) * (states.stiffness * (turning + (members.dim - 1) / radii) + p * flux)
@@ -129,7 +133,7 @@ class Physics:
     def _anchor(self) -> Array:
         count, nodes = self.reference.density.shape
         return np.full((count, nodes), np.sqrt(self.strength * self.floor / nodes)) * (
-            self.reference.density < 1e-7
+            self.reference.density < _UNSEEN
         )
 
 
@@ -162,7 +166,7 @@ def minimised(terms: Sequence[Term], weights: Array, penalty: float, steps: int)
         trials = (weights - step / 2**halvings for halvings in range(8))
         lower, better = next(((new, x) for x in trials if (new := objective(x)) < value), (value, weights))
         weights, value, gain = better, lower, 1 - lower / value
-        if gain < 0.1:
+        if gain < _LEAST_GAIN:
             break
     return weights
 

@@ -90,8 +90,8 @@ class Operator:
             defect, states = np.abs(states.norm - 1) / p, states.normalised()
         else:
             multiplier = self.family.column("multiplier", instances)
-        kinetic, interaction = states.kinetic, states.integral(states.attraction)
-        energy = (kinetic + states.integral(members.potential)) / p - interaction / members.q[:, 0]
+        terms = states.terms
+        kinetic, interaction, energy = terms.kinetic, terms.interaction, terms.energy
         if self.energy_weights.size:
             energy = states.norm * (features @ self.energy_weights)[:, 0]
         unit, conjugate = (mass / length) ** p, p / (p - 1)
@@ -100,12 +100,12 @@ class Operator:
             "energy": unit * energy + self.level * mass**p * states.norm / p,
             "multiplier": multiplier,
             "mass": mass if self.family.gives_mass else mass * states.norm ** (1 / p),
-            "peak": np.exp(members.scales.log_height(self.family) + states.summit),
+            "peak": np.exp(members.scales.log_height(self.family) + states.log_peak),
             "kinetic": unit * kinetic,
             "interaction": unit * interaction,
             "mass_defect": defect,
-            "multiplier_gap": np.abs(kinetic + states.integral(states.barrier) - interaction) / kinetic,
-            "pohozaev_defect": np.abs(states.integral(states.dilation)) / kinetic,
+            "multiplier_gap": np.abs(terms.multiplier - states.multiplier) * terms.norm / kinetic,
+            "pohozaev_defect": np.abs(states.pohozaev) / kinetic,
             "residual_weighted": states.integral(residual) / kinetic,
             "residual_strong": unit / mass * states.integral(residual**conjugate) ** (1 / conjugate),
         }

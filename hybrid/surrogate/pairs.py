@@ -11,7 +11,7 @@ import numpy as np
 
 from hybrid import api, storage
 from hybrid.arrays import Array
-from hybrid.errors import HybridError, InputError, NoSolution, NotConverged
+from hybrid.errors import HybridError, InputError, NoSolution
 from hybrid.problem import Settings
 from hybrid.process.parallel import Ranks
 from hybrid.solution import Solution
@@ -23,6 +23,7 @@ _log = logging.getLogger(__name__)
 ANOTHER_FAMILY = "the work of another family or other settings"
 
 _ROUND = 4  # solves of each rank between two meetings
+_SAME_CENTER = 1e-6  # in widths: a smaller shift is far inside the surrogate's error
 _NARROWER = "Narrow the ranges, or give the multiplier in place of the mass."
 
 
@@ -88,7 +89,7 @@ def solved(family: Family, wanted: Mapping[Path, Array], overwrite: bool, ranks:
 
 
 def solve_member(family: Family, instance: Array, ranks: Ranks) -> Solution:
-    """What `solve` gives from a cold start, on this rank alone. Shooting steps in where that does not converge."""
+    """What `solve` gives from a cold start, on this rank alone."""
     problem, where, alone = family.member(instance), family.label(instance), ranks.communicator
     if alone is not None:
         from mpi4py import MPI
@@ -96,10 +97,7 @@ def solve_member(family: Family, instance: Array, ranks: Ranks) -> Solution:
         alone = MPI.COMM_SELF
     try:
         with _quiet():
-            try:
-                solution = api.solve(problem, **vars(family.settings), comm=alone)
-            except NotConverged:
-                solution = api.solve(problem, **vars(_by_shooting(family.settings)), comm=alone)
+            solution = api.solve(problem, **vars(family.settings), comm=alone)
     except NoSolution as error:
         raise NoSolution(
             f"The family has no single-valued map: its branch folds or ends inside the ranges. At {where}: {error}",
@@ -110,12 +108,14 @@ def solve_member(family: Family, instance: Array, ranks: Ranks) -> Solution:
     if not solution.profile.radial:
         raise InputError(
             f'The state at {where} is not radial, and a surrogate learns radial states. Put symmetry = "radial" '
-            "under [solver] to learn the radial branch, or narrow the ranges."
+            "under [solver] to learn the radial branch, or narrow the ranges.",
+            "unsupported",
         )
-    if np.linalg.norm(solution.profile.center - family.center) > 1e-6 * solution.width:
+    if np.linalg.norm(solution.profile.center - family.center) > _SAME_CENTER * solution.width:
         raise InputError(
             f"The state at {where} has another centre than the rest of the family. Put the potential's centre at the "
-            "origin: moving it only moves the state."
+            "origin: moving it only moves the state.",
+            "unsupported",
         )
     return solution
 
@@ -125,18 +125,19 @@ def _kept(family: Family, instance: Array, folder: Path, overwrite: bool) -> Sol
     solution = None
     with suppress(InputError):
         solution = storage.load(folder)
-    if solution is None:
+    if solution is None or solution.settings is None:
         return None
-    accepted = (family.settings, _by_shooting(family.settings))
-    if solution.problem == family.member(instance) and solution.settings in accepted:
+    if solution.problem == family.member(instance) and serves(solution.settings, family.settings):
         return solution
     if not overwrite:
         raise Folder(folder.parents[1]).occupied(ANOTHER_FAMILY)
     return None
 
 
-def _by_shooting(settings: Settings) -> Settings:
-    return dataclasses.replace(settings, method="shooting", device="cpu", recipe=None)
+def serves(saved: Settings, asked: Settings) -> bool:
+    """Whether a saved pair will do. Shooting is at least as accurate as any other method on a radial state."""
+    by_shooting = dataclasses.replace(asked, method="shooting", device="cpu", recipe=None)
+    return asked.matches(saved) or saved == by_shooting
 
 
 @contextmanager

@@ -15,11 +15,14 @@ from hybrid.surrogate.operator import DIAGNOSTICS, FIGURES, Operator
 
 # The columns of a table of predictions, after those of the ranges.
 COLUMNS = ("status", "energy", "multiplier", "mass", "peak", *DIAGNOSTICS)
+# A prediction is doubtful if its weighted residual exceeds both of these.
+_UNUSUAL = 10  # times the worst of the unseen instances, which are only a sample
+_HARMLESS = 2e-2  # the energy's error, about a tenth of its square, is still far inside the promise
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Prediction(Solution):
-    """A candidate: `verify` judges it, and `solve` takes it as a start."""
+    """A candidate: `verify` checks it, and `solve` takes it as a start."""
 
     doubtful: bool
 
@@ -52,7 +55,7 @@ class Predictions:
     def of(cls, operator: Operator, instances: Array, usual_residual: float) -> "Predictions":
         columns = operator(instances)
         diagnostics = {name: columns.pop(name) for name in DIAGNOSTICS}
-        doubtful = ~(diagnostics["residual_weighted"] <= max(10 * usual_residual, 2e-2))
+        doubtful = ~(diagnostics["residual_weighted"] <= max(_UNUSUAL * usual_residual, _HARMLESS))
         return cls(operator, instances, **columns, diagnostics=diagnostics, doubtful=doubtful)
 
     def __len__(self) -> int:

@@ -11,11 +11,11 @@ from hybrid.arrays import Array
 from hybrid.solution import Solution
 from hybrid.surrogate.family import Family
 from hybrid.surrogate.fitting import Fit, fitted
-from hybrid.surrogate.judging import GOAL, Trial
+from hybrid.surrogate.validation import GOAL, Trial
 
 _log = logging.getLogger(__name__)
 
-_MAX_FITS = 8
+_MAX_FITS = 8  # each costs new solves, and more than the fit before it
 _PATIENCE = 2  # fits in a row that gain less than `_GAIN`: the error is then the trunk's, which no pair mends
 _GAIN = 0.8
 _NEIGHBOURS = 64  # of a pair, towards which gaps are looked for
@@ -40,7 +40,7 @@ class Refinement:
     def probes(self) -> Array:
         fit = fitted(self.family, self.seen, self.pairs, self.physics, warped=bool(self.fits))
         count, corners = max(8, len(self.seen) // 6), 2 ** len(self.family.ranges)
-        # Random instances seldom come near a corner or a steep place, where the error is largest.
+        # Random instances seldom come near a corner or a steep region, where the error is largest.
         chosen = list(dict.fromkeys([*range(corners), *_largest(fit.misses, count)]))
         trial = Trial.of(fit.operator, self.others, self.unseen)
         trial = trial.extended(self.seen[chosen], [self.pairs[index] for index in chosen])

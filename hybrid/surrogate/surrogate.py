@@ -16,7 +16,7 @@ from hybrid.storage.folder import Folder
 from hybrid.storage.record import FORMAT_VERSION, Record, checksum, package_versions, packed
 from hybrid.surrogate.family import Family
 from hybrid.surrogate.operator import Operator
-from hybrid.surrogate.pairs import ANOTHER_FAMILY
+from hybrid.surrogate.pairs import ANOTHER_FAMILY, serves
 from hybrid.surrogate.prediction import Predictions
 
 FORMAT = "hybrid-surrogate"
@@ -50,7 +50,7 @@ class SurrogateFolder(Folder):
         self.require_room(self.usual)
         if self.holds_result() and not overwrite:
             record = self.record()
-            if record["format"] != FORMAT or _family(record).description() != family.description():
+            if record["format"] != FORMAT or not _resumes(family, _family(record)):
                 raise self.occupied(ANOTHER_FAMILY)
 
     def save(self, surrogate: Surrogate) -> None:
@@ -79,7 +79,7 @@ def load_surrogate(path: Location) -> Surrogate:
             remedy = (
                 "Run the training again: it resumes" if unfinished else "`hybrid surrogate train` writes one"
             )
-            raise InputError(f"{folder.path} holds no trained surrogate. {remedy}.")
+            raise InputError(f"{folder.path} holds no trained surrogate. {remedy}.", "file")
         record, block = folder.read()
     arrays = safetensors.numpy.load(block)
     unseen = {name.removeprefix("unseen."): x for name, x in arrays.items() if name.startswith("unseen.")}
@@ -93,3 +93,11 @@ def attach(surrogate: Surrogate, path: Location, files: Mapping[str, bytes]) -> 
 
 def _family(record: Record) -> Family:
     return Family(**record["problem"], solver=record["settings"])
+
+
+def _resumes(asked: Family, saved: Family) -> bool:
+    """A method that the user names replaces only a surrogate of that same method."""
+    if asked.settings.method not in ("auto", saved.settings.method):
+        return False
+    is_same = asked.description() | {"solver": None} == saved.description() | {"solver": None}
+    return is_same and serves(saved.settings, asked.settings)

@@ -1,4 +1,4 @@
-"""Training: solve the pairs, see that they lie on one branch, fit the operator, and judge it on other instances."""
+"""Training: solve the pairs, see that they lie on one branch, fit the operator, and validate it on other instances."""
 
 import itertools
 import logging
@@ -31,6 +31,9 @@ _log = logging.getLogger(__name__)
 
 MAX_PAIRS = 5000
 _TRAINING, _UNSEEN = 0, 1  # streams of instances
+_BISECTIONS = 12  # to 1/4096 of the way between two pairs
+_SHRUNK = 3  # the factor by which a continuous change has fallen after a few of them
+_NO_JUMP = 1e-3  # a relative change that is inside the surrogate's error anyway
 
 
 @without_warnings()
@@ -63,18 +66,18 @@ def train_surrogate(
         )
     folder = SurrogateFolder(located(out))
     seen, others = spread(learnt, pairs, _TRAINING), drawn(learnt, unseen, _UNSEEN)
-    places = {folder.path / "pairs": seen, folder.path / "unseen": others}
-    wanted = {place / f"{i:04d}": row for place, rows in places.items() for i, row in enumerate(rows)}
+    groups = {folder.path / "pairs": seen, folder.path / "unseen": others}
+    wanted = {parent / f"{i:04d}": row for parent, rows in groups.items() for i, row in enumerate(rows)}
 
     def claim() -> None:
         with writing(out):
             folder.require_room_for(learnt, overwrite)
-            for place in places:
-                require_writable(place)
+            for parent in groups:
+                require_writable(parent)
             held.enter_context(folder.locked(wait=False))  # two runs would mix their pairs
 
     def learn() -> Surrogate:
-        surrogate = _judged(refinement, pairs, began)
+        surrogate = _accepted(refinement, pairs, began)
         with writing(out):
             folder.require_room_for(learnt, overwrite)
             folder.save(surrogate)
@@ -90,18 +93,18 @@ def train_surrogate(
         return ranks.on_first(learn)
 
 
-def _refine(refinement: Refinement, place: Path, ranks: Ranks) -> None:
+def _refine(refinement: Refinement, parent: Path, ranks: Ranks) -> None:
     """The first rank fits, and all of them solve its probes."""
     numbers, is_done = itertools.count(), False
     while not is_done:
         probes = ranks.on_first(refinement.probes)
-        wanted = {place / f"{next(numbers):04d}": row for row in probes}
+        wanted = {parent / f"{next(numbers):04d}": row for row in probes}
         with ranks.sharing_cores():  # a probe of an earlier run that had other pairs is of no use
             solutions = solved(refinement.family, wanted, True, ranks) if wanted else []
         is_done = ranks.on_first(partial(refinement.accept, probes, solutions))
 
 
-def _judged(refinement: Refinement, pairs: int, began: float) -> Surrogate:
+def _accepted(refinement: Refinement, pairs: int, began: float) -> Surrogate:
     """The best fit, which is refused unless it keeps the promise at every instance that it was tried on."""
     (fit, trial), family, others = refinement.best, refinement.family, refinement.others
     trial.require_promise(len(fit.misses))
@@ -145,8 +148,8 @@ def _require_one_branch(
     chosen = list(np.unravel_index(steepness.argmax(), steepness.shape))
     ends, marks = unit[chosen], signatures[chosen]
     first = np.linalg.norm(marks[0] - marks[1])
-    for _ in range(12):
-        if np.linalg.norm(marks[0] - marks[1]) <= max(first / 3, 1e-3):
+    for _ in range(_BISECTIONS):
+        if np.linalg.norm(marks[0] - marks[1]) <= max(first / _SHRUNK, _NO_JUMP):
             return
         middle = ends.mean(axis=0)
         mark = signature(solve_member(family, family.from_unit(middle[None])[0], ranks))

@@ -5,17 +5,19 @@ import dataclasses
 import json
 import shutil
 import sys
+import tomllib
 from pathlib import Path
 
 import numpy as np
 import pytest
 from launching import mpirun
+from references import refused
 
 import hybrid
-from hybrid import InputError, NoSolution, NotConverged
 from hybrid.solution.integrals import Integrals, strong_residual
 from hybrid.surrogate import Family, Predictions
 from hybrid.surrogate.objective import Data, Physics
+from hybrid.surrogate.pairs import spread
 from hybrid.surrogate.table import read_table
 
 SAVED = Path(__file__).parents[1] / "saved_surrogate"
@@ -89,9 +91,9 @@ def test_a_family_over_decades_of_mass_is_right_between_its_few_pairs(potential,
 
 def test_a_peak_that_stays_off_by_percents_is_refused(tmp_path):
     family = Family(dim=3, q=4, multiplier=(-3, -1), potential="-1/r^1.5", solver=SHOOT)
-    with pytest.raises(NotConverged, match=r"peak is off by .* the limit is 0\.5%"):
+    with refused("unresolved", "peak"):
         hybrid.train_surrogate(family, tmp_path, pairs=12, unseen=4, physics=False)
-    with pytest.raises(InputError, match="no trained surrogate"):
+    with refused("file"):
         hybrid.load_surrogate(tmp_path)
 
 
@@ -112,9 +114,9 @@ def test_a_trap_agrees_with_shooting_and_polishes(trap):
         None,
         "prediction",
     )
-    polished = hybrid.solve(prediction.problem, start=prediction)
+    polished = hybrid.solve(prediction.problem, method="ritz", start=prediction)
     assert polished.state == "minimizer" and hybrid.compare(polished, reference).energy < 1e-8
-    with pytest.raises(InputError, match="prediction is not saved"):
+    with refused("bad-input"):
         prediction.save(trap[1] / "one")
 
 
@@ -171,7 +173,7 @@ def test_the_objectives_jacobians_match_differences(trap):
     ],
 )
 def test_bad_values_are_refused(trap, values, words):
-    with pytest.raises(InputError, match=words):
+    with refused("bad-input", words):
         trap[0].predict(**values)
 
 
@@ -185,21 +187,55 @@ def test_bad_values_are_refused(trap, values, words):
         ({"mass": 1, "q": (4, 7)}, "Sobolev"),
         ({"mass": 1, "p": (2, 3)}, "p cannot be a range"),
         ({"mass": 1, "parameters": {"a": (1, 2)}}, "does not use"),
-        ({"mass": (1, 2), "potential": "x^2 + 2*y^2 + z^2"}, "radial about some point"),
     ],
 )
 def test_bad_families_are_refused(keys, words, tmp_path):
-    with pytest.raises(InputError, match=words):
+    with refused("bad-input", words):
         hybrid.train_surrogate(Family(**{"q": 4} | keys), tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_a_family_without_radial_symmetry_is_unsupported(tmp_path):
+    with refused("unsupported"):
+        hybrid.train_surrogate(Family(q=4, mass=(1, 2), potential="x^2 + 2*y^2 + z^2"), tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def sech_family(**solver):
+    return Family(**tomllib.loads(SECH), solver=solver)
+
+
+def test_the_default_method_resumes_what_ritz_and_shooting_have_left(tmp_path):
+    def train(**solver):
+        hybrid.train_surrogate(sech_family(**solver), tmp_path, pairs=12, unseen=4)
+        return [hybrid.load(folder).settings.method for folder in sorted((tmp_path / "pairs").iterdir())]
+
+    instances = spread(sech_family(), 2, 0)
+    for index, method in enumerate(("ritz", "shooting")):
+        hybrid.solve(sech_family().member(instances[index]), method=method).save(
+            tmp_path / "pairs" / f"{index:04d}"
+        )
+    assert train(method="ritz") == ["ritz", "shooting", *10 * ["ritz"]]
+    shutil.rmtree(tmp_path / "pairs" / "0002")
+    assert train()[:4] == ["ritz", "shooting", "auto", "ritz"]
+    with refused("occupied"):
+        train(seed=1)
+
+
+def test_the_default_method_replaces_a_surrogate_of_shooting_and_a_named_one_does_not(tmp_path):
+    folder = shutil.copytree(SAVED, tmp_path / "model")
+    with refused("occupied"):
+        hybrid.train_surrogate(sech_family(method="ritz"), folder, pairs=12, unseen=4)
+    hybrid.train_surrogate(sech_family(), folder, pairs=12, unseen=4)
+    assert hybrid.load_surrogate(folder).family.settings.method == "auto"
 
 
 @pytest.mark.parametrize(
     ("keys", "words"),
     [
-        ({"q": 4, "mass": (3, 4), "potential": "r^2"}, r"folds or ends.*3\.80137"),  # m² = 8π · 0.574966
+        ({"q": 4, "mass": (3, 4), "potential": "r^2"}, r"3\.80137"),  # m² = 8π · 0.574966
         ({"dim": 1, "q": (4, 8), "mass": 1.5}, "mountain-pass at q = 8, but a minimizer"),
-        ({"dim": 1, "q": 4, "multiplier": (-1, 1)}, "folds or ends"),
+        ({"dim": 1, "q": 4, "multiplier": (-1, 1)}, "multiplier = 1"),
         (
             {
                 "dim": 1,
@@ -213,9 +249,9 @@ def test_bad_families_are_refused(keys, words, tmp_path):
     ],
 )
 def test_a_family_without_a_single_valued_map_is_refused(keys, words, tmp_path):
-    with pytest.raises(NoSolution, match=f"no single-valued map.*{words}"):
+    with refused("branch-ends", words):
         hybrid.train_surrogate(Family(**keys, solver=SHOOT), tmp_path, pairs=12, unseen=4)
-    with pytest.raises(InputError, match="no trained surrogate"):
+    with refused("file"):
         hybrid.load_surrogate(tmp_path)
 
 
@@ -258,8 +294,8 @@ def test_two_ranks_train_and_one_resumes(sech_file, tmp_path, cli):
 
     sech_file.write_text(SECH.replace("[-1, 1]", "[-1, 0.5]") + '[solver]\nmethod = "shooting"')
     for _ in ("trained", "half-solved"):
-        refused = cli("surrogate", "train", sech_file, "--out", out, *FEW)
-        assert refused.status == 2 and "another family" in refused.err
+        finished = cli("surrogate", "train", sech_file, "--out", out, *FEW)
+        assert finished.status == 2 and "another family" in finished.err
         for name in ("solution.json", "report.json", "report.png"):
             (out / name).unlink(missing_ok=True)
     assert cli("surrogate", "train", sech_file, "--out", out, *FEW, "--overwrite").status == 0
@@ -274,7 +310,7 @@ def test_a_damaged_surrogate_is_refused_and_none_passes_for_a_solution(tmp_path,
     assert cli("solve", "--q", 4, "--mass", 1, "--out", tmp_path).status == 2
     (arrays,) = tmp_path.glob("*.safetensors")
     arrays.write_bytes(arrays.read_bytes()[:-8])
-    with pytest.raises(InputError, match=r"surrogate .* is damaged"):
+    with refused("damaged"):
         hybrid.load_surrogate(tmp_path)
 
 
@@ -319,7 +355,7 @@ def test_out_never_replaces_what_is_read(cli, tmp_path):
 
 def test_a_value_given_twice_and_a_slice_are_refused(cli):
     assert "twice" in cli("surrogate", "predict", SAVED, "--param", "a=0", "--param", "q=3", "--q", 4).err
-    with pytest.raises(InputError, match="one whole number"):
+    with refused("bad-input"):
         hybrid.load_surrogate(SAVED).predict(a=[0, 1])[:1]
 
 
@@ -364,5 +400,5 @@ def test_tables_as_spreadsheets_write_them(text, tmp_path):
     ],
 )
 def test_doubtful_tables_are_refused(text, words, tmp_path):
-    with pytest.raises(InputError, match=words):
+    with refused("bad-input", words):
         values_in(text, tmp_path)

@@ -14,7 +14,7 @@ from hybrid.surrogate.operator import Operator
 from hybrid.surrogate.prediction import Predictions
 
 GOAL = 1e-3  # pairs are added until every error is below it; a jump of V alone costs over half of it
-PROMISE = 5e-3  # a worse surrogate is not saved: half a percent leaves room for the instances not judged
+PROMISE = 5e-3  # a worse surrogate is not saved: half a percent leaves room for the instances not tried
 
 _SUBJECTS = {
     "error_sobolev": "state",
