@@ -55,13 +55,13 @@ def identities() -> None:
 
 
 def point_cost(problem: hybrid.Problem, masses: tuple[float, float], points: int, every: int) -> None:
-    """The branch's whole time, with its first solve, folds and verdicts, against cold solves of its points."""
+    """The branch's whole time, with its first solve, folds and stability, against cold solves of its points."""
     began = time.process_time()
-    found = hybrid.branch(problem, mass_range=masses, points=points)
+    found = hybrid.branch(problem, mass_range=masses, points=points, method="ritz")
     each = (time.process_time() - began) / len(found.points)
     began, sample = time.process_time(), found.points[every // 2 :: every]
     for point in sample:
-        hybrid.solve(problem.replace(mass=point.mass), state=point.solution.state)
+        hybrid.solve(problem.replace(mass=point.mass), state=point.solution.state, method="ritz")
     cold = (time.process_time() - began) / len(sample)
     name = f"N = {problem.dim}, V = {problem.description()['potential']}"
     print(f"{name:45}{len(found.points):7}{each:9.3f}{cold:9.3f}{each / cold:7.2f}", flush=True)

@@ -8,21 +8,26 @@ import os
 from contextlib import ExitStack
 from pathlib import Path
 
-from hybrid import storage
 from hybrid.branches.result import Branch, Point
 from hybrid.branches.span import Span
 from hybrid.errors import InputError
+from hybrid.loading import load
 from hybrid.problem import Problem, Settings
 from hybrid.problem.potential import TorchPotential
 from hybrid.process.files import Location, located, require_writable, writing
 from hybrid.solution import Solution
 from hybrid.storage.folder import Folder, users_file
-from hybrid.storage.record import FORMAT_VERSION, Record, checksum, digest, question
+from hybrid.storage.question import question, same_question
+from hybrid.storage.record import FORMAT_VERSION, Record, digest, sealed
 
 TABLES, PICTURE = ("branch.csv", "folds.csv"), "branch.png"
 
 _FORMAT = "hybrid-branch"
 _KINDS = ("points", "folds")
+_CAUSES = {
+    "file": "damaged",
+    "bad-input": "occupied",
+}  # a point is missing, or is of another callable potential
 
 
 class _Files(Folder):
@@ -40,8 +45,8 @@ class BranchFolder:
     def __init__(
         self, path: Location, problem: Problem, settings: Settings, span: Span, start: Solution | None
     ) -> None:
-        self.path, self.problem = located(path), problem
-        self.question = question(span.posed(problem, span.ends[0]), settings) | {
+        self.path, self.problem, self.settings = located(path), span.posed(problem, span.ends[0]), settings
+        self.question = question(self.problem, settings) | {
             "range": {"of": span.parameter, "ends": list(span.ends), "points": span.points}
         }
         if start:  # it chooses the family
@@ -62,7 +67,7 @@ class BranchFolder:
             if overwrite:
                 return
             if self.holds_branch():
-                if self._files.record()["question"] != self.question:
+                if not self._is_own(self._files.record()):
                     raise self._files.occupied("the branch of another problem, range, start or settings")
             elif Folder(self.path).holds_result() or self._files.parts():
                 raise self._files.occupied("another result")
@@ -72,7 +77,7 @@ class BranchFolder:
         with writing(self.path):
             self.require_room(overwrite)
             # First, so that a full disk costs nothing and no manifest lists a point that is gone.
-            self._commit({"points": [], "folds": [], "stride": None, "stopped": None}, {}, {})
+            self._commit({"method": None, "points": [], "folds": [], "stride": None, "stopped": None}, {}, {})
             if overwrite and Folder(self.path).holds_result():
                 Folder(self.path).remove_result()
             for result in map(Folder, self._files.parts()):
@@ -93,13 +98,14 @@ class BranchFolder:
             [(self._loaded(kind, index, entry["energy"]), entry) for index, entry in enumerate(record[kind])]
             for kind in _KINDS
         )
-        judged = (Point(solution, **entry["stability"]) for solution, entry in points)
-        return Branch(tuple(judged), tuple(solution for solution, _ in folds)), record["stride"]
+        classified = (Point(solution, **entry["stability"]) for solution, entry in points)
+        return Branch(tuple(classified), tuple(solution for solution, _ in folds)), record["stride"]
 
     def write(self, branch: Branch, stride: float) -> None:
         """Add what the manifest does not yet list."""
         solutions = {"points": [point.solution for point in branch.points], "folds": branch.folds}
-        state = {
+        state: Record = {
+            "method": branch.method,
             "points": [{"energy": point.energy, "stability": point.stability()} for point in branch.points],
             "folds": [{"energy": fold.energy} for fold in branch.folds],
             "stride": stride,
@@ -116,13 +122,18 @@ class BranchFolder:
 
     def attach_picture(self, picture: bytes) -> None:
         with writing(self.path):
-            self._files.attach({PICTURE: picture}, lambda record: record["question"] == self.question)
+            self._files.attach({PICTURE: picture}, self._is_own)
+
+    def _is_own(self, record: Record) -> bool:
+        saved = record["question"]
+        same_course = all(saved.get(key) == self.question.get(key) for key in ("range", "start"))
+        return same_course and same_question(saved, self.problem, self.settings, record["method"])
 
     def _commit(self, state: Record, kept: dict[str, str], files: dict[str, bytes]) -> None:
         self._files.require_room(files)
         record = {"format": _FORMAT, "format_version": FORMAT_VERSION, "question": self.question} | state
         listed = kept | {name: digest(data) for name, data in files.items()}
-        self._files.commit(record | {"checksum": checksum(record), "attachments": listed}, files)
+        self._files.commit(sealed(record) | {"attachments": listed}, files)
 
     def _place(self, kind: str, index: int) -> Path:
         return self.path / kind / f"{index:04}"
@@ -131,11 +142,11 @@ class BranchFolder:
         potential, place = self.problem.potential, self._place(kind, index)
         try:
             given = potential.function if isinstance(potential, TorchPotential) else None
-            solution = storage.load(place, potential=given)
+            solution = load(place, potential=given)
         except InputError as error:
             raise InputError(
                 f"The branch in {self.path} cannot be resumed, and --overwrite starts it afresh. {error}",
-                "occupied",
+                _CAUSES.get(error.cause, error.cause),
             ) from None
         if solution.energy != energy:
             raise self._files.damaged(f"{place} holds another solution")

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hybrid.errors import SolveError
+from hybrid.problem.settings import Method
 from hybrid.solution import Solution
 
 _FOLD_COLUMNS = ("mass", "multiplier", "energy", "kinetic", "peak", "energy_stderr")
@@ -49,12 +50,23 @@ class Branch:
     seconds: float = 0.0  # of this run alone
     stopped: SolveError | None = None  # why the branch does not span its range
 
+    @property
+    def method(self) -> Method | None:
+        """The one that found the first point, and so all of them."""
+        return self.points[0].solution.method if self.points else None
+
+    @property
+    def cause(self) -> str | None:
+        return self.stopped.cause if self.stopped else None
+
     def figures(self) -> dict[str, Any]:
         """The fields of the JSON report."""
         return {
+            "method": self.method,
             "points": [point.figures() for point in self.points],
             "folds": [_named(fold, _FOLD_COLUMNS) for fold in self.folds],
             "stopped": self.stopped and str(self.stopped),
+            "cause": self.cause,
             "seconds": self.seconds,
         }
 

@@ -67,7 +67,7 @@ def run(arguments: Sequence[str]) -> int:
     except HybridError as error:
         if ranks.rank == 0:
             with suppress(OSError):  # standard error may be on the same full disk
-                print(f"Error: {error}", file=sys.stderr, flush=True)
+                print(f"Error: {error} [cause: {error.cause}]", file=sys.stderr, flush=True)
         return error.exit_status
     except Exception:
         traceback.print_exc()

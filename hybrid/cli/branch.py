@@ -75,7 +75,7 @@ def branch(
         asked, settings = posed(file, dataclasses.replace(problem, **given), solver)  # type: ignore[arg-type]
         guess = api.loaded_start(start)  # once, as it may lie in the folder to be overwritten
 
-    _log.info("Tracing by %s on %d rank(s)", settings.method, ranks.size)
+    _log.info("Tracing on %d rank(s), with the method %s", ranks.size, settings.method)
     with _progress_bar(ranks, span.points) as progress:
         found = branches.branch(
             asked,
@@ -138,7 +138,6 @@ def _progress_bar(ranks: Ranks, total: int) -> Iterator[Callable[["Branch", int]
 
 def _summary(found: "Branch", given: str) -> list[Section]:
     first = found.points[0].solution
-    assert first.settings is not None
     posed_rows = [(name, given if name == "given" else text) for name, text in summary.of_problem(first).rows]
     table = [f"{'mass':>17}{'multiplier':>18}{'energy':>18}  {'state':15}stability"] + [
         f"{point.mass:17.10g}{point.multiplier:18.10g}{point.energy:18.10g}  "
@@ -152,9 +151,9 @@ def _summary(found: "Branch", given: str) -> list[Section]:
     for (stable, reason), group in itertools.groupby(
         found.points, lambda point: (point.stable, point.reason)
     ):
-        stretch = list(group)
-        rows.append((_VERDICTS[stable], f"mass {stretch[0].mass:.6g} to {stretch[-1].mass:.6g}: {reason}"))
-    title = f"Branch ({first.settings.method}, {len(found.points)} points, {found.seconds:.1f} s)"
+        run = list(group)
+        rows.append((_VERDICTS[stable], f"mass {run[0].mass:.6g} to {run[-1].mass:.6g}: {reason}"))
+    title = f"Branch ({found.method}, {len(found.points)} points, {found.seconds:.1f} s)"
     return [Section("Problem", posed_rows), Section(title, sentences=table), Section("Along it", rows)]
 
 

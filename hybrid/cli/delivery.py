@@ -5,8 +5,10 @@ import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from hybrid import storage
 from hybrid.cli.output import Outcome, Section
 from hybrid.errors import InputError
+from hybrid.loading import load
 from hybrid.process.files import located, require_writable, staged, writing
 from hybrid.process.parallel import world
 from hybrid.solution import Solution
@@ -21,10 +23,8 @@ def require_destination(folder: Path) -> None:
 
 def loaded(folder: Path) -> Solution:
     """The saved solution, on every rank."""
-    from hybrid import storage
-
     with world().jointly():
-        return storage.load(folder)
+        return load(folder)
 
 
 def elsewhere(out: Path | None, folder: Path) -> Path | None:
@@ -42,7 +42,6 @@ def deliver(
     as_json: bool,
 ) -> Outcome:
     """Write the files that `make` returns by name, into another folder or as the solution's attachments."""
-    from hybrid import storage
 
     def work() -> list[str]:
         files = make()

@@ -67,7 +67,7 @@ class ProblemOptions:
 @dataclass(frozen=True, kw_only=True)
 class SolverOptions:
     method: Method | None = None
-    "How to solve; ritz, the neural solver, unless given."
+    "How to solve. Unless given, auto: it chooses a method for the problem, and another if that one fails."
     accuracy: Accuracy | None = None
     "How far to refine."
     seed: Number = None
@@ -81,7 +81,7 @@ class SolverOptions:
     device: str | None = None
     "The torch device, such as cuda; cpu unless given."
     mesh: Path | None = None
-    "Your own gmsh file, for the finite elements."
+    "Your own gmsh file: for the verification with --verify, unless the method is fem; else for solving by fem."
     recipe: tuple[str, ...] = ()
     "NAME=VALUE to change a published setting of ritz-al, such as width=16. Repeat it for each."
 

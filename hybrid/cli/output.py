@@ -14,6 +14,7 @@ from typing import Any
 from hybrid.errors import HybridError, InputError
 from hybrid.process.files import writing
 from hybrid.process.parallel import Ranks
+from hybrid.storage.record import plain
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,6 @@ def printable(text: str) -> str:
 
 def json_text(figures: Mapping[str, Any]) -> str:
     """Standard JSON: a figure that is not finite becomes null."""
-    from hybrid.storage.record import plain
-
     return json.dumps(plain(figures, lambda _: None), indent=2, allow_nan=False) + "\n"
 
 
@@ -69,7 +68,9 @@ def printing() -> Iterator[None]:
             os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
             sys.stdout.flush()
             if error.errno in (errno.EBADF, errno.EPIPE):
-                raise InputError("Standard output is closed. To discard it, send it to /dev/null.") from None
+                raise InputError(
+                    "Standard output is closed. To discard it, send it to /dev/null.", "file"
+                ) from None
             raise
 
 

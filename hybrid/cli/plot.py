@@ -3,7 +3,7 @@
 import logging
 from pathlib import Path
 
-from hybrid import api, view
+from hybrid import api, storage, view
 from hybrid.cli.delivery import deliver, elsewhere, loaded, require_destination
 from hybrid.cli.options import JsonFlag
 from hybrid.cli.output import Outcome
@@ -33,8 +33,6 @@ def plot(
         overwrite: Replace existing files under --out.
         window: Show the pictures in windows instead of writing them.
     """
-    from hybrid import storage
-
     suffix = out.suffix.lower() if out else ""
     if suffix in (".pdf", ".svg", ".jpg", ".jpeg", ".eps"):
         raise InputError(f"Pictures are written as PNG, not as {suffix}. Give --out a folder or a .png file.")

@@ -18,6 +18,7 @@ from hybrid.errors import HybridError, InputError, NotConverged
 from hybrid.mesh.libraries import require_finite_elements
 from hybrid.process.files import located
 from hybrid.process.parallel import world
+from hybrid.storage.folder import MANIFEST
 
 if TYPE_CHECKING:
     from hybrid.surrogate import Prediction, Predictions
@@ -48,7 +49,7 @@ def predict(
         multiplier: λ, for a family that gives it.
         q: The exponent of the nonlinearity.
         param: NAME=VALUE for a parameter of the potential. Repeat it for each.
-        verify: Judge one prediction, or its polished solution, by finite elements.
+        verify: Verify one prediction, or its polished solution, by finite elements.
         polish: Solve the problem, starting from one prediction.
         out: A .csv file for the predictions; with --polish, the folder for the solution.
         overwrite: Replace what is under --out.
@@ -106,8 +107,6 @@ def predict(
 
 def _require_fitting_out(out: Path, folder: Path, table: Path | None, polish: bool) -> None:
     """Not even --overwrite replaces what the command reads."""
-    from hybrid.storage.folder import MANIFEST
-
     is_table = out.suffix.lower() == ".csv"
     if polish and is_table:
         raise InputError("--polish saves a solution, not a table. Give --out a folder.")

@@ -4,7 +4,7 @@ import dataclasses
 import logging
 from pathlib import Path
 
-from hybrid import api, view
+from hybrid import api, storage, view
 from hybrid.cli import summary
 from hybrid.cli.delivery import picture_saved
 from hybrid.cli.options import (
@@ -42,7 +42,7 @@ def solve(
     Args:
         file: A problem file in TOML. Options override it.
         start: The folder of an earlier solution to start from.
-        verify: Judge the solution by finite elements.
+        verify: Verify the solution by finite elements.
         out: The folder for the solution, its report and its picture.
         overwrite: Replace the result of another problem in that folder. Your own files always stay.
     """
@@ -62,8 +62,6 @@ def solved(
     as_json: bool,
 ) -> Outcome:
     """Solve, save, verify and draw, in that order: a later failure does not lose the solution."""
-    from hybrid import storage
-
     ranks, mesh = world(), None
     with ranks.jointly():
         if verify:
@@ -74,7 +72,7 @@ def solved(
             extras = (storage.REPORT, storage.PICTURE)
             storage.require_room(out, asked, settings, overwrite=overwrite, attachments=extras)
 
-    _log.info("Solving by %s on %d rank(s)", settings.method, ranks.size)
+    _log.info("Solving on %d rank(s), with the method %s", ranks.size, settings.method)
     solution = api.solve(asked, **vars(settings), start=start)
     try:
         if out:

@@ -26,6 +26,9 @@ _STATES = {
     "critical": "critical (the mass does not change with λ)",
     None: "not determined",
 }
+# The dilations of one state underrate a well that barely binds. For N ≤ p, every well binds.
+_MAY_BIND, _ANY_WELL = 0.7, 1e-6
+_QUADRATURE_ERROR = 1e-9  # relative, of ∫V|v|^p: a smaller gain shows no well
 
 
 def of_problem(solution: Solution) -> Section:
@@ -46,7 +49,6 @@ def of_problem(solution: Solution) -> Section:
 
 
 def of_solution(solution: Solution) -> list[Section]:
-    assert solution.settings is not None
     stderr = "" if solution.energy_stderr is None else f" ± {solution.energy_stderr:.1e} (standard error)"
     rows = [
         ("energy", f"{solution.energy:.10g}{stderr}"),
@@ -55,9 +57,13 @@ def of_solution(solution: Solution) -> list[Section]:
         ("peak", f"{solution.peak:.7g}"),
         ("center", _center(solution)),
         ("state", _STATES[solution.state]),
+        *(
+            ("failed attempt", f"{each.method}: {each.cause} ({each.seconds:.1f} s)")
+            for each in solution.attempts
+        ),
     ]
     shape = "radial" if solution.profile.radial else "no symmetry assumed"
-    title = f"Solution ({solution.settings.method}, {shape}, {solution.seconds:.1f} s)"
+    title = f"Solution ({solution.method}, {shape}, {solution.seconds:.1f} s)"
     checks = [
         (name.replace("_", " "), _figure(x)) for name, x in solution.diagnostics.items() if x is not None
     ]
@@ -123,8 +129,7 @@ def _other_solution(solution: Solution) -> str | None:
     strength = _binding_strength(solution)
     if strength > 1:
         return f"This mass also has a local minimizer of lower energy: {mass}--state minimizer finds it."
-    # The dilations of one state miss a well that barely binds, as every well does for N ≤ p.
-    if strength > (0.7 if problem.dim > problem.p else 1e-6):
+    if strength > (_MAY_BIND if problem.dim > problem.p else _ANY_WELL):
         return (
             f"If the well binds, this mass also has a local minimizer: {mass}--state minimizer looks for it."
         )
@@ -142,7 +147,7 @@ def _binding_strength(solution: Solution) -> float:
     # A state of small mass is much narrower than its well, so the dilations reach far.
     dilations = np.geomspace(1e-3 * min(1.0, solution.width), 1.0, 40)
     gain = landscape.limit * solution.mass**p - potential_energies(solution, dilations)
-    noise = 1e-9 * max(abs(landscape.limit) * solution.mass**p, np.nanmax(np.abs(gain)))
+    noise = _QUADRATURE_ERROR * max(abs(landscape.limit) * solution.mass**p, np.nanmax(np.abs(gain)))
     return float(np.nanmax((gain - noise) / (dilations**p * solution.kinetic)))
 
 

@@ -8,6 +8,7 @@ from hybrid.cli.delivery import picture_saved
 from hybrid.cli.options import JsonFlag, Number
 from hybrid.cli.output import Outcome, Section, json_text
 from hybrid.process.parallel import world
+from hybrid.storage import REPORT
 
 
 def train(
@@ -21,17 +22,16 @@ def train(
     overwrite: bool = False,
     as_json: JsonFlag = False,
 ) -> Outcome:
-    """Solve members of a family, learn the map between them, and judge it on others.
+    """Solve members of a family, learn the map between them, and test it on others.
 
     Args:
         file: A problem file in which the mass or the multiplier, q and any parameter may be a range.
         out: The folder for the solved pairs, the surrogate, its report and its figure. A second run resumes.
         pairs: How many instances to learn from; 24(d² + 1) for d ranges unless given.
-        unseen: How many more to judge on; a quarter as many, and at least 32, unless given.
+        unseen: How many more to test on; a quarter as many, and at least 32, unless given.
         data_only: Leave out the mass, Pohozaev and residual terms.
         overwrite: Replace the work of another family in that folder. Your own files always stay.
     """
-    from hybrid.storage import REPORT
     from hybrid.surrogate import train_surrogate
     from hybrid.surrogate.surrogate import FIGURE, attach
     from hybrid.view.surrogate import report

@@ -3,7 +3,7 @@
 import logging
 from pathlib import Path
 
-from hybrid import api
+from hybrid import api, storage
 from hybrid.cli import summary
 from hybrid.cli.delivery import loaded
 from hybrid.cli.options import JsonFlag
@@ -18,15 +18,13 @@ _log = logging.getLogger(__name__)
 def verify(
     folder: Path, /, *, accuracy: Accuracy = "default", mesh: Path | None = None, as_json: JsonFlag = False
 ) -> Outcome:
-    """Judge a saved solution by finite elements: residual bounds, error estimate and spectrum.
+    """Verify a saved solution by finite elements: residual bounds, error estimate and spectrum.
 
     Args:
         folder: What `hybrid solve --out` wrote. Its report is updated.
         accuracy: How fine a mesh to use.
         mesh: Your own gmsh file.
     """
-    from hybrid import storage
-
     solution = loaded(folder)
     verification = api.verify(solution, accuracy=accuracy, mesh=mesh)
     if world().rank == 0:

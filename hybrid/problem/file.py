@@ -34,7 +34,7 @@ _SLIPS = {
 
 
 class _Contents(BaseModel):
-    """The shape of the file. `Problem` and `Settings` judge the values."""
+    """The shape of the file. `Problem` and `Settings` check the values."""
 
     model_config = ConfigDict(extra="forbid", strict=True)
 
@@ -96,15 +96,15 @@ def read_table(file: Path) -> dict[str, Any]:
         raise InputError(f"{file} has a value that is nested too deeply or is too long.") from None
 
 
-def _advice(text: str, failed_check: str) -> str:
+def _advice(text: str, message: str) -> str:
     if "\0" in text:
         return " Save it as UTF-8, not as UTF-16."
     if re.search("\r(?!\n)", text):
         return " Save it with LF or CRLF line ends."
-    place = re.search(r"at line (\d+)", failed_check)
+    place = re.search(r"at line (\d+)", message)
     line = text.split("\n")[int(place[1]) - 1 if place else -1].rstrip("\r")
     remedies = [remedy for slip, remedy in _SLIPS.items() if re.search(slip, line.partition("#")[0])]
-    if failed_check.startswith(("Cannot overwrite", "Cannot declare")):
+    if message.startswith(("Cannot overwrite", "Cannot declare")):
         remedies = ["Give each key and each table once."]
     return f" The line reads {line[:120]!r}. {(remedies or ['Each line must be key = value.'])[0]}"
 

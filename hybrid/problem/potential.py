@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 type TorchFunction = Callable[["Tensor"], "Tensor"]
 
 _BLOCK = 2**15  # points in one call of a user's function, which may be a wide network
+# The error of a callable's value: a share of itself and of the largest, and a floor, since terms may cancel.
+_OWN_ROUNDING, _LARGEST_ROUNDING, _LEAST_ROUNDING = 1e-9, 1e-14, 1e-10
 
 
 class Potential(ABC):
@@ -140,8 +142,7 @@ class TorchPotential(Potential):
 
         points = probes(self.dim, 128)
         sizes = np.abs(np.nan_to_num(self.unchecked(points), posinf=0.0, neginf=0.0))
-        # Terms may cancel, as in 1 − tanh², so rounding is not in proportion to V alone.
-        noise = 1e-9 * sizes + 1e-14 * sizes.max() + 1e-10
+        noise = _OWN_ROUNDING * sizes + _LARGEST_ROUNDING * sizes.max() + _LEAST_ROUNDING
         require_true_gradient(self.function, points, np.linalg.norm(points, axis=1), noise, self.subject)
         return True
 

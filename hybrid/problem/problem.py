@@ -1,16 +1,16 @@
 """The equation −Δ_p u + V|u|^(p−2)u = λ|u|^(p−2)u + |u|^(q−2)u on R^N, with ‖u‖_p or λ given."""
 
 import math
-import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from hybrid.errors import InputError
+from hybrid.problem.counts import finite_number, whole_number
 from hybrid.problem.formula.expression import variables
 from hybrid.problem.formula.functions import RESERVED
 from hybrid.problem.nonlinearity import Nonlinearity
@@ -21,15 +21,7 @@ from hybrid.process.state import without_warnings
 MAX_DIM = 20
 P_RANGE = (1.2, 5.0)
 
-
-def finite_number(name: str, value: object) -> float:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, numbers.Real)
-        or not -1e300 < cast(float, value) < 1e300
-    ):
-        raise InputError(f"{name} must be a finite number, not {value!r}.")
-    return float(value)
+_ROUNDING = 1e-12  # a q this near to p* is p*, as typed in decimals
 
 
 @dataclass(frozen=True, init=False)
@@ -61,16 +53,15 @@ class Problem:
             raise InputError(unknown_name("key", name, self.__dataclass_fields__))
         if q is None:
             raise InputError("The exponent q is missing. The cubic equation has q = 4.")
-        if finite_number("dim", dim) not in range(1, MAX_DIM + 1):
-            raise InputError(f"dim must be a whole number from 1 to {MAX_DIM}, not {dim}.")
-        values = _checked_parameters(parameters or {}, int(dim))
+        dim = whole_number("dim", dim, 1, MAX_DIM)
+        values = _checked_parameters(parameters or {}, dim)
         vars(self).update(
-            dim=int(dim),
+            dim=dim,
             p=finite_number("p", p),
             q=finite_number("q", q),
             mass=None if mass is None else finite_number("mass", mass),
             multiplier=None if multiplier is None else finite_number("multiplier", multiplier),
-            potential=_checked_potential(potential, int(dim), values),
+            potential=_checked_potential(potential, dim, values),
             parameters=MappingProxyType(values),
         )
         self._check_exponents()
@@ -102,8 +93,10 @@ class Problem:
 
     def _check_exponents(self) -> None:
         if not P_RANGE[0] <= self.p <= P_RANGE[1]:
-            raise InputError(f"p must lie between {P_RANGE[0]:g} and {P_RANGE[1]:g}, not {self.p:g}.")
-        if not self.p < self.q < self.sobolev_exponent * (1 - 1e-12):
+            raise InputError(
+                f"p must lie between {P_RANGE[0]:g} and {P_RANGE[1]:g}, not {self.p:g}.", "limit"
+            )
+        if not self.p < self.q < self.sobolev_exponent * (1 - _ROUNDING):
             raise InputError(
                 f"q must lie strictly between p = {self.p:g} and the Sobolev exponent p* = "
                 f"{self.sobolev_exponent:g} of dimension {self.dim}, not {self.q:g}."

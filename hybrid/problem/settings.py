@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, get_args
 
 from hybrid.errors import InputError
-from hybrid.problem.problem import finite_number
+from hybrid.problem.counts import finite_number
 from hybrid.problem.spelling import unknown_name
 
 Method = Literal["auto", "ritz", "ritz-al", "fem", "shooting", "petviashvili"]

@@ -19,6 +19,7 @@ type Function = Callable[[Tensor], Tensor]
 
 # Of the values. A matrix product sums in another order in a batch of another size.
 _REORDERING = 1e-10
+_STEADY = 0.1  # a miss that is in proportion to the step within this share, thrice running, is no rounding
 _SINGLES = 3  # points that are also asked for by themselves
 _STEPS = 8.0 ** -np.arange(2, 14)  # the shortest lie between two neighbouring numbers of float32
 
@@ -87,7 +88,7 @@ def require_true_gradient(
     with np.errstate(all="ignore"):
         missed = values[1] - values[0] - np.einsum("g,gsni,sni->sn", weights, gradients[2:], steps)
         rates = np.where(np.abs(missed) > noise, missed / _STEPS[:, None], np.nan)
-        steady = np.abs(rates[1:] / rates[:-1] - 1) < 0.1
+        steady = np.abs(rates[1:] / rates[:-1] - 1) < _STEADY
     for point in points[np.any(steady[1:] & steady[:-1], axis=0)][:1]:
         raise InputError(
             f"{subject}'s gradient does not match its values at {point}: autograd finds no gradient or a wrong "

@@ -81,7 +81,7 @@ class Ranks:
             while not arrival.Test():
                 time.sleep(0.005)
                 if time.monotonic() > deadline:
-                    print(f"Error on rank {self.rank}: {error}", file=sys.stderr)
+                    print(f"Error on rank {self.rank}: {error} [cause: {error.cause}]", file=sys.stderr)
                     self.abort(error.exit_status)
             aside.Free()
             raise

@@ -38,7 +38,7 @@ _IGNORED_WARNINGS = _IgnoredWarnings()
 
 @contextmanager
 def without_warnings() -> Iterator[None]:
-    """Tails underflow and trial steps overflow. The checks judge a result, so neither may print or raise."""
+    """Tails underflow and trial steps overflow. The checks decide on a result, so neither may print or raise."""
     with _IGNORED_WARNINGS:
         import numpy as np  # the command line starts without it
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hybrid import storage
 from hybrid.arrays import Array
 from hybrid.errors import InputError
 from hybrid.problem import Problem, Settings
@@ -17,6 +18,7 @@ from hybrid.solution.profile import Profile
 
 # Below this, the relative change of m per relative change of λ cannot be told from zero.
 _FLAT_SLOPE = 1e-7
+_NOT_FIGURES = ("problem", "settings", "profile", "history")
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Attempt:
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Solution:
     problem: Problem
-    settings: Settings | None  # None for a candidate, which no solver of ours vouches for
+    settings: Settings | None  # None for a candidate, which is the user's own function
     profile: Profile = field(repr=False)
     energy: float  # J
     multiplier: float  # λ
@@ -116,9 +118,20 @@ class Solution:
 
     def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write the folder that `hybrid.load` reads."""
-        from hybrid.storage import save  # storage knows every kind of profile, so it sits above this module
+        storage.save(self, path, overwrite=overwrite)
 
-        save(self, path, overwrite=overwrite)
+    def contents(self) -> storage.Contents:
+        """What is saved."""
+        if self.settings is None:
+            raise InputError(
+                "A candidate is a Python function, which cannot be saved. Save its network yourself.",
+                "unsupported",
+            )
+        figures = {name: value for name, value in vars(self).items() if name not in _NOT_FIGURES}
+        figures["attempts"] = [asdict(attempt) for attempt in self.attempts]
+        arrays = {f"profile.{name}": array for name, array in self.profile.to_arrays().items()}
+        arrays["history"] = np.array(self.history, dtype=float).reshape(-1, 2)
+        return storage.Contents(self.problem, self.settings, figures, self.width, self.profile.kind, arrays)
 
     def _checked(self, points: ArrayLike) -> Array:
         array = np.asarray(points, dtype=float)

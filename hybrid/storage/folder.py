@@ -18,6 +18,7 @@ from typing import ClassVar, Self
 
 from hybrid.errors import InputError
 from hybrid.process.files import Location, located, require_writable, staged, writing
+from hybrid.storage.migration import migrated
 from hybrid.storage.record import FORMAT_VERSION, Record, checksum, digest
 
 MANIFEST = "solution.json"
@@ -60,20 +61,8 @@ class Folder:
             yield cls(located(path))
 
     def record(self) -> Record:
-        """The manifest, if it is whole and of a format that this version reads."""
-        if not self.holds_result():
-            cause = "holds no saved solution" if self.path.is_dir() else "is not a folder"
-            raise InputError(f"{self.path} {cause}. Give a folder that `hybrid solve --out` has written.")
-        record = self._unchecked() or {}
-        version = record.get("format_version")
-        if isinstance(version, int) and version > FORMAT_VERSION:
-            raise InputError(
-                f"{self.path} is saved in format version {version}, which is newer than this hybrid's "
-                f"{FORMAT_VERSION}. Upgrade hybrid."
-            )
-        if record.get("checksum") != checksum(record):
-            raise self.damaged(f"{self.manifest} is truncated or was edited")
-        return record
+        """The manifest, in today's format."""
+        return migrated(self._as_written())
 
     def read(self) -> tuple[Record, bytes]:
         """The manifest and its arrays. Takes no lock, so that a read-only folder serves."""
@@ -128,7 +117,8 @@ class Folder:
         def on_busy() -> None:
             if not wait:
                 raise InputError(
-                    f"Another run is writing to {self.path}. Wait for it, or choose another folder."
+                    f"Another run is writing to {self.path}. Wait for it, or choose another folder.",
+                    "occupied",
                 ) from None
             _log.warning("Waiting for another run that is writing to %s", self.path)
 
@@ -158,10 +148,11 @@ class Folder:
     def attach(self, files: Mapping[str, bytes], is_source: Callable[[Record], bool]) -> None:
         """Add files that were made from the saved result, which `is_source` recognises. They go when it does."""
         with self.locked():
-            record = self.record()
-            if not is_source(record):
+            record = self._as_written()  # it keeps its format, so that its own version still reads it
+            if not is_source(migrated(record)):
                 raise InputError(
-                    f"Another run has replaced the {self.subject} in {self.path}. Give each run its own folder."
+                    f"Another run has replaced the {self.subject} in {self.path}. Give each run its own folder.",
+                    "occupied",
                 )
             self.require_room(files)
             listed = self.attachments() | {name: digest(data) for name, data in files.items()}
@@ -177,9 +168,9 @@ class Folder:
         with suppress(OSError):
             self.path.rmdir()
 
-    def damaged(self, cause: str) -> InputError:
+    def damaged(self, fault: str) -> InputError:
         return InputError(
-            f"The {self.subject} in {self.path} is damaged: {cause}. Restore it, or {self.redo}.", "damaged"
+            f"The {self.subject} in {self.path} is damaged: {fault}. Restore it, or {self.redo}.", "damaged"
         )
 
     def occupied(self, by: str) -> InputError:
@@ -188,6 +179,25 @@ class Folder:
             "Choose another folder, or replace it with --overwrite (overwrite=True in Python).",
             "occupied",
         )
+
+    def _as_written(self) -> Record:
+        """The manifest, if it is whole and of a format that this version reads."""
+        if not self.holds_result():
+            fault = "holds no saved solution" if self.path.is_dir() else "is not a folder"
+            raise InputError(
+                f"{self.path} {fault}. Give a folder that `hybrid solve --out` has written.", "file"
+            )
+        record = self._unchecked() or {}
+        version = record.get("format_version")
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            raise InputError(
+                f"{self.path} is saved in format version {version}, which is newer than this hybrid's "
+                f"{FORMAT_VERSION}. Upgrade hybrid.",
+                "unsupported",
+            )
+        if record.get("checksum") != checksum(record):
+            raise self.damaged(f"{self.manifest} is truncated or was edited")
+        return record
 
     def _clear_staging(self) -> None:
         """What a killed writer has left."""

@@ -1,47 +1,59 @@
-"""Saving and loading, and the rules for what may be replaced."""
+"""Saving a solution, and the rules for what it may replace."""
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
 
 from hybrid.errors import InputError
 from hybrid.problem import Problem, Settings
-from hybrid.problem.potential import TorchFunction
+from hybrid.problem.potential import Formula
 from hybrid.process.files import Location
 from hybrid.process.state import without_warnings
-from hybrid.solution import Solution
 from hybrid.storage.folder import Folder
-from hybrid.storage.record import answers, decode, encode, figures
+from hybrid.storage.question import potential_samples, question, same_question
+from hybrid.storage.record import FORMAT_VERSION, Record, package_versions, packed, plain, sealed
+
+FORMAT = "hybrid-solution"
+
+
+class Contents(NamedTuple):
+    """A solution as plain data."""
+
+    problem: Problem
+    settings: Settings
+    figures: Mapping[str, Any]
+    width: float
+    kind: str  # of its profile
+    arrays: Mapping[str, np.ndarray]
+
+
+class Storable(Protocol):
+    def contents(self) -> Contents: ...
 
 
 @without_warnings()
-def load(path: Location, *, potential: TorchFunction | str | None = None) -> Solution:
-    """The solution that was saved in a folder. `potential` gives back a callable, which is not saved."""
-    with Folder.for_reading(path) as folder:
-        record, block = folder.read()
-    return decode(record, block, potential)
-
-
-@without_warnings()
-def save(solution: Solution, path: Location, *, overwrite: bool = False) -> None:
+def save(solution: Storable, path: Location, *, overwrite: bool = False) -> None:
     """Write the solution's folder.
 
     Needs no other MPI rank. If several call it, the first one writes and the others find the work done.
     """
-    record, block = encode(solution)
-    assert solution.settings is not None
+    contents = solution.contents()
+    record, block = _encoded(contents)
     with Folder.for_writing(path) as folder:
         folder.require_room()
         with folder.locked():
-            _require_replaceable(folder, solution.problem, solution.settings, overwrite)
-            with suppress(InputError):
+            _require_replaceable(folder, contents.problem, contents.settings, overwrite)
+            with suppress(InputError):  # the folder is empty or damaged
                 if folder.read()[0]["checksum"] == record["checksum"]:
                     return
             folder.commit(record | {"attachments": {}}, {record["profile"]["file"]: block})
 
 
-def attach(solution: Solution, path: Location, files: Mapping[str, bytes]) -> None:
+def attach(solution: Storable, path: Location, files: Mapping[str, bytes]) -> None:
     """Add files that were made from the saved solution. They are removed when it is replaced."""
-    own = figures(solution)
+    own = plain(solution.contents().figures)
     with Folder.for_writing(path) as folder:
         folder.attach(files, lambda record: "figures" in record and record["figures"].items() <= own.items())
 
@@ -55,6 +67,27 @@ def require_room(
         _require_replaceable(folder, problem, settings, overwrite)
 
 
+def _encoded(contents: Contents) -> tuple[Record, bytes]:
+    profile, block = packed(contents.kind, contents.arrays)
+    record = {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        **question(contents.problem, contents.settings),
+        "figures": plain(contents.figures),
+        "profile": profile,
+        "versions": package_versions(),
+    }
+    if not isinstance(potential := contents.problem.potential, Formula):
+        samples = potential_samples(potential, contents.figures["center"], contents.width)
+        record["potential_samples"] = plain(samples)
+    return sealed(record), block
+
+
 def _require_replaceable(folder: Folder, problem: Problem, settings: Settings, overwrite: bool) -> None:
-    if folder.holds_result() and not overwrite and not answers(folder.record(), problem, settings):
+    if overwrite or not folder.holds_result():
+        return
+    record = folder.record()
+    if record["format"] != FORMAT or not same_question(
+        record, problem, settings, record["figures"]["method"]
+    ):
         raise folder.occupied("the result of another problem or other settings")

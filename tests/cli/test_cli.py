@@ -11,6 +11,7 @@ import hybrid
 from hybrid.cli.output import json_text, stdout_reserved
 
 SHOOT = ("solve", "--method", "shooting", "--q", 4)
+DEFAULT = ("solve", "--dim", 1, "--q", 4, "--multiplier", -1)
 LINE = (*SHOOT, "--dim", 1, "--multiplier", -1)
 
 
@@ -33,6 +34,47 @@ def test_json_has_the_reference_values(cli):
     assert figures["center"] == [0, 0, 0]
 
 
+def test_the_output_names_the_method_that_answered_and_what_failed_before(cli, monkeypatch):
+    def unresolved(*_):
+        raise hybrid.NotConverged("The network is too small.", "unresolved")
+
+    monkeypatch.setattr("hybrid.ritz.corrector.Ritz._solve", unresolved)
+    figures = cli(*DEFAULT, "--json").json
+    (attempt,) = figures["attempts"]
+    assert (figures["method"], attempt["method"], attempt["cause"]) == ("shooting", "ritz", "unresolved")
+    assert 0 <= attempt["seconds"] <= figures["seconds"]
+    summary = cli(*DEFAULT).out
+    assert "Solution (shooting," in summary and "ritz: unresolved" in summary
+    named = cli(*DEFAULT, "--method", "ritz")
+    assert (named.status, named.out) == (3, "") and named.err.endswith("[cause: unresolved]\n")
+
+
+def test_a_mesh_is_for_the_verification_if_there_is_one_and_else_selects_fem(cli, tmp_path):
+    mesh = tmp_path / "line.msh"
+    assert cli("mesh", mesh, "--dim", 1, "--radius", 16).status == 0
+    assert cli(*DEFAULT, "--mesh", mesh, "--json").json["method"] == "fem"
+    verified = cli(*DEFAULT, "--mesh", mesh, "--verify", "--out", tmp_path, "--json").json
+    assert verified["method"] == "ritz" and hybrid.load(tmp_path).settings.mesh is None
+    assert verified["verification"]["dofs"] == cli("verify", tmp_path, "--mesh", mesh, "--json").json["dofs"]
+
+
+def test_the_default_works_above_three_dimensions(cli):
+    arguments = ("solve", "--dim", 5, "--q", 2.5, "--multiplier", -1, "--json")
+    figures, shot = cli(*arguments).json, cli(*arguments, "--method", "shooting").json
+    assert (figures["method"], figures["attempts"]) == ("ritz", [])
+    assert figures["mass"] == pytest.approx(shot["mass"], rel=1e-6)
+
+
+def test_without_dolfinx_the_default_hands_over_from_fem():
+    result = python(
+        "import sys; sys.modules['dolfinx'] = None; from hybrid.cli import run;"
+        "run('solve --dim=1 --q=4 --multiplier=-1 --potential=0.3*abs(x)+0.1*x --accuracy=low --json'.split())"
+    )
+    figures = json.loads(result.stdout)
+    assert figures["method"] == "ritz"
+    assert [(each["method"], each["cause"]) for each in figures["attempts"]] == [("fem", "missing-package")]
+
+
 def test_options_override_the_file(cli, tmp_path):
     file = tmp_path / "puits é.toml"
     file.write_text(
@@ -43,31 +85,33 @@ def test_options_override_the_file(cli, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "status", "message"),
+    ("arguments", "status", "cause", "named"),
     [
-        ("--q 7 --mass 1", 2, "Sobolev"),
-        ("--q 4 --mass -1", 2, "positive"),
-        ("--q 4", 2, "Neither"),
-        ("--q 4 --mass 1 --multiplier -1", 2, "Both"),
-        ("--q 4 --mas 1", 2, "--mass"),
-        ("--q 4 --mass 4,2", 2, "decimals with a point"),
-        ("--q 4 --mass 1 --dim 2.5", 2, "whole number"),
-        ("--q 4 --mass 1 --method rits", 2, '"ritz"'),
-        ("--q 4 --mass 1 --potential log(x)", 2, "not finite"),
-        ("--q 4 --mass 1 --potential a*r --param a", 2, "NAME=VALUE"),
-        ("--q 4 --mass 1 --center 1,2", 2, "dim is 3"),
-        ("--q 4 --mass 1 --start nowhere", 2, "not a folder"),
-        ("--q 4 --mass 1 --method ritz --mesh nothing.msh", 2, "uses no mesh"),
-        ("--q 4 --mass 1 --mesh nothing.msh --verify", 2, "not a file"),
-        ("--q 4 --mass 1 --method shooting --device cuda", 2, "CPU"),
-        ("nothing.toml", 2, "No such file"),
-        ("--q 4 --multiplier 1", 3, "smaller multiplier"),
+        ("--q 7 --mass 1", 2, "bad-input", "Sobolev"),
+        ("--q 4 --mass -1", 2, "bad-input", "mass"),
+        ("--q 4", 2, "bad-input", "multiplier"),
+        ("--q 4 --mass 1 --multiplier -1", 2, "bad-input", "multiplier"),
+        ("--q 4 --mas 1", 2, "bad-input", "--mass"),
+        ("--q 4 --mass 4,2", 2, "bad-input", "4.2"),
+        ("--q 4 --mass 1 --dim 2.5", 2, "bad-input", "dim"),
+        ("--q 4 --mass 1 --dim 21", 2, "limit", "20"),
+        ("--q 4 --mass 1 --method rits", 2, "bad-input", '"ritz"'),
+        ("--q 4 --mass 1 --potential log(x)", 2, "bad-input", "nan"),
+        ("--q 4 --mass 1 --potential a*r", 2, "bad-formula", "'a'"),
+        ("--q 4 --mass 1 --potential a*r --param a", 2, "bad-input", "NAME=VALUE"),
+        ("--q 4 --mass 1 --center 1,2", 2, "bad-input", "dim is 3"),
+        ("--q 4 --mass 1 --start nowhere", 2, "file", "nowhere"),
+        ("--q 4 --mass 1 --method ritz --mesh nothing.msh", 2, "bad-input", "mesh"),
+        ("--q 4 --mass 1 --mesh nothing.msh --verify", 2, "file", "nothing.msh"),
+        ("--q 4 --mass 1 --method shooting --device cuda", 2, "bad-input", "CPU"),
+        ("nothing.toml", 2, "file", "nothing.toml"),
+        ("--q 4 --multiplier 1", 3, "above-spectrum", "smaller multiplier"),
     ],
 )
-def test_a_failure_is_one_message_and_writes_nothing(cli, tmp_path, arguments, status, message):
+def test_a_failure_is_one_line_and_writes_nothing(cli, tmp_path, arguments, status, cause, named):
     result = cli("solve", *arguments.split(), "--json", "--out", tmp_path / "new" / "folder")
     assert (result.status, result.out) == (status, "")
-    assert message in result.err.splitlines()[-1]
+    assert named in result.err.splitlines()[-1] and result.err.endswith(f" [cause: {cause}]\n")
     assert result.err.count("Error") == 1
     assert not any(tmp_path.iterdir())
 

@@ -12,10 +12,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from references import FOLDS
+from references import FOLDS, refused
 
 import hybrid
-from hybrid import InputError
 from hybrid.storage.folder import Folder
 from hybrid.surrogate.table import MAX_LINES
 
@@ -142,19 +141,19 @@ def test_a_branch_of_format_1_still_resumes(cli, desk):
 
 
 DAMAGES = [
-    (lambda text: text[:300], "truncated"),
-    (lambda text: text.replace('"q": 4', '"q": 5'), "edited"),
-    (lambda text: text.replace('_version": 1', '_version": 2'), "newer"),
+    (lambda text: text[:300], "damaged"),
+    (lambda text: text.replace('"q": 4', '"q": 5'), "damaged"),
+    (lambda text: text.replace('_version": 1', '_version": 99'), "unsupported"),
 ]
 
 
 @pytest.mark.parametrize("name", ["branch.json", "points/0001/solution.json"])
-@pytest.mark.parametrize(("damage", "message"), DAMAGES)
-def test_a_damaged_branch_is_refused(cli, desk, name, damage, message):
+@pytest.mark.parametrize(("damage", "cause"), DAMAGES)
+def test_a_damaged_branch_is_refused(cli, desk, name, damage, cause):
     file = desk / "trap" / name
     file.write_text(damage(file.read_text()))
     before, result = contents(desk), cli(*TRAP, "--out", "trap")
-    assert result.status == 2 and message in result.err and contents(desk) == before
+    assert result.status == 2 and f"[cause: {cause}]" in result.err and contents(desk) == before
 
 
 def test_a_truncated_branch_can_be_overwritten(desk):
@@ -165,11 +164,11 @@ def test_a_truncated_branch_can_be_overwritten(desk):
     assert json.loads(Path("trap/branch.json").read_text())["folds"] == [] == list(desk.glob("trap/folds/*"))
 
 
-@pytest.mark.parametrize(("damage", "message"), DAMAGES)
-def test_a_damaged_surrogate_is_refused(desk, damage, message):
+@pytest.mark.parametrize(("damage", "cause"), DAMAGES)
+def test_a_damaged_surrogate_is_refused(desk, damage, cause):
     file = desk / "model/solution.json"
     file.write_text(damage(file.read_text()))
-    with pytest.raises(InputError, match=message):
+    with refused(cause):
         hybrid.load_surrogate("model")
 
 

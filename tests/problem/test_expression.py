@@ -6,6 +6,7 @@ import pytest
 import torch
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
+from references import refused
 from scipy.spatial.distance import cdist
 
 from hybrid import InputError
@@ -95,8 +96,8 @@ def test_gradient_of_every_function_matches_differences(name):
     ],
     ids=lambda text: text[:20],
 )
-def test_refusal_names_the_cause(text, message):
-    with pytest.raises(InputError, match=re.escape(message)):
+def test_a_refusal_names_the_fault_or_the_limit(text, message):
+    with refused("limit" if message[0].isdigit() else "bad-formula", re.escape(message)):
         formula(text)
 
 
@@ -116,7 +117,7 @@ def test_a_sum_of_hundreds_of_wells_has_its_value_and_one_landmark_for_each():
 
 
 def test_a_tower_of_powers_overflows_at_once():
-    with pytest.raises(InputError, match="not finite"):
+    with refused("bad-input"):
         formula("9^9^9^9^9")(POINT)
 
 

@@ -4,9 +4,10 @@ import mpmath as mp
 import numpy as np
 import pytest
 import torch
+from references import refused
 
 import hybrid
-from hybrid import InputError, Problem
+from hybrid import Problem
 from hybrid.landscape.landmarks import landmarks
 from hybrid.landscape.survey import survey
 from hybrid.problem.formula.functions import FUNCTIONS, RESERVED
@@ -131,7 +132,7 @@ def test_a_parameter_hides_a_newer_word(name):
     "name", ["erfi", "sinhc", "cosc", "expi", "nc", "ns", "zeta", "ellipe", "sqr", "sind", "beta"]
 )
 def test_a_function_that_is_lacking_is_not_taken_for_another(name):
-    with pytest.raises(InputError, match="Unknown function") as refusal:
+    with refused("bad-formula") as refusal:
         Formula.parsed(f"{name}(x)", 1, {})
     assert "Did you mean" not in str(refusal.value)
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
+from references import refused
 
 from hybrid import InputError, read_problem
 from hybrid.problem.potential import Formula
@@ -105,7 +106,7 @@ def test_one_meaning(text, meaning):
     ids=lambda text: str(text)[:20],
 )
 def test_hints_are_the_possible_meanings(text, meanings):
-    with pytest.raises(InputError) as refusal:
+    with refused("bad-formula") as refusal:
         value(text)
     offered = np.array([value(hint) for hint in hints(refusal.value)])
     assert offered == pytest.approx(np.array([python(meaning) for meaning in meanings]), rel=1e-14)
@@ -114,10 +115,10 @@ def test_hints_are_the_possible_meanings(text, meanings):
 def test_a_parameter_makes_a_second_meaning():
     assert value("|x|", dim=1) == pytest.approx(python("abs(x)"))
     assert value("e^-x^2/2", e=3) == pytest.approx(python("3**-x**2/2"))
-    with pytest.raises(InputError) as refusal:
+    with refused("bad-formula") as refusal:
         value("1d-3", d=5)
     assert [value(hint, d=5)[0] for hint in hints(refusal.value)] == [0.001, 2]
-    with pytest.raises(InputError, match="hides the function"):
+    with refused("bad-formula", "hides the function"):
         value("gamma(x)", gamma=2)
 
 
@@ -127,10 +128,10 @@ def test_a_file_with_latex(tmp_path):
     assert read_problem(file, parameters={"omega0": 3})[0].potential(POINTS) == pytest.approx(
         python("9*r**2")
     )
-    with pytest.raises(InputError, match="Did you mean 'omega0'"):
+    with refused("bad-input", "Did you mean 'omega0'"):
         read_problem(file, parameters={"omega": 3})
     file.write_text(file.read_text().replace("'", '"'))
-    with pytest.raises(InputError, match="single quotes"):
+    with refused("bad-input", "single quotes"):
         read_problem(file)
 
 

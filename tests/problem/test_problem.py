@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from references import problem_of
+from references import problem_of, refused
 
-from hybrid import InputError, Problem, read_problem
+from hybrid import Problem, read_problem
 from hybrid.problem import Settings
+from hybrid.problem.file import MAX_BYTES
 
 TEXT = """dim = 3
 q = 4
@@ -36,32 +37,33 @@ def read(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("changes", "message"),
+    ("changes", "cause", "named"),
     [
-        ({"q": 6}, "Sobolev exponent p* = 6"),
-        ({"q": 2}, "strictly between"),
-        ({"q": None}, "q is missing"),
-        ({"q": "4"}, "finite number"),
-        ({"p": 1}, "p must lie"),
-        ({"dim": 2.5}, "whole number"),
-        ({"dim": 10**400}, "dim must be"),
-        ({"mass": 0}, "must be positive"),
-        ({"mass": float("nan")}, "finite number"),
-        ({"mass": None}, "Neither"),
-        ({"multiplier": -1}, "Both"),
-        ({"mas": 1}, "Did you mean 'mass'"),
-        ({"potential": "sqrt(x)"}, "not finite"),
-        ({"potential": "1/0"}, "not finite"),
-        ({"dim": 2, "potential": "z"}, "Unknown name 'z'"),
-        ({"parameters": {"r": 1}}, "built-in name"),
-        ({"parameters": [1]}, "parameters must"),
-        ({"potential": lambda x: x}, "shape (n,)"),
-        ({"potential": lambda x: x.sum(1).float()}, "float64"),
-        ({"potential": lambda x, y, z: x}, "TypeError"),
+        ({"q": 6}, "bad-input", "p* = 6"),
+        ({"q": 2}, "bad-input", "p = 2"),
+        ({"q": None}, "bad-input", "q"),
+        ({"q": "4"}, "bad-input", "q"),
+        ({"p": 1}, "limit", "1.2"),
+        ({"dim": 2.5}, "bad-input", "dim"),
+        ({"dim": 21}, "limit", "20"),
+        ({"dim": 10**400}, "bad-input", "dim"),
+        ({"mass": 0}, "bad-input", "mass"),
+        ({"mass": float("nan")}, "bad-input", "mass"),
+        ({"mass": None}, "bad-input", "multiplier"),
+        ({"multiplier": -1}, "bad-input", "multiplier"),
+        ({"mas": 1}, "bad-input", "'mass'"),
+        ({"potential": "sqrt(x)"}, "bad-input", "nan"),
+        ({"potential": "1/0"}, "bad-input", "inf"),
+        ({"dim": 2, "potential": "z"}, "bad-formula", "'z'"),
+        ({"parameters": {"r": 1}}, "bad-input", "'r'"),
+        ({"parameters": [1]}, "bad-input", "parameters"),
+        ({"potential": lambda x: x}, "bad-function", "shape (n,)"),
+        ({"potential": lambda x: x.sum(1).float()}, "bad-function", "float64"),
+        ({"potential": lambda x, y, z: x}, "bad-function", "TypeError"),
     ],
 )
-def test_bad_problem(changes, message):
-    with pytest.raises(InputError, match=re.escape(message)):
+def test_bad_problem(changes, cause, named):
+    with refused(cause, re.escape(named)):
         Problem(**{"q": 4, "mass": 1} | changes)
 
 
@@ -93,8 +95,15 @@ def test_a_callable_potential_is_differentiated():
     ],
 )
 def test_bad_settings(keywords, message):
-    with pytest.raises(InputError, match=message):
+    with refused("bad-input", message):
         Settings.from_keywords(**keywords)
+
+
+def test_the_default_method_matches_results_of_the_network():
+    assert Settings().matches(Settings()) and Settings().matches(Settings(method="ritz"))
+    assert not Settings().matches(Settings(method="fem"))
+    assert not Settings().matches(Settings(method="ritz", seed=1))
+    assert not Settings(method="fem").matches(Settings(method="ritz"))
 
 
 def test_a_seed_may_be_written_with_a_point():
@@ -102,7 +111,10 @@ def test_a_seed_may_be_written_with_a_point():
 
 
 def test_the_demo_is_the_reference_problem():
-    assert read_problem(Path(__file__).parents[2] / "demos/two_wells.toml") == (problem_of("two wells"), {})
+    assert read_problem(Path(__file__).parents[2] / "demos/two_wells.toml") == (
+        problem_of("two wells"),
+        {"method": "ritz"},
+    )
 
 
 @pytest.mark.parametrize(
@@ -146,8 +158,8 @@ def test_files_as_users_save_them(read, text):
     ],
     ids=lambda value: value if len(value) < 50 else "",
 )
-def test_bad_file_names_the_cause(read, contents, message):
-    with pytest.raises(InputError, match=re.escape(message)):
+def test_a_bad_file_gets_its_remedy(read, contents, message):
+    with refused("limit" if len(contents) > MAX_BYTES else "bad-input", re.escape(message)):
         read(contents)
 
 
@@ -158,7 +170,7 @@ def test_changes_override_the_file(read):
 
 
 def test_a_mistyped_parameter_does_not_leave_the_old_value(read):
-    with pytest.raises(InputError, match="Did you mean 'depth'"):
+    with refused("bad-input", "Did you mean 'depth'"):
         read(TEXT, parameters={"dept": 2})
 
 

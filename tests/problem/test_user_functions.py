@@ -1,4 +1,4 @@
-"""Somebody else's torch code, as a candidate or a potential: judged rightly, or refused with the remedy."""
+"""Somebody else's torch code, as a candidate or a potential: verified rightly, or refused with the remedy."""
 
 import copy
 import dataclasses
@@ -9,10 +9,11 @@ import threading
 import numpy as np
 import pytest
 import torch
+from references import refused
 from torch import nn
 
 import hybrid
-from hybrid import InputError, Problem, candidate, verify
+from hybrid import Problem, candidate, verify
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
 
@@ -95,7 +96,7 @@ class OnceDifferentiable(torch.autograd.Function):
         return -(cotangent * soliton(x))[:, None] * torch.tanh(x)
 
 
-JUDGED = {
+VERIFIED = {
     "weight_norm": lambda: Soliton(nn.utils.weight_norm),
     "parametrized weight_norm": lambda: Soliton(nn.utils.parametrizations.weight_norm),
     "spectral_norm": lambda: used(Soliton(nn.utils.spectral_norm)).eval(),
@@ -129,9 +130,9 @@ def state_of(function):
     return tensors, function.training, [p.grad for p in function.parameters()]
 
 
-@pytest.mark.parametrize("name", JUDGED)
-def test_however_it_was_built_a_function_is_judged_and_left_as_it_was(name):
-    function = JUDGED[name]()
+@pytest.mark.parametrize("name", VERIFIED)
+def test_however_it_was_built_a_function_is_verified_and_left_as_it_was(name):
+    function = VERIFIED[name]()
     before = state_of(function)
     found = candidate(CUBIC, function)
     report = verify(found)
@@ -194,7 +195,7 @@ def test_what_is_not_a_function_of_x_alone_is_refused(name):
         lambda: CUBIC.replace(potential=function),
         lambda: hybrid.manufacture(function, dim=1, q=4, multiplier=-1),
     ):
-        with pytest.raises(InputError, match=r"not a function of x alone.*\.eval\(\)"):
+        with refused("bad-function", r"not a function of x alone.*\.eval\(\)"):
             use()
     assert state_of(function) == before and torch.equal(seed, torch.get_rng_state())
 
@@ -202,7 +203,7 @@ def test_what_is_not_a_function_of_x_alone_is_refused(name):
 def test_batch_norm_in_a_closure_learns_nothing_from_a_refusal():
     module = Soliton(middle=nn.BatchNorm1d(1)).double()
     before = state_of(module)
-    with pytest.raises(InputError, match="other points"):
+    with refused("bad-function", "other points"):
         candidate(CUBIC, lambda x: module(x))
     assert state_of(module) == before
 
@@ -214,7 +215,7 @@ def test_a_part_that_autograd_misses_is_refused(name):
         lambda: hybrid.solve(CUBIC.replace(potential=lambda x: -0.1 * HIDDEN[name](x))),
         lambda: hybrid.manufacture(HIDDEN[name], dim=1, q=4, multiplier=-1),
     ):
-        with pytest.raises(InputError, match="Compute all of it with torch"):
+        with refused("bad-function", "Compute all of it with torch"):
             use()
 
 
@@ -233,7 +234,7 @@ def test_a_part_that_autograd_misses_is_refused(name):
     ],
 )
 def test_other_faults_of_a_candidate_name_their_remedy(function, message):
-    with pytest.raises(InputError, match=message):
+    with refused("bad-function", message):
         candidate(CUBIC, function)
 
 
@@ -245,14 +246,14 @@ def test_a_slight_jump_is_refused_only_where_it_counts():
     assert verify(candidate(CUBIC, lambda x: factor(x) * soliton(x))).residual_upper == pytest.approx(
         RESIDUAL, rel=0.02
     )
-    with pytest.raises(InputError, match="jumps by"):
+    with refused("bad-function", "jumps by"):
         verify(candidate(CUBIC, lambda x: factor(x) * soliton(x) * 2**0.5 / HEIGHT))
 
 
-def test_a_module_that_cannot_be_copied_is_judged_as_its_refusal_advises():
+def test_a_module_that_cannot_be_copied_is_verified_as_its_refusal_advises():
     module = Soliton()
     module.lock = threading.Lock()
-    with pytest.raises(InputError, match="lambda x: module"):
+    with refused("bad-function", "lambda x: module"):
         candidate(CUBIC, module)
     assert candidate(CUBIC, closure_around(module)).mass == pytest.approx(HEIGHT * math.sqrt(2))
 
@@ -261,7 +262,7 @@ def test_a_closure_that_was_trained_further_is_refused():
     module = Soliton().double()
     found = candidate(CUBIC, lambda x: module(x))
     module.layer.weight.data *= 1.001
-    with pytest.raises(InputError, match="have changed"):
+    with refused("bad-function", "have changed"):
         verify(found)
 
 

@@ -23,7 +23,7 @@ from pytest import approx
 def line(multiplier):
     return hybrid.Problem(dim=1, q=4, multiplier=multiplier)
 
-def judge(comm, multiplier):
+def verified(comm, multiplier):
     solution = hybrid.solve(line(multiplier), method="fem", comm=comm)
     assert solution.mass**2 == approx(4 * (-multiplier) ** 0.5)
     report = hybrid.verify(solution, comm=comm)
@@ -34,7 +34,7 @@ def judge(comm, multiplier):
 ONLY_ONE_RANK = """
 hook = sys.excepthook
 if world.rank == 1:
-    solution = judge(MPI.COMM_SELF, -4)
+    solution = verified(MPI.COMM_SELF, -4)
     hybrid.view.picture(solution, "profile")
     curve = hybrid.branch(line(-1), mass_range=(1, 2), points=2, method="shooting", comm=MPI.COMM_SELF)
     assert curve.points[0].stable
@@ -47,13 +47,13 @@ assert hybrid.load("one")([[0.0]]) == approx(8**0.5) and sys.excepthook is hook
 
 ONE_AFTER_ANOTHER = """
 if world.rank == 0:
-    judge(MPI.COMM_SELF, -4)
+    verified(MPI.COMM_SELF, -4)
 pair = world.Split(MPI.UNDEFINED if world.rank == 1 else 0)
 try:
-    judge(pair, -2)
+    verified(pair, -2)
 except hybrid.InputError as error:
     assert world.rank == 1 and "null" in str(error)
-judge(world, -1)
+verified(world, -1)
 """
 
 OWN_PETSC = """
@@ -77,7 +77,7 @@ def test_only_one_rank_uses_finite_elements(before, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "calls", [ONE_AFTER_ANOTHER, "judge(MPI.COMM_SELF, -1)"], ids=["mixed", "each alone"]
+    "calls", [ONE_AFTER_ANOTHER, "verified(MPI.COMM_SELF, -1)"], ids=["mixed", "each alone"]
 )
 def test_any_communicators_and_then_the_users_own_petsc(calls):
     # The shell outlives its rank, so that mpirun notices one that ends without MPI_Finalize.

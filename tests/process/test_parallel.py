@@ -49,7 +49,7 @@ def test_the_main_command_on_two_ranks_agrees_with_one(cli, tmp_path):
     assert verification["error_l2"] < 1e-3
     assert json.loads((tmp_path / "report.json").read_text()) == two
     assert len(Image.open(tmp_path / "solution.png").getcolors(10**6)) > 500
-    assert result.stderr.count("Solving by ritz") == 1
+    assert result.stderr.count("Solving on 2 rank(s)") == 1
 
 
 def test_finite_elements_solve_and_verify_with_a_rank_that_has_no_cells():

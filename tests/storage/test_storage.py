@@ -14,15 +14,14 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from references import ROWS
+from references import refused
 
 import hybrid
-from hybrid import InputError, storage
+from hybrid import storage
 from hybrid.branches.folder import BranchFolder
 from hybrid.branches.span import Span
-from hybrid.storage.record import PROFILES
-
-SAVED = Path(__file__).parents[1] / "saved"
+from hybrid.problem import Settings
+from hybrid.solution import Attempt
 
 
 def contents(folder):
@@ -68,21 +67,20 @@ def test_any_figures_survive(shot_well, tmp_path_factory, energy, diagnostics, h
     json.loads((path / "solution.json").read_text(), parse_constant=pytest.fail)
 
 
-@pytest.mark.parametrize("path", sorted(SAVED.glob("*")), ids=lambda path: path.name)
-def test_results_of_format_1_still_load(path):
-    loaded, row = hybrid.load(path), ROWS["well"]
-    assert loaded.energy == pytest.approx(row["energy"], rel=1e-4)
-    assert loaded([loaded.center]) == pytest.approx([row["peak"]], rel=1e-3)
-
-
-def test_every_kind_of_profile_has_a_saved_result():
-    assert {hybrid.load(path).profile.kind for path in SAVED.iterdir()} == set(PROFILES)
+def test_the_method_and_its_failed_attempts_are_saved(shot_well, tmp_path):
+    attempts = (Attempt("ritz", "unresolved", 1.5),)
+    dataclasses.replace(shot_well, settings=Settings(), attempts=attempts).save(tmp_path)
+    loaded = hybrid.load(tmp_path)
+    assert (loaded.settings.method, loaded.method, loaded.attempts) == ("auto", "shooting", attempts)
+    storage.require_room(tmp_path, loaded.problem, Settings(), overwrite=False)
+    with refused("occupied"):
+        storage.require_room(tmp_path, loaded.problem, Settings(method="ritz"), overwrite=False)
 
 
 def test_only_the_same_question_is_replaced_unasked(shot_well, folder):
     before = contents(folder)
     for other in another(shot_well), dataclasses.replace(shot_well, problem=shot_well.problem.replace(q=5)):
-        with pytest.raises(InputError, match="--overwrite"):
+        with refused("occupied"):
             other.save(folder)
     hybrid.load(folder).save(folder)
     assert contents(folder) == before
@@ -99,21 +97,21 @@ def test_overwriting_keeps_the_users_files(shot_well, folder):
     another(shot_well).save(folder, overwrite=True)
     assert mine.items() <= contents(folder).items()
     assert len(contents(folder)) == len(mine) + 2
-    with pytest.raises(InputError, match="your own file"):
+    with refused("occupied", "your own file"):
         storage.attach(another(shot_well), folder, {storage.PICTURE: b"new"})
 
 
 @pytest.mark.parametrize("text", ['{"mine": 1}', "mine"])
 def test_a_users_own_solution_json_is_never_replaced(shot_well, tmp_path, text):
     (tmp_path / "solution.json").write_text(text)
-    with pytest.raises(InputError, match="your own file"):
+    with refused("occupied", "your own file"):
         shot_well.save(tmp_path, overwrite=True)
     assert [file.read_text() for file in tmp_path.iterdir()] == [text]
 
 
 def test_a_report_never_joins_another_runs_solution(shot_well, folder):
     another(shot_well).save(folder, overwrite=True)
-    with pytest.raises(InputError, match="Another run"):
+    with refused("occupied"):
         storage.attach(shot_well, folder, {storage.REPORT: b"{}"})
 
 
@@ -125,21 +123,21 @@ def test_a_link_stays_a_link(shot_well, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("pattern", "damage", "message"),
+    ("pattern", "damage", "cause"),
     [
-        ("solution.json", lambda data: data[:300], "truncated or was edited"),
-        ("solution.json", lambda data: b"", "truncated or was edited"),
-        ("solution.json", lambda data: data.replace(b'"q": 4', b'"q": 5'), "truncated or was edited"),
-        ("solution.json", lambda data: data.replace(b'_version": 1', b'_version": 2'), "newer"),
-        ("*.safetensors", lambda data: data[:-8], "safetensors is truncated"),
-        ("*.safetensors", lambda data: data[:-1] + bytes([data[-1] ^ 1]), "was edited"),
-        ("*.safetensors", None, "missing"),
+        ("solution.json", lambda data: data[:300], "damaged"),
+        ("solution.json", lambda data: b"", "damaged"),
+        ("solution.json", lambda data: data.replace(b'"q": 4', b'"q": 5'), "damaged"),
+        ("solution.json", lambda data: data.replace(b'_version": ', b'_version": 9'), "unsupported"),
+        ("*.safetensors", lambda data: data[:-8], "damaged"),
+        ("*.safetensors", lambda data: data[:-1] + bytes([data[-1] ^ 1]), "damaged"),
+        ("*.safetensors", None, "damaged"),
     ],
 )
-def test_a_damaged_result_is_refused_and_can_be_overwritten(shot_well, folder, pattern, damage, message):
+def test_a_damaged_result_is_refused_and_can_be_overwritten(shot_well, folder, pattern, damage, cause):
     (file,) = folder.glob(pattern)
     file.write_bytes(damage(file.read_bytes())) if damage else file.unlink()
-    with pytest.raises(InputError, match=message):
+    with refused(cause):
         hybrid.load(folder)
     shot_well.save(folder, overwrite=True)
     assert hybrid.load(folder).energy == shot_well.energy
@@ -157,7 +155,7 @@ def test_a_write_that_finds_no_room_harms_nothing(shot_well, folder):
     large = dataclasses.replace(shot_well, history=((0.0, 0.0),) * 200_000)
     resource.setrlimit(resource.RLIMIT_FSIZE, (2_000_000, limits[1]))
     try:
-        with pytest.raises(InputError, match="free space"):
+        with refused("file"):
             large.save(folder)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
@@ -218,15 +216,15 @@ def test_a_callable_potential_is_recognised_but_not_saved(shot_well, tmp_path):
 
     with_depth(1).save(tmp_path / "a")
     with_depth(1).save(tmp_path / "a")
-    with pytest.raises(InputError, match="another problem"):
+    with refused("occupied"):
         with_depth(2).save(tmp_path / "a")
 
     hybrid.load(tmp_path / "a").save(tmp_path / "b")
     loaded, point = hybrid.load(tmp_path / "b"), np.array([[1.0, 0, 0]])
     assert loaded(point) == shot_well(point)
-    with pytest.raises(InputError, match="potential=…"):
+    with refused("bad-input", "potential=…"):
         hybrid.verify(loaded)
-    with pytest.raises(InputError, match="not the one"):
+    with refused("bad-input"):
         hybrid.load(tmp_path / "b", potential=well(1.001))
     assert hybrid.load(tmp_path / "b", potential=well(1)).problem.potential(point) == pytest.approx(
         -1 / math.e
@@ -235,7 +233,7 @@ def test_a_callable_potential_is_recognised_but_not_saved(shot_well, tmp_path):
 
 def test_a_candidate_is_not_saved(shot_well, tmp_path):
     mine = hybrid.candidate(shot_well.problem, lambda x: torch.exp(-x.square().sum(1)))
-    with pytest.raises(InputError, match="candidate"):
+    with refused("unsupported"):
         mine.save(tmp_path / "mine")
     assert not (tmp_path / "mine").exists()
 

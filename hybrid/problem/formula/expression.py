@@ -35,7 +35,7 @@ def parse(text: str, dim: int, parameters: Mapping[str, float]) -> Node:
     if len(text) > MAX_LENGTH:
         raise InputError(
             f"The potential has {len(text):,} characters, and the limit is {MAX_LENGTH:,}. {SHORTER}",
-            "bad-formula",
+            "limit",
         )
     names = variables(dim) | {name: Node("number", value=value) for name, value in parameters.items()}
     vocabulary = Vocabulary(names, norms={"x": "r"} if dim > 1 else {})

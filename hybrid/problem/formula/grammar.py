@@ -64,7 +64,7 @@ def read(vocabulary: Vocabulary, text: str, reading: Reading) -> Node:
     if count > MAX_OPERATIONS:
         raise InputError(
             f"The potential has {count:,} operations, and the limit is {MAX_OPERATIONS:,}. {SHORTER}",
-            "bad-formula",
+            "limit",
         )
     return within_limits(_Parser(vocabulary, text, tokens, arguments, reading).whole())
 

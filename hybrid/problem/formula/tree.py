@@ -55,9 +55,7 @@ def within_limits(tree: Node) -> Node:
     for _ in range(MAX_DEPTH + 1):
         count += len(level)
         if count > _MAX_NODES:
-            raise InputError(
-                f"The potential has more than {MAX_OPERATIONS:,} operations. {SHORTER}", "bad-formula"
-            )
+            raise InputError(f"The potential has more than {MAX_OPERATIONS:,} operations. {SHORTER}", "limit")
         level = [argument for node in level for argument in node.arguments]
         if not level:
             return tree
@@ -65,9 +63,7 @@ def within_limits(tree: Node) -> Node:
 
 
 def too_deep() -> InputError:
-    return InputError(
-        f"The potential nests more than {MAX_DEPTH} operations or factors. {SHORTER}", "bad-formula"
-    )
+    return InputError(f"The potential nests more than {MAX_DEPTH} operations or factors. {SHORTER}", "limit")
 
 
 def written(node: Node, least: int = _COMPARISON) -> str:

@@ -1,0 +1,57 @@
+"""`load`: a saved solution, whichever method made its profile."""
+
+import dataclasses
+import pkgutil
+
+import safetensors.numpy
+
+from hybrid.errors import InputError
+from hybrid.problem.potential import TorchFunction
+from hybrid.process.files import Location
+from hybrid.process.state import without_warnings
+from hybrid.solution import Attempt, Solution
+from hybrid.storage.folder import Folder
+from hybrid.storage.question import has_samples, potential_samples, saved_question
+from hybrid.storage.record import Record, restored
+
+# Imported on first use, so that a shooting result loads without torch.
+PROFILES = {
+    "network": "hybrid.ritz.profile:NetworkProfile",
+    "ansatz": "hybrid.papers.ritz_al.ansatz:AnsatzProfile",
+    "fem": "hybrid.mesh.profile:MeshProfile",
+    "shooting": "hybrid.shooting.profile:ShootingProfile",
+}
+
+
+@without_warnings()
+def load(path: Location, *, potential: TorchFunction | str | None = None) -> Solution:
+    """The solution that was saved in a folder. `potential` gives back a callable, which is not saved."""
+    with Folder.for_reading(path) as folder:
+        record, block = folder.read()
+    solution = _decoded(record, block)
+    if potential is None:
+        return solution
+    problem = solution.problem.replace(potential=potential)
+    samples = potential_samples(solution.problem.potential, solution.center, solution.width)
+    if not has_samples(problem.potential, samples):
+        raise InputError("This potential is not the one that the solution was computed for. Pass that one.")
+    return dataclasses.replace(solution, problem=problem)
+
+
+def _decoded(record: Record, block: bytes) -> Solution:
+    kind = record["profile"]["kind"]
+    if kind == "surrogate":
+        raise InputError("This folder holds a surrogate, not a solution. Use `hybrid surrogate predict`.")
+    asked, figures = saved_question(record), restored(record["figures"])
+    if asked is None or kind not in PROFILES or figures.keys() - Solution.__dataclass_fields__:
+        raise InputError(
+            f"This result needs hybrid {record['versions']['hybrid']} or newer. Upgrade hybrid.",
+            "unsupported",
+        )
+    arrays = {name: array.copy() for name, array in safetensors.numpy.load(block).items()}
+    history = tuple(map(tuple, arrays.pop("history").tolist()))
+    profile = pkgutil.resolve_name(PROFILES[kind]).from_arrays(
+        {name.removeprefix("profile."): array for name, array in arrays.items()}
+    )
+    figures["attempts"] = tuple(Attempt(**each) for each in figures["attempts"])
+    return Solution(problem=asked[0], settings=asked[1], profile=profile, history=history, **figures)
