@@ -9,11 +9,16 @@ import numpy as np
 from hybrid.arrays import Array
 from hybrid.errors import InputError
 from hybrid.problem import Problem
-from hybrid.problem.problem import finite_number
+from hybrid.problem.counts import finite_number, whole_number
 from hybrid.solution import Solution
 
 DEFAULT_POINTS = 30
 MAX_POINTS = 2000
+
+_CLOSEST = 1e-7  # stations that are relatively closer differ by less than the solvers' error
+_REACHED = (
+    0.3  # of the stations' spacing: a point is solved at its predicted λ, so it misses its mass a little
+)
 
 
 @dataclass(frozen=True)
@@ -36,14 +41,13 @@ class Span:
         first, last = (finite_number(f"An end of the {parameter} range", end) for end in given)
         if parameter == "mass" and min(first, last) <= 0:
             raise InputError(f"A mass is positive, but the range is {first:g} to {last:g}. Start above 0.")
-        if finite_number("points", points) not in range(2, MAX_POINTS + 1):
-            raise InputError(f"points must be a whole number from 2 to {MAX_POINTS}, not {points}.")
-        if abs(last - first) <= 1e-7 * points * max(abs(first), abs(last)):
+        points = whole_number("points", points, 2, MAX_POINTS)
+        if abs(last - first) <= _CLOSEST * points * max(abs(first), abs(last)):
             raise InputError(
-                f"The range from {first:.12g} to {last:.12g} is too short for {int(points)} points. "
+                f"The range from {first:.12g} to {last:.12g} is too short for {points} points. "
                 "Widen it, or use `solve` for one solution."
             )
-        return cls(parameter, (first, last), int(points))
+        return cls(parameter, (first, last), points)
 
     @cached_property
     def stations(self) -> Array:
@@ -59,8 +63,7 @@ class Span:
         stations, here = self.stations[::heading], getattr(solution, self.parameter)
         if self.parameter == "multiplier":
             return stations[heading * (stations - here) > 0]
-        # A point is solved at the λ that is predicted for its station, so it misses that mass a little.
-        to_come = np.log(stations / here) / np.log(stations[1] / stations[0]) > 0.3
+        to_come = np.log(stations / here) / np.log(stations[1] / stations[0]) > _REACHED
         to_come[-1] = True
         return stations[to_come]
 

@@ -4,25 +4,57 @@ import logging
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from hybrid.branches.curve import Curve, is_flat, noise, sample_of, slope_sign
-from hybrid.branches.ending import require_room_in_mass, require_room_in_multiplier
+from hybrid.branches.curve import (
+    LONGEST_STEP,
+    NOISE_MARGIN,
+    Curve,
+    is_flat,
+    noise,
+    rate_error,
+    sample_of,
+    slope_sign,
+)
+from hybrid.branches.ending import end_in_mass, end_in_multiplier
 from hybrid.branches.span import Span
-from hybrid.errors import NotConverged, SolveError
+from hybrid.errors import Failure, NotConverged
 from hybrid.landscape.survey import survey
 from hybrid.problem import Problem
 from hybrid.solution import Solution
 
-FIRST_STRIDE = 0.5  # all steps are in s = −log(top − λ)
-_LONGEST, _SHORTEST = 5.0, 2e-3
-_FOLD_SOLVES = 8
-_MOST_EXTRA_POINTS = 200
+# All steps are in s = −log(top − λ).
+FIRST_STRIDE = 0.5  # nothing is known yet of how the curve bends
+_FREE_STRIDE = 20.0  # without a potential the curve is straight, and the states differ by a scaling
+_LEAST_AIM = 0.05  # curvature alone never asks for less: only a refused step does
+_SHORTEST = 2e-3  # a step that fails at this length has met a jump, and not a bend
+_SAFETY, _MOST_GROWTH = (
+    0.75,
+    3.0,
+)  # the next step aims below the allowed misfit, and grows no faster than it is cut
+_MOST_EXTRA_POINTS, _MOST_POINTS_PER_STATION = 200, 8  # a branch with more is creeping, and would not finish
+_PAST_END = 1.5  # of the distance to the range's end: far enough to bracket a fold before it
+
+# λ says little of a nearly linear state's mass, so such a step is taken in the mass. Its focusing share is below
+# this, and it has this much of a linear state's rate: a well that barely binds has a fold among weak states.
+_WEAK_SHARE, _LINEAR_RATE = 0.1, 0.5
+
+_FOLD_SOLVES = 8  # the secant needs about three
+# The distance to a fold at which it is located, radial and without symmetry. Its mass has the square of that error.
+_AT_RADIAL_FOLD, _AT_FOLD = 3e-6, 2e-3
+_FOLD_MISSED = 1e-2  # if all those solves stay further away, the slope has no zero there
+
+_ANOTHER_FAMILY = (
+    "However short the step, the next solution is of another family: this one turns back in λ, "
+    "or meets another. {} To trace the family beyond, start a range there."
+)
 
 _log = logging.getLogger(__name__)
 
 
-class _Refused(NotConverged):
-    """A solution that does not continue the branch."""
+class Step(NamedTuple):
+    solution: Solution
+    fold: Solution | None  # between it and the solution before
 
 
 @dataclass
@@ -30,7 +62,7 @@ class Stepper:
     """`correct(problem, near)` solves from the start `near`; at a given mass, for the same kind of state."""
 
     span: Span
-    correct: Callable[[Problem, Solution], Solution]
+    correct: Callable[[Problem, Solution], Solution | Failure]
     solutions: list[Solution]
     stride: float = FIRST_STRIDE
 
@@ -50,40 +82,40 @@ class Stepper:
         heading = self.side * (slope_sign(last) if self.span.parameter == "mass" else 1)
         return [] if self.is_done else self.span.ahead(last, heading).tolist()
 
-    def advance(self) -> Solution | None:
-        """Append a solution, and return the fold before it, if any. Raises where the branch cannot go on."""
+    def advance(self) -> Step | Failure:
+        """Append a solution. A step that fails is cut to a third; a failure says why the branch cannot go on."""
         curve, station = Curve(self.solutions), self.stations_ahead()[0]
-        if self.span.parameter == "multiplier":
-            require_room_in_multiplier(curve.last, self.side, station, self.span)
-        else:
-            require_room_in_mass(self.solutions, self.side, station, self.stride)
-        if len(self.solutions) >= _MOST_EXTRA_POINTS + 8 * self.span.points:
-            raise self._stuck(
-                NotConverged(
-                    "Its steps have stayed too short. Try another method, or a shorter range.", "branch-lost"
-                )
-            )
-        # Without a potential the curve is straight, and the states differ by a scaling.
-        free = survey(curve.last.problem.potential).constant
-        stride = (
-            20.0
-            if free and self._distance(curve, station) < math.inf
-            else min(self.stride, max(curve.longest_step(), 0.05))
-        )
+        if end := self._end_before(station):
+            return end
+        stride = min(self.stride, max(curve.longest_step(), _LEAST_AIM))
+        if survey(curve.last.problem.potential).constant and self._distance(curve, station) < math.inf:
+            stride = _FREE_STRIDE
         while True:
             length, problem = self._aim(curve, station, stride)
-            try:
-                solution, fold = self._within_range(self._continuing(problem, curve.last))
+            if isinstance(step := self._step(problem), Step):
                 break
-            except SolveError as error:
-                _log.info("Shortening the step. %s", error)
-                self.stride = stride = length / 3
-                if stride * curve.scale / curve.spread < _SHORTEST:
-                    raise self._stuck(error) from error
-        self.solutions.append(solution)
-        growth = min(0.75 / math.sqrt(Curve(self.solutions).misfit().size + 1e-9), 3.0)
-        self.stride = min(max(growth * length, self.stride if growth > 1 else 0.0), _LONGEST)
-        return fold
+            _log.info("Shortening the step. %s", step.message)
+            self.stride = stride = length / 3
+            if stride * curve.scale / curve.spread < _SHORTEST:
+                return self._stuck(
+                    _ANOTHER_FAMILY.format(step.message) if _is_refusal(step) else step.message
+                )
+        self.solutions.append(step.solution)
+        growth = min(_SAFETY / math.sqrt(Curve(self.solutions).misfit().size + 1e-9), _MOST_GROWTH)
+        self.stride = min(max(growth * length, self.stride if growth > 1 else 0.0), LONGEST_STEP)
+        return step
+
+    def _end_before(self, station: float) -> Failure | None:
+        if self.span.parameter == "multiplier":
+            end = end_in_multiplier(self.solutions[-1], self.side, station, self.span)
+        else:
+            end = end_in_mass(self.solutions, self.side, station, self.stride)
+        if (
+            not end
+            and len(self.solutions) >= _MOST_EXTRA_POINTS + _MOST_POINTS_PER_STATION * self.span.points
+        ):
+            return self._stuck("Its steps have stayed too short. Try another method, or a shorter range.")
+        return end
 
     def _distance(self, curve: Curve, station: float) -> float:
         by_mass = self.span.parameter == "mass"
@@ -95,76 +127,80 @@ class Stepper:
         distance = self._distance(curve, station)
         arrives = distance <= stride
         length = distance if arrives else min(stride, distance / 2)
-        # λ passes through folds, but says little of a nearly linear state's mass. A weak nonlinearity is not
-        # enough to tell: a well that barely binds has a fold among such states.
-        linear_rate = -1 / (problem.q - problem.p)
-        holds_mass = by_mass and curve.last.focusing_share < 0.1 and curve.rate / linear_rate > 0.5
+        linearity = curve.rate / problem.nonlinearity.scaling.linear_rate
+        fixes_mass = by_mass and curve.last.focusing_share < _WEAK_SHARE and linearity > _LINEAR_RATE
         is_end = station in self.span.ends
-        if arrives and by_mass and is_end and not holds_mass and curve.may_fold_within(distance):
+        if arrives and by_mass and is_end and not fixes_mass and curve.may_fold_within(distance):
             # To learn that a mass lies past a fold takes the solver a long search. A step in λ past it is cheap.
-            length *= 1.5
-        elif arrives and (not by_mass or holds_mass or is_end):
+            length *= _PAST_END
+        elif arrives and (not by_mass or fixes_mass or is_end):
             return length, self.span.posed(problem, station)
-        if holds_mass:
+        if fixes_mass:
             mass = min(max(curve.mass_at(self.side * length), min(self.span.ends)), max(self.span.ends))
             return length, problem.replace(mass=mass)
         return length, problem.replace(multiplier=curve.multiplier_at(self.side * length))
 
-    def _continuing(self, problem: Problem, near: Solution, before: list[Solution] | None = None) -> Solution:
+    def _step(self, problem: Problem) -> Step | Failure:
+        """The problem's solution and the fold before it, or the end of the range where the step has left it."""
+        last, span = self.solutions[-1], self.span
+        if isinstance(solution := self._continuing(problem, last), Failure):
+            return solution
+        turns = slope_sign(last) != slope_sign(solution) and not (is_flat(last) and is_flat(solution))
+        if isinstance(fold := self._fold(last, solution) if turns else None, Failure):
+            return fold
+        if fold and (end := span.end_passed(fold)) is not None:
+            solution, fold = self._continuing(span.posed(problem, end), last), None
+        elif (end := span.end_passed(solution)) is not None:
+            solution = self._continuing(span.posed(problem, end), solution)
+        return solution if isinstance(solution, Failure) else Step(solution, fold)
+
+    def _continuing(
+        self, problem: Problem, near: Solution, before: list[Solution] | None = None
+    ) -> Solution | Failure:
         """The corrector's solution, if it belongs to the family of the solutions `before` it."""
-        solution, before = self.correct(problem, near), before or self.solutions
-        curve = Curve([*before[-2:], solution])
+        if isinstance(solution := self.correct(problem, near), Failure):
+            return solution
+        curve = Curve([*(before or self.solutions)[-2:], solution])
         misfit = curve.misfit()
         if not misfit.size <= 1:
-            raise _Refused(
-                f"At λ = {solution.multiplier:.7g} and mass {solution.mass:.7g}, {misfit.what}.",
-                "branch-lost",
-            )
-        if before is self.solutions and self.side * curve.places[-2] > 30 * noise(solution):
-            raise _Refused(f"At the mass {solution.mass:.7g}, λ turns back.", "branch-lost")
+            return _refusal(f"At λ = {solution.multiplier:.7g} and mass {solution.mass:.7g}, {misfit.what}.")
+        if not before and self.side * curve.steps[-2] > NOISE_MARGIN * noise(solution):
+            return _refusal(f"At the mass {solution.mass:.7g}, λ turns back.")
         return solution
 
-    def _within_range(self, solution: Solution) -> tuple[Solution, Solution | None]:
-        """The step's solution and fold, or the end of the range where the step has left it."""
-        last, span = self.solutions[-1], self.span
-        turns = slope_sign(last) != slope_sign(solution) and not (is_flat(last) and is_flat(solution))
-        fold = self._fold(last, solution) if turns else None
-        if fold and (end := span.end_passed(fold)) is not None:
-            return self._continuing(span.posed(last.problem, end), last), None
-        if (end := span.end_passed(solution)) is not None:
-            return self._continuing(span.posed(last.problem, end), solution), fold
-        return solution, fold
-
-    def _fold(self, a: Solution, b: Solution) -> Solution:
-        """Where dm/dλ vanishes between two solutions. The mass there has the square of λ's error."""
+    def _fold(self, a: Solution, b: Solution) -> Solution | Failure:
+        """Where dm/dλ vanishes between two solutions."""
         bend = abs(Curve([a, b]).bend)
-        level = (3e-6 if b.profile.radial else 2e-3) * bend if b.energy_stderr is None else 10 * noise(b)
+        level = (_AT_RADIAL_FOLD if b.profile.radial else _AT_FOLD) * bend
+        if b.energy_stderr is not None:
+            level = rate_error(b)
         for _ in range(_FOLD_SOLVES):
-            near, curve = min(a, b, key=_steepness), Curve([a, b])
-            fold = self._continuing(
-                b.problem.replace(multiplier=curve.multiplier_at(curve.crest())), near, [near]
+            near, problem = (
+                min(a, b, key=_steepness),
+                b.problem.replace(multiplier=Curve([a, b]).segment.fold()),
             )
-            if _steepness(fold) < level:
-                break
+            fold = self._continuing(problem, near, [near])
+            if isinstance(fold, Failure) or _steepness(fold) < level:
+                return fold
             a, b = (fold, b) if slope_sign(fold) == slope_sign(a) else (a, fold)
-        else:
-            fold = min(a, b, key=_steepness)
-            if _steepness(fold) > 1e-2 * bend and not is_flat(fold):
-                raise _Refused(
-                    f"Near λ = {fold.multiplier:.7g}, dm/dλ changes its sign by a jump.", "branch-lost"
-                )
+        fold = min(a, b, key=_steepness)
+        if _steepness(fold) > _FOLD_MISSED * bend and not is_flat(fold):
+            return _refusal(f"Near λ = {fold.multiplier:.7g}, dm/dλ changes its sign by a jump.")
         return fold
 
-    def _stuck(self, error: SolveError) -> NotConverged:
+    def _stuck(self, why: str) -> Failure:
         last = self.solutions[-1]
-        place = f"The branch cannot be followed past λ = {last.multiplier:.7g}, mass {last.mass:.7g}."
-        if not isinstance(error, _Refused):
-            return NotConverged(f"{place} {error}", "branch-lost")
-        return NotConverged(
-            f"{place} However short the step, the next solution is of another family: this one turns back in λ, "
-            f"or meets another. {error} To trace the family beyond, start a range there.",
-            "branch-lost",
-        )
+        place = f"λ = {last.multiplier:.7g}, mass {last.mass:.7g}"
+        return Failure(NotConverged, "branch-lost", f"The branch cannot be followed past {place}. {why}")
+
+
+def _refusal(message: str) -> Failure:
+    """Of a solution that does not continue the branch. No failure of a solve has this cause."""
+    return Failure(NotConverged, "branch-lost", message)
+
+
+def _is_refusal(failure: Failure) -> bool:
+    return failure.cause == "branch-lost"
 
 
 def _steepness(solution: Solution) -> float:

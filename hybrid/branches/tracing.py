@@ -1,26 +1,27 @@
-"""`branch`: the first point, then one step after another, each judged and saved."""
+"""`branch`: the first point, then one step after another, each classified and saved."""
 
 import dataclasses
 import logging
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, cast
 
 from hybrid import api
 from hybrid.branches.curve import slope_sign
 from hybrid.branches.folder import BranchFolder
 from hybrid.branches.result import Branch
 from hybrid.branches.span import DEFAULT_POINTS, Span
-from hybrid.branches.stability import judged
+from hybrid.branches.stability import classified
 from hybrid.branches.stepping import FIRST_STRIDE, Stepper
-from hybrid.errors import InputError, NoSolution, SolveError
+from hybrid.errors import Failure, InputError, SolveError, outcome
 from hybrid.problem import Problem, Settings
 from hybrid.problem.settings import WantedState
 from hybrid.process.files import Location
 from hybrid.process.parallel import Ranks
 from hybrid.process.state import without_warnings
 from hybrid.solution import Solution
+from hybrid.solution.classifier import classify
 
 _METHODS = ("auto", "ritz", "fem", "shooting")
 
@@ -52,7 +53,10 @@ def branch(
         raise InputError(f"branch needs a hybrid.Problem, not {problem!r}. hybrid.read_problem reads a file.")
     span, settings = Span.checked(mass_range, multiplier_range, points), Settings.from_keywords(**keywords)
     if settings.method not in _METHODS:
-        raise InputError(f"The method {settings.method} traces no branch. Choose from {', '.join(_METHODS)}.")
+        raise InputError(
+            f"The method {settings.method} traces no branch. Choose from {', '.join(_METHODS)}.",
+            "unsupported",
+        )
     ranks = api.ranks_of(comm)
     if any(other != span for other in ranks.gather(span)):
         raise InputError(
@@ -64,12 +68,20 @@ def branch(
     began = time.perf_counter()
     folder = None if out is None else BranchFolder(out, problem, settings, span, guess)
 
-    def solve(posed: Problem, near: Solution | None, state: WantedState = settings.state) -> Solution:
-        return api.solve(posed, **vars(dataclasses.replace(settings, state=state)), start=near, comm=comm)
+    def solve(posed: Problem, near: Solution | None, **changes: Any) -> Solution | Failure:
+        solution = outcome(api.solve, posed, **vars(settings) | changes, start=near, comm=comm)
+        if isinstance(solution, Failure) and solution.kind is InputError:
+            raise solution.error()  # neither the other end nor a shorter step mends that
+        return solution
 
-    def correct(posed: Problem, near: Solution) -> Solution:
-        kind: WantedState = "mountain-pass" if slope_sign(near) > 0 else "minimizer"
-        return solve(posed, near, "auto" if posed.mass is None else kind)
+    def correct(posed: Problem, near: Solution) -> Solution | Failure:
+        """By the first point's method: the errors of two methods would look like a jump between families."""
+        kind = None if posed.mass is None else classify(posed, slope_sign(near)).state
+        state = cast(WantedState, kind or "auto")
+        solution = solve(posed, near, method=near.method, state=state)
+        if isinstance(solution, Failure):
+            return solution
+        return dataclasses.replace(solution, settings=dataclasses.replace(settings, state=state))
 
     with ExitStack() as held:
         found, stride = Branch(), FIRST_STRIDE
@@ -78,7 +90,7 @@ def branch(
         if folder and not overwrite and ranks.on_first(folder.holds_branch):
             found, stride = _resumed(folder, held, ranks)
         if not found.points:
-            found = Branch((judged(_first_solution(problem, span, lambda at: solve(at, guess)), ranks),))
+            found = Branch((classified(_first_solution(problem, span, lambda at: solve(at, guess)), ranks),))
             if folder:
                 ranks.on_first(lambda: folder.lock(held))
                 ranks.on_first(lambda: folder.begin(overwrite))
@@ -101,19 +113,20 @@ def _resumed(folder: BranchFolder, held: ExitStack, ranks: Ranks) -> tuple[Branc
     return found, stride or FIRST_STRIDE
 
 
-def _first_solution(problem: Problem, span: Span, solve: Callable[[Problem], Solution]) -> Solution:
+def _first_solution(problem: Problem, span: Span, solve: Callable[[Problem], Solution | Failure]) -> Solution:
     """At the first end of the range or, if that has none, at the other."""
     first, last = span.ends
-    try:
-        return solve(span.posed(problem, first))
-    except SolveError as error:
-        _log.info("%s Starting from the other end of the range.", error)
-        try:
-            return solve(span.posed(problem, last))
-        except SolveError as other:
-            told = f"The branch can start at neither end of its range. At {first:.7g}: {error} At {last:.7g}: {other}"
-            worse = other if isinstance(error, NoSolution) else error  # a proof is needed at both ends
-            raise type(worse)(told, worse.cause) from None
+    if isinstance(here := solve(span.posed(problem, first)), Solution):
+        return here
+    _log.info("%s Starting from the other end of the range.", here.message)
+    if isinstance(there := solve(span.posed(problem, last)), Solution):
+        return there
+    weaker = there if here.is_proof else here  # a proof is needed at both ends
+    raise weaker.kind(
+        "The branch can start at neither end of its range. "
+        f"At {first:.7g}: {here.message} At {last:.7g}: {there.message}",
+        weaker.cause,
+    )
 
 
 def _traced(
@@ -138,14 +151,12 @@ def _traced(
             progress(found, to_come)
         if stepper.is_done:
             return found
-        try:
-            fold = stepper.advance()
-        except SolveError as error:
-            found = dataclasses.replace(found, stopped=error)
+        if isinstance(step := stepper.advance(), Failure):
+            found = dataclasses.replace(found, stopped=cast(SolveError, step.error()))
             save(FIRST_STRIDE)
             return found
-        if fold:
-            _log.info("Fold: mass %.10g, λ = %.7g", fold.mass, fold.multiplier)
-        found = Branch(
-            (*found.points, judged(stepper.solutions[-1], ranks)), (*found.folds, *([fold] if fold else []))
-        )
+        folds = found.folds
+        if step.fold:
+            _log.info("Fold: mass %.10g, λ = %.7g", step.fold.mass, step.fold.multiplier)
+            folds += (step.fold,)
+        found = Branch((*found.points, classified(step.solution, ranks)), folds)

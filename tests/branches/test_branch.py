@@ -6,20 +6,16 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from launching import mpirun
-from references import FOLDS, ROWS, energy_error, problem_of
+from references import FOLDS, ROWS, energy_error, problem_of, refused
 from scipy.interpolate import CubicSpline
 
 import hybrid
-from hybrid import InputError, NoSolution, NotConverged
+from hybrid import NotConverged, api
 from hybrid.branches.curve import Curve
-from hybrid.ritz.frame import Frame
-from hybrid.ritz.plan import plan_for
-from hybrid.ritz.warm import _require_goal
 
 SHOOT = ("branch", "--method", "shooting", "--q", 4)
 LINE = (*SHOOT, "--dim", 1, "--multiplier-range", -4, -1, "--points", 4)
@@ -52,11 +48,44 @@ def test_a_mass_range_passes_the_fold_and_returns_along_the_other_state(method, 
     assert np.all(np.diff(columns(found)[1]) < 0)
 
 
-def test_an_end_just_past_the_fold_is_never_asked_for(caplog):
-    with caplog.at_level("INFO", logger="hybrid"):
-        found = traced("r^2", mass_range=(3.7, 3.8015), points=2)
+@pytest.fixture
+def solves(monkeypatch):
+    """The problem and the method of each solve that a branch asks for."""
+    asked, solve = [], api.solve
+
+    def recording(problem, **keywords):
+        asked.append((problem, keywords["method"]))
+        return solve(problem, **keywords)
+
+    monkeypatch.setattr(api, "solve", recording)
+    return asked
+
+
+def test_an_end_just_past_the_fold_is_never_asked_for(solves):
+    found = traced("r^2", mass_range=(3.7, 3.8015), points=2)
     assert found.folds[0].mass == pytest.approx(FOLDS[0]["mass"], rel=1e-8) and found.points[-1].mass == 3.7
-    assert "No solution" not in caplog.text
+    assert {problem.mass for problem, _ in solves} == {3.7, None}
+
+
+def test_the_first_point_chooses_the_method_and_a_resumed_branch_keeps_it(solves, monkeypatch, tmp_path):
+    def interrupt(found, _):
+        if len(found.points) == 2:
+            raise KeyboardInterrupt
+
+    def unresolved(*_):
+        raise NotConverged("The network is too small.", "unresolved")
+
+    keywords = {"dim": 1, "multiplier_range": (-4, -1), "points": 4, "out": tmp_path}
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("hybrid.ritz.corrector.Ritz._solve", unresolved)
+        traced("0", "auto", progress=interrupt, **keywords)
+    found = traced("0", "auto", **keywords)
+    assert [method for _, method in solves] == ["auto", "shooting", "shooting", "shooting"]
+    saved = [hybrid.load(folder) for folder in tmp_path.glob("points/*")]
+    assert [(each.settings.method, each.method) for each in saved] == 4 * [("auto", "shooting")]
+    assert found.method == "shooting"
+    with refused("occupied"):
+        traced("0", "ritz", **keywords)
 
 
 def test_a_range_that_stops_just_short_of_the_fold_keeps_to_one_state():
@@ -118,7 +147,7 @@ def test_the_symmetric_state_of_a_double_well_loses_stability_without_a_fold():
 
 
 def test_a_branch_stops_where_it_merges_into_another_family():
-    with pytest.raises(NotConverged, match="another family") as stop:
+    with refused("branch-lost", "another family") as stop:
         traced(DOUBLE_WELL, "fem", dim=1, mass_range=(1.3, 0.5), points=3)
     points = stop.value.branch.points
     assert abs(points[0].solution.center[0]) > 1 and 0 < abs(points[-1].solution.center[0]) < 0.3
@@ -147,7 +176,7 @@ def test_a_state_of_another_family_is_noticed():
     ],
 )
 def test_the_end_of_a_branch_is_named(potential, keywords, message):
-    with pytest.raises(NoSolution, match=message) as stop:
+    with refused("branch-ends", message) as stop:
         traced(potential, points=3, **keywords)
     assert len(stop.value.branch.points) > 1
 
@@ -163,28 +192,23 @@ def test_masses_too_small_for_the_multiplier_to_tell_apart():
 )
 def test_a_warm_start_trains_on_its_own_network(name, given):
     problem = problem_of(name, given)
-    solution = start = hybrid.solve(problem.replace(**{given: 1.06 * ROWS[name][given]}))
+    solution = start = hybrid.solve(problem.replace(**{given: 1.06 * ROWS[name][given]}), method="ritz")
     for factor in (1.03, 1.0):
-        solution = hybrid.solve(problem.replace(**{given: factor * ROWS[name][given]}), start=solution)
+        solution = hybrid.solve(
+            problem.replace(**{given: factor * ROWS[name][given]}), method="ritz", start=solution
+        )
     assert solution.profile.network.hidden.equal(start.profile.network.hidden)
     assert energy_error(solution, ROWS[name]["energy"]) < 1e-7
     assert solution.diagnostics.keys() == start.diagnostics.keys()
 
 
-def test_a_warm_solve_asks_more_of_a_narrow_network_that_is_not_radial():
-    problem = hybrid.Problem(dim=1, q=4, multiplier=-1)
-    start = hybrid.solve(problem, method="shooting")
-
-    def require(radial, stage):
-        plan = plan_for(Frame.around(problem, start.profile, -1, radial), "default")
-        figures = {"refinement_change": 1.0, "newton_decrement": 0.0}
-        verdict = SimpleNamespace(residual=plan.goal / 2, diagnostics=figures, failed_check=lambda: None)
-        _require_goal(verdict, plan, plan.stages[stage], start)
-
-    require(radial=True, stage=0)
-    require(radial=False, stage=1)
-    with pytest.raises(NotConverged, match="misses the goal"):
-        require(radial=False, stage=0)
+def test_a_warm_start_from_a_coarse_network_reaches_the_accuracy_of_a_cold_one():
+    name = "anisotropic well, plane"
+    problem = problem_of(name, "multiplier")
+    start = hybrid.solve(problem.replace(multiplier=1.03 * problem.multiplier), method="ritz", accuracy="low")
+    solution = hybrid.solve(problem, method="ritz", start=start)
+    assert energy_error(solution, ROWS[name]["energy"]) < 1e-7
+    assert solution.diagnostics["residual_weighted"] < start.diagnostics["residual_weighted"]
 
 
 def test_the_command_writes_tables_a_picture_and_solutions(cli, tmp_path):
@@ -202,7 +226,8 @@ def test_the_command_writes_tables_a_picture_and_solutions(cli, tmp_path):
 
 def test_a_stopped_branch_is_reported_with_status_3(cli):
     finished = cli(*SHOOT, "--dim", 1, "--multiplier-range", -2, 1, "--points", 4, "--json")
-    assert finished.status == 3 and "V(∞)" in finished.err
+    assert finished.status == 3 and finished.err.endswith("[cause: branch-ends]\n")
+    assert json.loads(finished.out)["cause"] == "branch-ends"
     assert [point["multiplier"] for point in json.loads(finished.out)["points"][:2]] == [-2, -1]
 
 
@@ -224,7 +249,7 @@ def test_a_folder_is_resumed_by_its_own_problem_only_and_keeps_the_users_files(c
     for file in notes:
         file.write_text("mine")
     for change in (("--potential", "0.5"), ("--accuracy", "low")):
-        assert "another problem" in cli(*LINE, *change, "--out", tmp_path).err
+        assert "[cause: occupied]" in cli(*LINE, *change, "--out", tmp_path).err
     shorter = (*LINE[:-1], 2, "--out", tmp_path)
     assert cli(*shorter).status == 2
     assert cli(*shorter, "--overwrite").status == 0
@@ -242,8 +267,7 @@ def test_a_folder_is_resumed_from_its_own_start_only(cli, tmp_path):
     assert cli(*LINE, "--start", first, "--out", out).status == 0
     assert "Resuming" in cli(*LINE, "--start", first, "--out", out).err
     for other in (("--start", second), ()):
-        refused = cli(*LINE, *other, "--out", out)
-        assert refused.status == 2 and "start or settings" in refused.err
+        assert "[cause: occupied]" in cli(*LINE, *other, "--out", out).err
     assert cli(*LINE[:-1], 2, "--start", out / "points/0003", "--out", out, "--overwrite").status == 0
     assert (out / "branch.png").exists()
 
@@ -255,25 +279,26 @@ def test_a_callable_potential_resumes_and_another_is_refused(tmp_path):
         )
 
     assert run(1.0).figures()["points"] == run(1.0).figures()["points"]
-    with pytest.raises(InputError, match="not the one"):
+    with refused("occupied"):
         run(1.5)
 
 
 @pytest.mark.parametrize(
-    ("arguments", "status", "message"),
+    ("arguments", "status", "cause"),
     [
-        ("", 2, "exactly one range"),
-        ("--mass-range 1 2 --multiplier-range -2 -1", 2, "exactly one range"),
-        ("--mass-range 0 2", 2, "positive"),
-        ("--mass-range 2 2", 2, "too short"),
-        ("--mass-range 1 inf", 2, "finite"),
-        ("--mass-range 1 2 --points 1e9", 2, "whole number"),
-        ("--mass-range 4 5 --potential r^2", 3, "largest mass that has one is 3.801377"),
+        ("", 2, "bad-input"),
+        ("--mass-range 1 2 --multiplier-range -2 -1", 2, "bad-input"),
+        ("--mass-range 0 2", 2, "bad-input"),
+        ("--mass-range 2 2", 2, "bad-input"),
+        ("--mass-range 1 inf", 2, "bad-input"),
+        ("--mass-range 1 2 --points 1e9", 2, "limit"),
+        ("--mass-range 4 5 --potential r^2", 3, "mass-out-of-range"),
     ],
 )
-def test_refusals(cli, arguments, status, message):
+def test_refusals(cli, arguments, status, cause):
     finished = cli(*SHOOT, *arguments.split())
-    assert (finished.status, finished.out) == (status, "") and message in finished.err
+    assert (finished.status, finished.out) == (status, "") and finished.err.endswith(f"[cause: {cause}]\n")
+    assert status == 2 or "3.801377" in finished.err  # the largest mass
 
 
 def test_two_ranks_trace_and_save_one_branch(tmp_path):
