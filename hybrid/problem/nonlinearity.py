@@ -87,6 +87,10 @@ class Nonlinearity:
         """dg/dw."""
         return (self.exponent - self.p) * self.ratio(w)  # type: ignore[operator, return-value]
 
+    def local_exponent(self, w: float) -> float:
+        """d(log g)/dw: near u = e^w, g varies like this power of u."""
+        return self.exponent - self.p
+
     def primitive_ratio[T](self, w: T) -> T:
         """F(u)/u^p at u = e^w."""
         return self.ratio(w) / self.exponent  # type: ignore[operator, return-value]
