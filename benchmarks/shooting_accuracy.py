@@ -18,6 +18,8 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from references import ROWS, energy_error, problem_of
 from sweeping import random_radial_problem
 
+SAME_MULTIPLIER = 1e-6  # relative: far above the search's error, even near a fold
+
 
 def reference_table() -> None:
     print(f"{'row':30}{'given':12}{'energy':>9}{'λ':>9}{'mass':>9}{'seconds':>9}")
@@ -40,10 +42,10 @@ def round_trip(problem: Problem) -> tuple[str, float]:
         first = hybrid.solve(problem, method="shooting")
     except NoSolution:
         return "λ above the linear spectrum", 0.0
-    if not 1e-30 < first.peak < 1e30 or first.state == "critical":
+    if not 1e-30 < first.peak < 1e30 or first.state == "critical":  # no search reaches that mass
         return "out of range", 0.0
     second = hybrid.solve(problem.replace(mass=first.mass), method="shooting", state=first.state)
-    if abs(second.multiplier / first.multiplier - 1) > 1e-6:
+    if abs(second.multiplier / first.multiplier - 1) > SAME_MULTIPLIER:
         return "another solution of that mass and state", 0.0
     return "solved", energy_error(second, first.energy)
 
@@ -56,7 +58,7 @@ def sweep(count: int, seed: int, max_dim: int, p_range: tuple[float, float]) -> 
             outcome, error = round_trip(problem)
             remark = outcome if outcome.startswith("another") else ""
         except SolveError as failure:
-            outcome, error, remark = "refused", 0.0, str(failure)
+            outcome, error, remark = f"refused: {failure.cause}", 0.0, str(failure)
         seconds.append(time.process_time() - began)
         outcomes[outcome], worst = outcomes.get(outcome, 0) + 1, max(worst, error)
         if remark:

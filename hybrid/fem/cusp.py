@@ -8,12 +8,13 @@ import numpy as np
 
 from hybrid.errors import NotConverged
 from hybrid.fem.stage import Stage
+from hybrid.landscape.cusps import require_resolved
 from hybrid.mesh.features import cusps_on_interval
 from hybrid.mesh.profile import MeshProfile
 from hybrid.problem import Problem
 
-_INNER = 0.05  # in widths
-_SETTLED = 1e-9  # relative to the peak
+_INNER = 0.05  # in widths: the cells within hold too little volume for Newton's residual to show them
+_SETTLED = 1e-9  # of the peak: a smaller step is below the mesh's own error
 _MAX_STEPS = 200
 
 
@@ -42,10 +43,9 @@ def with_tip(profile: MeshProfile, problem: Problem) -> MeshProfile:
     """On an interval: with u at a central pole taken from the cusp's own solution, and linear up to its radius."""
     if profile.vertices.shape[1] > 1:
         return profile
-    for cusp in cusps_on_interval(problem, profile.origin, profile.length, profile.radial):
-        if not cusp.resolved:
-            remedy = "Weaken it."
-            raise NotConverged(str(cusp.refusal(problem.p, remedy)), "rough-potential")
+    found = cusps_on_interval(problem, profile.origin, profile.length, profile.radial)
+    require_resolved(found, problem.p, "Weaken it.")
+    for cusp in found:
         if cusp.rise:
             ends, radius = profile.vertices[profile.cells, 0], cusp.radius / profile.length
             element = basix.create_element(

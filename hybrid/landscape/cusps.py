@@ -25,6 +25,10 @@ _UNFELT = 1e-26  # a share of the kinetic term whose root no residual shows
 _SMALL_FLUX = 1e-5  # |r u′/u|^(p−1), to whose second order the constant stands for V
 _MOST_KINETIC = 1e-6  # the share of the kinetic term that may lie within a cusp's radius
 _MOST_RISE = 1.0  # of log u within it: beyond this, the peak is a needle that no profile holds
+_WIDEST = 1e-4  # of the state's length: within a larger radius V's leading power is not the whole equation
+_SAME_ORDER = 0.1  # a side whose order differs more from the pole's is not singular
+_WEAK = 0.5  # an order below which the flux is too small for its own square to count
+_DIVERGED = 1e3  # the flux over its first order, from which on the inner solution has no finite height
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,17 +40,16 @@ class Cusp:
     kinetic: float  # about the share of the kinetic term that lies within the radius
     pole: Pole
 
-    @property
-    def resolved(self) -> bool:
-        return self.kinetic < _MOST_KINETIC and self.rise < _MOST_RISE
 
-    def refusal(self, p: float, remedy: str) -> NotConverged:
-        return NotConverged(
-            f"The potential's singularity of order {self.pole.order:.4g} is too near the limit "
-            f"{self.pole.limit(p):g}: the state still changes within {self.radius:.0e} of it, where floating "
-            f"point ends. {remedy}",
-            "rough-potential",
-        )
+def require_resolved(found: list[Cusp], p: float, remedy: str) -> None:
+    for cusp in found:
+        if not (cusp.kinetic < _MOST_KINETIC and cusp.rise < _MOST_RISE):
+            raise NotConverged(
+                f"The potential's singularity of order {cusp.pole.order:.4g} is too near the limit "
+                f"{cusp.pole.limit(p):g}: the state still changes within {cusp.radius:.0e} of it, where floating "
+                f"point ends. {remedy}",
+                "rough-potential",
+            )
 
 
 def cusps(problem: Problem, center: Array | None, length: float, finest: float) -> list[Cusp]:
@@ -56,13 +59,12 @@ def cusps(problem: Problem, center: Array | None, length: float, finest: float) 
     origin = (0.0,) if center is None else tuple(center.tolist())
     for pole in poles(problem.potential):
         place = float(pole.place[0] if center is None else np.linalg.norm(pole.place - center))
-        blur = 1e-10 * (1 + 1e-2 * np.abs(pole.place).max())  # of a pole's place, at worst
-        central = center is not None and place < blur
+        central = center is not None and pole.lies_at(center)
         # This balances the rounding of the coordinates against what the constant leaves out.
         least = max(finest * length, 1e-8 * math.sqrt(length * np.abs(pole.place).max()) * (not central))
         least = max(least, 1e-8 * math.sqrt(length * max(map(abs, origin))))
-        known = any(abs(place - other.place) < other.radius + blur for other in found)
-        if pole.order < pole.limit(problem.p) - 1e-4 and least < 1e-4 * length and not known:
+        known = any(abs(place - other.place) < other.radius + pole.place_error for other in found)
+        if pole.is_mild(problem.p) and least < _WIDEST * length and not known:
             place = 0.0 if central else place
             found.append(_cusp(problem.potential, problem.p, pole, origin, place, central, length, least))
     return found
@@ -114,7 +116,7 @@ def _cusp(
     with np.errstate(all="ignore"):
         rises = -np.diff(values)
         orders = np.log(rises[..., 0] / rises[..., 1]) / math.log(_SPAN)
-        singular = np.abs(orders - pole.order) < 0.1
+        singular = np.abs(orders - pole.order) < _SAME_ORDER
         orders = np.where(singular, orders, pole.order)
         # −r V′ at the radius, which is right for a logarithm too.
         slopes = singular * rises[..., 0] / (math.log(_SPAN) * special.exprel(-orders * math.log(_SPAN)))
@@ -123,7 +125,7 @@ def _cusp(
         kinetic = fluxes ** (p / (p - 1)) * (radii / length) ** (dim - p)
     best = np.append(np.flatnonzero((kinetic < _UNFELT) & (fluxes < _SMALL_FLUX)), -1)[0]
     radius, levels, rise = float(radii[best]), means[:, best], 0.0
-    if dim > 1 and pole.order > 0.5:  # else the flux is too small for its own square to count
+    if dim > 1 and pole.order > _WEAK:
         flux, rise = _inner_solution(p, dim, orders[1, best], means[1, best] * radius**p / dim)
         conjugate = p / (p - 1)
         levels = np.full(2, dim * (flux + (p - 1) * abs(flux) ** conjugate / (dim + conjugate)) / radius**p)
@@ -144,7 +146,7 @@ def _inner_solution(p: float, dim: int, order: float, linear: float) -> tuple[fl
         return [(dim - order) * (1 - state[0]) - (p - 1) * log_slope * state[0], -log_slope]
 
     def diverges(_: float, state: Array) -> float:
-        return state[0] - 1e3
+        return state[0] - _DIVERGED
 
     diverges.terminal = True  # type: ignore[attr-defined]
     start = -30 / (rate * root)  # where u′ has fallen below the tolerance

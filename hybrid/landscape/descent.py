@@ -11,7 +11,8 @@ type Batch = Callable[[np.ndarray, Array], Array]
 
 _LADDER = np.append(0.0, 2.0 ** np.arange(-8, 13))
 _ITERATIONS = 50
-_ESCAPED = 1e15
+_ESCAPED = 1e15  # a longer step runs down a slope that has no end
+_STALLED = 1e-14  # of the coordinates: a shorter step is their rounding
 
 
 def descend(function: Batch, starts: Array, strides: Array) -> Array:
@@ -42,7 +43,7 @@ def descend(function: Batch, starts: Array, strides: Array) -> Array:
 
             points[rows], moves[rows], slopes[rows] = here + move, move, slope
             strides[rows] = np.where(length > 0, length, strides[rows] / 256)
-            failures[rows] += length <= 1e-14 * np.abs(here).max(axis=1) + 1e-20
+            failures[rows] += length <= _STALLED * np.abs(here).max(axis=1) + 1e-20
             rows = rows[(failures[rows] < 3) & (length < _ESCAPED)]
             if len(rows) == 0:
                 break

@@ -4,14 +4,14 @@ import math
 
 from hybrid.errors import InputError, NoSolution
 from hybrid.landscape.poles import Pole, poles
-from hybrid.landscape.roughness import needle, spelt
+from hybrid.landscape.roughness import spelt
+from hybrid.landscape.spikes import needle
 from hybrid.landscape.survey import survey
 from hybrid.problem.problem import Problem
 from hybrid.problem.settings import Settings
 
-_NEAR_THE_LIMIT = (
-    0.005  # of a singularity's order: its integral then gathers beyond the range of floating point
-)
+# An order this near its limit gathers the pole's integral beyond the range of floating point.
+_NEAR_THE_LIMIT = 0.005
 
 
 def require_possible(problem: Problem, settings: Settings) -> None:
@@ -63,12 +63,12 @@ def _require_mild(pole: Pole, problem: Problem) -> None:
         if pole.attractive
         else ("grows", "", "no state is then positive")
     )
-    cause = f"From the order {limit:g} on, {loss} there"
-    if pole.order < limit - 1e-4:
-        cause += ", and this one is too near that limit for floating point"
+    reason = f"From the order {limit:g} on, {loss} there"
+    if pole.is_mild(problem.p):
+        reason += ", and this one is too near that limit for floating point"
     raise InputError(
         f"The potential {trend} like {sign}1/d^{pole.order:.4g} with the distance d from its singularity {place}. "
-        f"{cause}. Soften it, as in {sign}1/(d^2 + 0.01).",
+        f"{reason}. Soften it, as in {sign}1/(d^2 + 0.01).",
         "too-singular",
     )
 

@@ -13,16 +13,20 @@ from hybrid.quadrature import generic_directions, star
 
 # Each band's exponents double those of the last, so that even log r grows and r^(−1/4) dies.
 _BANDS = 10.0 ** np.outer(2.0 ** np.arange(7), np.linspace(1.0, 1.3, 6))
+_PERSISTENT = 1e-3  # of a valley's depth: a floor that changes less from one distance to the next stays
+_STEADY = 0.1  # a change of V that shrinks by less than this share from one band to the next goes on for ever
+_DYING = 1e-2  # the ratio of two bands' levels below which V tends to zero
+_EXPLODING = 1e6  # and above which it is unbounded, however it oscillates
 
 
-def lower_limit(potential: Potential, sites: Array) -> float:
-    """lim inf V, from rays out of the origin and the `sites`, and from valleys that run between the rays."""
-    on_rays = _limit_on_rays(potential, sites)
+def lower_limit(potential: Potential, extrema: Array) -> float:
+    """lim inf V, from rays out of the origin and the `extrema`, and from valleys that run between the rays."""
+    on_rays = _limit_on_rays(potential, extrema)
     if on_rays == -np.inf:
         return on_rays
-    near, far = _valley_floors(potential, 1 + np.linalg.norm(sites, axis=1).max())
+    near, far = _valley_floors(potential, 1 + np.linalg.norm(extrema, axis=1).max())
     gap = on_rays - far if np.isfinite(on_rays) else 1 + abs(near)
-    persistent = gap > 1e-12 * abs(far) and abs(far - near) < 1e-3 * gap
+    persistent = gap > 1e-12 * abs(far) and abs(far - near) < _PERSISTENT * gap
     return min(near, far) if persistent else on_rays
 
 
@@ -38,17 +42,17 @@ def ceiling(potential: Potential, limit: float) -> float:
         np.min(np.nan_to_num(sampled(potential, distance * regions), nan=-np.inf).max(axis=1))
         for distance in (1e8, 1e16)
     )
-    if not far > limit + 1e-9 * abs(limit) or far - limit < 0.9 * (near - limit):
+    if not far > limit + 1e-9 * abs(limit) or far - limit < (1 - _STEADY) * (near - limit):
         return limit
-    return float(far) if far - limit < 1.1 * (near - limit) else np.inf
+    return float(far) if far - limit < (1 + _STEADY) * (near - limit) else np.inf
 
 
-def _limit_on_rays(potential: Potential, sites: Array) -> float:
+def _limit_on_rays(potential: Potential, extrema: Array) -> float:
     dim = potential.dim
     pairs = itertools.combinations(np.eye(dim)[:4], 2)
     diagonals = [sign * (a + turn * b) for a, b in pairs for sign in (1, -1) for turn in (1, -1)]
     directions = np.vstack([star(dim, 16), *diagonals])
-    origins = np.vstack([np.zeros(dim), sites[:3]])
+    origins = np.vstack([np.zeros(dim), extrema[:3]])
     points = origins[:, None] + _BANDS[..., None, None, None] * directions
     values = sampled(potential, points).reshape(*_BANDS.shape, -1)
     # Far enough out a formula can turn into 0·∞; the last bands before that have to do.
@@ -58,12 +62,12 @@ def _limit_on_rays(potential: Potential, sites: Array) -> float:
     lows = np.nanmin(values, axis=(1, 2))
     if np.isinf(lows[-1]) or len(lows) < 3:
         return float(lows[-1])
-    if abs(lows[2]) < 1e-2 * abs(lows[1]):
+    if abs(lows[2]) < _DYING * abs(lows[1]):
         return 0.0
     steps = np.diff(lows)
     ray = values[..., np.nanargmin(values[-1]) % values.shape[-1]].ravel()
-    steady = np.all(np.diff(ray) * steps[1] > 0) and abs(steps[1]) > 0.9 * abs(steps[0])
-    if steady or abs(lows[2]) > 1e6 * abs(lows[1]) > 0:
+    steady = np.all(np.diff(ray) * steps[1] > 0) and abs(steps[1]) > (1 - _STEADY) * abs(steps[0])
+    if steady or abs(lows[2]) > _EXPLODING * abs(lows[1]) > 0:
         return float(np.copysign(np.inf, steps[1]))
     return float(lows[2])
 

@@ -1,4 +1,4 @@
-"""Where a formula has its features, read from its tree: sampling would miss a narrow or distant one."""
+"""Where V has its features. A formula's are read from its tree, and a callable's found among samples."""
 
 from collections.abc import Iterator
 
@@ -6,23 +6,29 @@ import numpy as np
 
 from hybrid.arrays import Array
 from hybrid.landscape.descent import descend
+from hybrid.landscape.narrow import Search
+from hybrid.landscape.sampling import sampled
 from hybrid.problem.formula.expression import evaluate
 from hybrid.problem.formula.functions import FUNCTIONS
 from hybrid.problem.formula.tree import COMPARISONS, Node, applied, number
 from hybrid.problem.potential import Formula, Potential
+from hybrid.quadrature import star
 
 _SWITCHES = (*COMPARISONS.values(), "min", "max")
-_FIRST_JUMPS = {
-    "round": number("0.5"),
-    "trunc": number("1"),
-}  # at plus and minus this; floor, ceil and mod jump at 0
-_MANY = 64  # groups
+# At plus and minus this. floor, ceil and mod jump at 0.
+_FIRST_JUMPS = {"round": number("0.5"), "trunc": number("1")}
+_MANY = 64  # groups, from which on the survey's time would grow too fast
+_BULK = 10  # in lengths of a well: the radius that is sampled most densely, since a state lives within it
+_REACH = 100  # times that radius: how far the sampling goes at all
+_LONGEST = 100.0  # the length of a well that is flat as far as that
+_NOISE = 1e-12  # of V's size in the well: its rounding, where terms cancel
+_JUMPS = 8  # points that are kept on jumps, which have any number of them
 
 
 def landmarks(potential: Potential, starts: Array, origin: Array | float = 0.0) -> Array:
     """Where, near `origin + starts`, a function's argument, a power's base or a denominator is least.
 
-    A callable has no tree, and so no landmarks.
+    A callable has no tree, and gets none here.
     """
     groups = _groups(potential.tree) if isinstance(potential, Formula) else []
     if not groups:
@@ -37,6 +43,22 @@ def landmarks(potential: Potential, starts: Array, origin: Array | float = 0.0) 
 
     repeated = np.tile(starts, (len(groups), 1))
     return descend(size, origin + repeated, np.linalg.norm(repeated, axis=1))
+
+
+def sampled_landmarks(potential: Potential, center: Array, radial: bool) -> Array:
+    """A callable's narrow bumps, wells and jumps around `center`. With `radial`, those on one ray from it."""
+    # The well's length is the radius r over which V changes by 1/r², as much as a state's kinetic term.
+    radii = np.geomspace(1e-6, _LONGEST, 81)
+    values = np.nan_to_num(sampled(potential, center + radii[:, None, None] * star(potential.dim, 2)))
+    felt = np.abs(np.diff(values, axis=0)).cumsum(axis=0).max(axis=1) * radii[1:] ** 2 > 1
+    last = 1 + int(np.argmax(felt)) if felt.any() else -1
+    bulk, noise = _BULK * max(radii[last], 1.0), _NOISE * np.median(np.abs(values[last - 1]))
+    search = Search(
+        potential.unchecked, center, min(radii[last], 1.0) / 2, bulk, _REACH * bulk, noise, radial
+    )
+    found = search.bumps()
+    kept = [bump for bump in found if bump.width > 0] + [bump for bump in found if bump.width == 0][:_JUMPS]
+    return np.reshape([bump.place for bump in kept], (-1, potential.dim))
 
 
 def _groups(tree: Node) -> list[tuple[Node, ...]]:

@@ -1,7 +1,7 @@
 """Narrow bumps and jumps of a function that can only be sampled.
 
 Eighth differences cancel whatever is smooth at their step, so the far flank of a bump stands out long before
-it would show in an integral. From there they lead to its summit.
+it would show in an integral. From there they lead to its peak.
 """
 
 import math
@@ -20,13 +20,19 @@ _STENCIL = (-1.0) ** _REACH * special.binom(8, _REACH + 4) / 70  # a spike gives
 _SAMPLES = {2: 2**18, 3: 2**19}
 _SPACING = {1: 1e-4, 2: 0.012, 3: 0.03}  # along a ray, over core + r: about as fine as the rays lie apart
 _CONTRAST = 300  # over the median roughness nearby
-_SEEDS = 64
+_SEEDS = 64  # rough places that one scan follows up
 _PROMINENCE = 1.25  # beyond a bump's width, its weighted roughness falls by √2 in each doubling of the step
 _WIDE = 0.06  # over core + r: every rule and mesh has several nodes in a wider bump
 _FINEST = 1e-12  # of a place's distance from the origin, below which points blur
+_ROUNDING = 1e-13  # of the function's value, as eighth differences magnify it
+_GAIN = 1.05  # in roughness, below which a move is not worth making
+_SMOOTHER = 16  # the fall in roughness that shows the step to be below the bump's width
+_RIDGE = 30  # a bump's height over the roughness around it, below which it is part of a ridge
 
 
 class Bump(NamedTuple):
+    """A dip counts as one too."""
+
     place: Array
     width: float  # 0 for a jump
     height: float
@@ -81,7 +87,7 @@ class Search:
     def _significant(self, stencils: Array) -> Array:
         """The differences of rows of nine values, or zero where they may be rounding."""
         differences = np.abs(stencils @ _STENCIL)
-        return np.where(differences > self.noise + 1e-13 * np.abs(stencils[..., 4]), differences, 0.0)
+        return np.where(differences > self.noise + _ROUNDING * np.abs(stencils[..., 4]), differences, 0.0)
 
     def _roughness(self, points: Array, steps: Array) -> Array:
         offsets = steps[..., None, None, None] * _REACH[:, None] * self.axes[:, None]
@@ -116,10 +122,10 @@ class Search:
             trials = places[active, None] + steps[active, None, None] * moves
             rough = self._roughness(trials, steps[active, None])
             best, top = rough.argmax(axis=1), rough.max(axis=1)
-            best[top < 1.05 * rough[:, 0]] = 0
+            best[top < _GAIN * rough[:, 0]] = 0
             places[active], most[active] = trials[np.arange(len(active)), best], np.maximum(most[active], top)
             steps[active[best == 0]] /= 2
-            active = active[(top > most[active] / 16) & (steps[active] > self._blur(places[active]))]
+            active = active[(top > most[active] / _SMOOTHER) & (steps[active] > self._blur(places[active]))]
             if len(active) == 0:
                 break
         return places, steps
@@ -158,7 +164,7 @@ class Search:
         around = star(len(self.axes), 64)
         radii = bump.width * np.array([12.0, 36.0])[:, None]
         rough = self._roughness(bump.place + radii[..., None] * around, radii / 12)
-        return bool(rough.max(axis=1).min() < bump.height / 30)
+        return bool(rough.max(axis=1).min() < bump.height / _RIDGE)
 
 
 def _spread_lines(dim: int, count: int) -> Array:

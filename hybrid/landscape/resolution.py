@@ -10,8 +10,10 @@ from hybrid.landscape.sampling import along_radius
 from hybrid.landscape.survey import survey
 from hybrid.problem.potential import Potential
 
-MAX_ADDED = 1500
-_TOLERANCE = 1e-13
+_MAX_ADDED = 1500  # a V that oscillates for ever has no last edge
+_TOLERANCE = 1e-13  # of ∫|V|, for one panel: near rounding, as shooting's accuracy is
+_FAINT = 1e-9  # of V near a landmark: a smaller feature gets no edges of its own
+_INTERPOLATED = 1e-6  # of V: an edge at which a merged panel misses it by more marks a feature
 _NODES = legendre.leggauss(10)[0]
 # Probes hug the edges, because a jump between an edge and the outermost node would go unseen.
 _PROBES = np.concatenate([[-1 + 1e-14], (_NODES - 1) / 2, (_NODES + 1) / 2, [1 - 1e-14]])
@@ -21,7 +23,7 @@ _TO_COEFFICIENTS = np.linalg.inv(legendre.legvander(_NODES, 9))
 def resolving_edges(potential: Potential, center: Array, edges: Array) -> Array:
     """`edges` with more added, until a 10-node Gauss rule on each panel integrates V times a smooth function.
 
-    V is radial about `center`. Jumps and kinks get an edge of their own. At most `MAX_ADDED` are added.
+    V is radial about `center`. Jumps and kinks get an edge of their own. At most `_MAX_ADDED` are added.
     """
     landscape = survey(potential)
     if landscape.constant:
@@ -31,8 +33,8 @@ def resolving_edges(potential: Potential, center: Array, edges: Array) -> Array:
         seeded = np.union1d(edges, _around(potential, center, edges, marks))
         heights = np.abs(along_radius(potential, center, (seeded[1:] + seeded[:-1]) / 2))
         mean = np.nan_to_num(heights, posinf=0.0) @ np.diff(seeded) / (edges[-1] - edges[0])
-        judge = _Judge(potential, center, edges, 1e-2 * mean)
-        resolved = judge.merged(judge.refined(seeded))
+        panels = _Panels(potential, center, edges, 1e-2 * mean)
+        resolved = panels.merged(panels.refined(seeded))
     # Nodes inside a smaller panel would round onto a distant centre, where V may be infinite.
     return resolved[(resolved == edges[0]) | (resolved > 1e-13 * np.abs(center).max())]
 
@@ -47,7 +49,7 @@ def _around(potential: Potential, center: Array, edges: Array, marks: Array) -> 
         changes = np.nan_to_num(np.abs(np.diff(values))).max(axis=0)
         # Where V is smooth, each step inwards changes it by a quarter as much as the last, or less.
         rough = np.flatnonzero(
-            (changes[1:] > changes[:-1] / 2) & (changes[1:] > 1e-9 * np.nanmax(np.abs(values)))
+            (changes[1:] > changes[:-1] / 2) & (changes[1:] > _FAINT * np.nanmax(np.abs(values)))
         )
         if len(rough):
             used = offsets[: rough[-1] + 3]
@@ -57,8 +59,8 @@ def _around(potential: Potential, center: Array, edges: Array, marks: Array) -> 
 
 
 @dataclass(frozen=True)
-class _Judge:
-    """Decides which panels resolve V."""
+class _Panels:
+    """Splits and merges panels by an error indicator for ∫V."""
 
     potential: Potential
     center: Array
@@ -95,7 +97,7 @@ class _Judge:
         left, right = edges[:-1], edges[1:]
         for _ in range(200):
             split = np.flatnonzero(self.unresolved(left, right))
-            split = split[np.argsort(left[split])][: max(MAX_ADDED + len(self.given) - len(edges), 0)]
+            split = split[np.argsort(left[split])][: max(_MAX_ADDED + len(self.given) - len(edges), 0)]
             if len(split) == 0:
                 break
             middle = (left[split] + right[split]) / 2
@@ -116,7 +118,7 @@ class _Judge:
             values = self.values((left + right)[:, None] / 2 + (right - left)[:, None] / 2 * _NODES)
             basis = _interpolation((2 * edges[spare] - left - right) / (right - left))
             gap = np.abs(np.sum(basis * values, axis=1) - self.values(edges[spare]))
-            smooth = gap <= 1e-6 * np.abs(values).max(axis=1) + _TOLERANCE * self.negligible
+            smooth = gap <= _INTERPOLATED * np.abs(values).max(axis=1) + _TOLERANCE * self.negligible
             spare = spare[smooth & ~self.unresolved(left, right)]
             edges = np.delete(edges, spare)
             idle = 0 if len(spare) else idle + 1

@@ -28,6 +28,11 @@ def potential_near(potential: Potential, points: Array) -> Array:
     return values
 
 
+def even_part(potential: Potential, point: Array, offsets: Array) -> Array:
+    """The mean of V at `point` ± `offsets`, in which V's slope and a plain jump at the point cancel."""
+    return (sampled(potential, point + offsets) + sampled(potential, point - offsets)) / 2
+
+
 def along_radius(potential: Potential, center: Array, radii: Array) -> Array:
     """V on a ray from `center`: the one along which the centre's coordinate costs the fewest digits."""
     axis = np.eye(potential.dim)[np.argmin(np.abs(center))]

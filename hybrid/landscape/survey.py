@@ -1,5 +1,6 @@
 """What a solver needs to know of V before it starts: its wells and bumps, its symmetry, its limit."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import zip_longest
@@ -10,80 +11,122 @@ from scipy.spatial.distance import cdist
 from hybrid.arrays import Array
 from hybrid.landscape.descent import descend
 from hybrid.landscape.infinity import ceiling, lower_limit
-from hybrid.landscape.landmarks import landmarks
+from hybrid.landscape.landmarks import landmarks, sampled_landmarks
 from hybrid.landscape.sampling import sampled
 from hybrid.landscape.symmetry import radial_center
 from hybrid.problem.potential import Formula, Potential
 from hybrid.quadrature import generic_directions, star
 
-MAX_SITES = 16
-_SHELLS = 16
+_MAX_EXTREMA = 16  # a lattice has any number, and each costs the driver a scan
+_CACHED = 16
+_SHELLS = 16  # around the origin, from each of which the descents get one start
+_ESCAPED = 1e14  # a descent that ends further out has found nothing
+_ROUNDING = 1e-12  # of V: a smaller rise encloses no well
+_LEAK = 1e-6  # of a well's walls: V falls no further than this beside a point that is its minimum
+_SAME_LEVEL = 1e-9  # of V: wells that differ by less are equally deep
+_SAME_PLACE = 1e-10  # of the distance from the origin: about the error of a descent to a landmark
+_SAME_SPHERE = 1e-5  # of the radius: about the error of a descent to a smooth extremum
+_SEARCHED = 4  # extrema around which a callable is sampled densely: each costs up to a million values
+_KNOWN = 1e-9  # a feature this near a landmark is that one, placed less exactly
+_COVERED = 2.0  # the distance within which one such search serves a neighbour too
 
 
 @dataclass(frozen=True, eq=False)
 class Landscape:
     constant: bool
     limit: float  # lim inf of V at infinity
-    ceiling: (
-        float  # λ lies below it. It exceeds `limit` where V is low only in a channel or a lattice's wells
-    )
+    # λ lies below it. It exceeds `limit` where V is low only in a channel or a lattice's wells.
+    ceiling: float
     radial_center: Array | None  # a point about which V is radial, to rounding
     extrema: Array  # (k ≥ 1, dim): local minima and maxima in turn, the lowest and the highest first
-    landmarks: Array  # (n, dim): the sites, and where a formula has a narrow feature, a kink or a jump
+    landmarks: Array  # (n, dim): the extrema, and where V has a narrow feature, a kink or a jump
 
 
 def survey(potential: Potential) -> Landscape:
     """A formula's features are found however narrow or far they are; a callable's only by sampling."""
     if isinstance(potential, Formula):
-        return _survey(potential, b"")
+        return _of_formula(potential)
     # A callable may depend on state that changes between solves, so its values are part of the key.
     probes = np.geomspace(0.01, 30, 64)[:, None] * generic_directions(potential.dim, 64)
-    return _survey(potential, sampled(potential, probes).tobytes())
+    key = sampled(potential, probes).tobytes()
+    for _ in range(_CACHED + 1):  # by then the survey is a fresh one
+        landscape, narrow, heights = _of_callable(potential, key)
+        if sampled(potential, narrow).tobytes() == heights:
+            break
+        key += heights  # a feature has changed that none of the probes feels
+    return landscape
 
 
-@lru_cache(maxsize=16)
-def _survey(potential: Potential, fingerprint: bytes) -> Landscape:
+def landmarks_near(potential: Potential, center: Array, offsets: Array) -> Array:
+    """The survey's, and those met from `center + offsets`: its own point on a sheet may lie far from a state."""
+    nearby = landmarks(potential, offsets, origin=center)
+    return np.vstack([survey(potential).landmarks, nearby[np.isfinite(nearby).all(axis=1)]])
+
+
+@lru_cache(maxsize=_CACHED)
+@np.errstate(all="ignore")
+def _of_formula(potential: Formula) -> Landscape:
+    return _surveyed(potential, landmarks(potential, 1e-3 * star(potential.dim, 1)[[potential.dim, -1]]))
+
+
+@lru_cache(maxsize=_CACHED)
+@np.errstate(all="ignore")
+def _of_callable(potential: Potential, key: bytes) -> tuple[Landscape, Array, bytes]:
+    """Also its narrow features, and V there. A first survey tells where states may live, and so where to look."""
+    narrow = np.empty((0, potential.dim))
+    broad = _surveyed(potential, narrow)
+    if broad.radial_center is not None and potential.dim > 1:
+        narrow = sampled_landmarks(potential, broad.radial_center, radial=True)
+    if potential.dim <= 3:  # no cloud of points fills more dimensions
+        centers: list[Array] = []
+        for place in broad.extrema if broad.radial_center is None else [broad.radial_center, *broad.extrema]:
+            if len(centers) < _SEARCHED and all(math.dist(place, other) > _COVERED for other in centers):
+                centers.append(place)
+        narrow = np.vstack([narrow, *(sampled_landmarks(potential, each, radial=False) for each in centers)])
+    narrow = narrow[
+        cdist(narrow, broad.landmarks).min(axis=1) > _KNOWN * (1 + np.linalg.norm(narrow, axis=1))
+    ]
+    landscape = _surveyed(potential, narrow) if len(narrow) else broad
+    return landscape, narrow, sampled(potential, narrow).tobytes()
+
+
+def _surveyed(potential: Potential, features: Array) -> Landscape:
     dim = potential.dim
     origin = np.zeros((1, dim))
-    with np.errstate(all="ignore"):
-        found = landmarks(potential, 1e-3 * star(dim, 1)[[dim, -1]])
-        marks = _distinct(np.vstack([origin, found[np.linalg.norm(found, axis=1) < 1e14]]))
-        cloud = _cloud(potential)
-        if not isinstance(potential, Formula) and np.ptp(sampled(potential, cloud)) == 0:
-            count = 2**20 // dim  # to call it constant would be a wrong answer, so look harder
-            cloud = np.vstack([cloud, np.linspace(1, 1e3, count)[:, None] * generic_directions(dim, count)])
-        witnesses = np.vstack([marks, _surroundings(marks), cloud])
-        values = sampled(potential, witnesses)
-        low, high = np.nanmin(values), np.nanmax(values)
-        if high - low <= 4e-16 * abs(low) < np.inf:
-            return Landscape(
-                True, float(np.nanmedian(values)), float(np.nanmedian(values)), origin[0], origin, origin
-            )
+    marks = _distinct(np.vstack([origin, features[np.linalg.norm(features, axis=1) < _ESCAPED]]))
+    cloud = _cloud(potential)
+    if not isinstance(potential, Formula) and np.ptp(sampled(potential, cloud)) == 0:
+        count = 2**20 // dim  # to call it constant would be a wrong answer, so look harder
+        cloud = np.vstack([cloud, np.linspace(1, 1e3, count)[:, None] * generic_directions(dim, count)])
+    samples = np.vstack([marks, _surroundings(marks), cloud])
+    values = sampled(potential, samples)
+    low, high = np.nanmin(values), np.nanmax(values)
+    if high - low <= 4e-16 * abs(low) < np.inf:  # within the last digit
+        level = float(np.nanmedian(values))
+        return Landscape(True, level, level, origin[0], origin, origin)
 
-        minima, maxima = _extrema(potential, marks, cloud)
-        sites = _in_turn(minima, maxima, dim)
-        middles = [(points[0] + other) / 2 for points in (minima, maxima) for other in points[1:3]]
-        # Every point of a box's floor is a site, and only its walls tell where the middle is.
-        floors = [_middle_of_floor(potential, points[0]) for points in (minima, maxima) if points]
-        guesses = np.vstack([sites[:4], *middles, marks[1:13], *floors])
-        center = radial_center(potential, guesses, np.vstack([sites, witnesses]))
-        if center is not None:
-            sites = _one_per_sphere(potential, sites, center)
-        elif len(sites) == 0:
-            sites = marks
-        sites = sites[:MAX_SITES]
-        limit = lower_limit(potential, sites)
-        return Landscape(
-            False, limit, ceiling(potential, limit), center, sites, _distinct(np.vstack([sites, marks]))
-        )
+    minima, maxima = _extrema(potential, marks, cloud)
+    extrema = _in_turn(minima, maxima, dim)
+    middles = [(points[0] + other) / 2 for points in (minima, maxima) for other in points[1:3]]
+    # Every point of a box's floor is a minimum, and only its walls tell where the middle is.
+    floors = [_middle_of_floor(potential, points[0]) for points in (minima, maxima) if points]
+    guesses = np.vstack([extrema[:4], *middles, marks[1:13], *floors])
+    center = radial_center(potential, guesses, np.vstack([extrema, samples]))
+    if center is not None:
+        extrema = _one_per_sphere(potential, extrema, center)
+    elif len(extrema) == 0:
+        extrema = marks
+    extrema = extrema[:_MAX_EXTREMA]
+    limit, marks = lower_limit(potential, extrema), _distinct(np.vstack([extrema, marks]))
+    return Landscape(False, limit, ceiling(potential, limit), center, extrema, marks)
 
 
-def _middle_of_floor(potential: Potential, site: Array) -> Array:
-    """Half way, along each axis, between the places where V first differs from its value at the site."""
+def _middle_of_floor(potential: Potential, extremum: Array) -> Array:
+    """Half way, along each axis, between the places where V first differs from its value at the extremum."""
     distances = np.geomspace(1e-9, 1e9, 1500)
-    values = sampled(potential, site + distances[:, None, None] * star(potential.dim))
-    ahead, behind = np.split(distances[np.argmax(values != sampled(potential, site[None]), axis=0)], 2)
-    return site + (ahead - behind) / 2
+    values = sampled(potential, extremum + distances[:, None, None] * star(potential.dim))
+    ahead, behind = np.split(distances[np.argmax(values != sampled(potential, extremum[None]), axis=0)], 2)
+    return extremum + (ahead - behind) / 2
 
 
 def _cloud(potential: Potential) -> Array:
@@ -126,7 +169,7 @@ def _extrema(potential: Potential, marks: Array, cloud: Array) -> tuple[list[Arr
 
 def _lowest(potential: Potential, points: Array, sign: float) -> list[Array]:
     """The distinct true minima of sign·V among `points`. Of equal ones, the two nearest to the origin."""
-    points = _distinct(points[np.linalg.norm(points, axis=1) < 1e14])
+    points = _distinct(points[np.linalg.norm(points, axis=1) < _ESCAPED])
     distances = np.linalg.norm(points, axis=1)
     radii = (1e-3 + distances[:, None]) * 4.0 ** np.arange(-18, 18)
     around = sign * sampled(
@@ -139,7 +182,7 @@ def _lowest(potential: Potential, points: Array, sign: float) -> list[Array]:
     # A point on a flat tail has no line along which V rises on both sides.
     walls = np.nan_to_num(np.minimum(*np.split(rises, 2, axis=2))).max(axis=2)
     dips = np.minimum.accumulate(np.nan_to_num(rises).min(axis=2), axis=1)
-    walled = (walls > 1e-12 * np.abs(values[:, None])) & (dips >= -1e-6 * walls)
+    walled = (walls > _ROUNDING * np.abs(values[:, None])) & (dips >= -_LEAK * walls)
     walled &= (radii < 4 * distances[:, None] + 1) | (dips == 0)
     plateaus = np.where(np.all(rises == 0, axis=2) & (radii > 1e-5 * distances[:, None]), radii, 0).max(
         axis=1
@@ -147,7 +190,7 @@ def _lowest(potential: Potential, points: Array, sign: float) -> list[Array]:
 
     valid = np.flatnonzero(walled.any(axis=1))
     valid = valid[np.argsort(values[valid], kind="stable")]
-    tolerance = 1e-9 * (np.abs(values) + np.abs(walls[np.arange(len(points)), 17]).clip(max=1.0))
+    tolerance = _SAME_LEVEL * (np.abs(values) + np.abs(walls[np.arange(len(points)), 17]).clip(max=1.0))
     flat = np.where(plateaus > 1e-6, plateaus, 0.0)
     fractions = np.array([1e-6, 1e-3, 0.03, 0.31, 0.5, 0.83])[:, None, None]
     kept: list[Array] = []
@@ -158,28 +201,28 @@ def _lowest(potential: Potential, points: Array, sign: float) -> list[Array]:
             ridges = np.nanmax(sign * sampled(potential, paths), axis=0, initial=-np.inf)
             if np.all(ridges > values[index] + tolerance[index]):
                 kept.append(points[index])
-            if len(kept) in (room, MAX_SITES):
+            if len(kept) in (room, _MAX_EXTREMA):
                 break
-        if len(kept) == MAX_SITES:
+        if len(kept) == _MAX_EXTREMA:
             break
     return kept
 
 
 def _in_turn(minima: list[Array], maxima: list[Array], dim: int) -> Array:
-    mixed = [site for pair in zip_longest(minima, maxima) for site in pair if site is not None]
+    mixed = [extremum for pair in zip_longest(minima, maxima) for extremum in pair if extremum is not None]
     return _distinct(np.reshape(mixed, (-1, dim)))
 
 
-def _one_per_sphere(potential: Potential, sites: Array, center: Array) -> Array:
-    """The sites of a radial V, turned onto the first axis; the centre is always among them."""
-    radii = np.linalg.norm(sites - center, axis=1)
-    inward = sampled(potential, center + np.linspace(0, 1, 9)[:, None, None] * (sites - center))
+def _one_per_sphere(potential: Potential, extrema: Array, center: Array) -> Array:
+    """The extrema of a radial V, turned onto the first axis; the centre is always among them."""
+    radii = np.linalg.norm(extrema - center, axis=1)
+    inward = sampled(potential, center + np.linspace(0, 1, 9)[:, None, None] * (extrema - center))
     level = np.all(np.abs(inward - inward[-1]) <= 1e-11 * np.abs(inward[-1]) + 1e-20, axis=0)
     radii[level | (radii < 1e-9 * (1 + np.linalg.norm(center)))] = 0.0
-    return center + _distinct(np.append(radii, 0.0)[:, None], 1e-5) * np.eye(potential.dim)[0]
+    return center + _distinct(np.append(radii, 0.0)[:, None], _SAME_SPHERE) * np.eye(potential.dim)[0]
 
 
-def _distinct(points: Array, closeness: float = 1e-10) -> Array:
+def _distinct(points: Array, closeness: float = _SAME_PLACE) -> Array:
     """Without the points that repeat an earlier one."""
     close = cdist(points, points) <= closeness * np.linalg.norm(points, axis=1) + 1e-15
     return points[~np.tril(close, -1).any(axis=1)]

@@ -12,12 +12,14 @@ from hybrid.quadrature import generic_directions, star
 _EPSILON = np.finfo(float).eps
 _SECTIONS = 16
 _DIRECTIONS = 48  # on each sphere, besides the axes
+_ROUNDING = 1e-12  # of V: a smaller departure from symmetry may come from the formula's own arithmetic
+_WALL = 1e6  # a larger V sets no scale for rounding, lest a hard wall hide what lies inside it
 
 
-def radial_center(potential: Potential, guesses: Array, witnesses: Array) -> Array | None:
-    """A centre near the origin or one of `guesses`. V must also be radial at all `witnesses`, to rounding."""
+def radial_center(potential: Potential, guesses: Array, samples: Array) -> Array | None:
+    """A centre near the origin or one of `guesses`. V must also be radial at all `samples`, to rounding."""
     origin = np.zeros(potential.dim)
-    if _is_radial(potential, origin, witnesses):
+    if _is_radial(potential, origin, samples):
         return origin
     for guess in guesses:
         center = _chord_midpoints(potential, guess)
@@ -25,34 +27,34 @@ def radial_center(potential: Potential, guesses: Array, witnesses: Array) -> Arr
             # A centre that the user typed has few digits, and a singular V needs every one of them.
             typed = np.round(center, 12 - int(np.ceil(np.log10(np.abs(center).max())))) + 0.0
             for candidate in (typed, center):
-                if _is_radial(potential, candidate, witnesses):
+                if _is_radial(potential, candidate, samples):
                     return candidate
     return None
 
 
-def _is_radial(potential: Potential, center: Array, witnesses: Array) -> bool:
+def _is_radial(potential: Potential, center: Array, samples: Array) -> bool:
     spheres = center + np.geomspace(1e-9, 1e9, 121)[:, None, None] * star(potential.dim, 4)
     size = np.nanmax(np.abs(along_radius(potential, center, np.array([0.53, 1.07, 2.11]))), initial=0.0)
-    size = min(size, 1e6)  # a hard wall must not hide what lies inside it
-    # A witness on the reference ray agrees with itself, so its mirror image is asked too.
+    size = min(size, _WALL)
+    # A point on the reference ray agrees with itself, so its mirror image is asked too.
     for points in (
-        witnesses[:64],
-        witnesses[64:],
-        2 * center - witnesses,
+        samples[:64],
+        samples[64:],
+        2 * center - samples,
         spheres.reshape(-1, potential.dim),
     ):
         radii = np.linalg.norm(points - center, axis=1)
         blur = 16 * _EPSILON * (radii + np.linalg.norm(center))
         band = along_radius(potential, center, radii + blur * np.array([[-1.0], [0.0], [1.0]]))
         values = sampled(potential, points)
-        slack = 1e-12 * (np.abs(band[1]) + size) + 1e-300
+        slack = _ROUNDING * (np.abs(band[1]) + size) + 1e-300
         outside = (values < band.min(axis=0) - slack) | (values > band.max(axis=0) + slack)
         outside |= np.isnan(band).all(axis=0) & np.isfinite(values)  # sin(x)/x · sin(y)/y is 0/0 on the axes
         if np.any(outside & (radii > 4 * blur)):
             return False
-    # A formula's features are among the witnesses. A callable's are not, so it is sampled densely.
+    # A formula's features are among the samples. A callable's are not, so it is sampled densely.
     return isinstance(potential, Formula) or not any(
-        len(off_symmetry(potential.unchecked, center, offsets, 1e-12 * size, 1e-12))
+        len(off_symmetry(potential.unchecked, center, offsets, _ROUNDING * size, _ROUNDING))
         for offsets in dense_offsets(center, 0.5, 8.0, 40.0)
     )
 

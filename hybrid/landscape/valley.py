@@ -43,7 +43,7 @@ class Valley:
 
     @classmethod
     def at_origin(cls, height: Height, dim: int, marks: Array, kinetic: float) -> Self | None:
-        """None unless walls hold the shape in some directions, and hardly anything does in the others.
+        """None unless walls confine the shape in some directions, and hardly anything does in the others.
 
         `marks` are the shifts to V's features, and `kinetic` is the shape's kinetic term.
         """

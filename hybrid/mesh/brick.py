@@ -10,6 +10,7 @@ import numpy as np
 
 from hybrid.arrays import Array
 from hybrid.landscape.sampling import potential_near
+from hybrid.landscape.walls import Wall, first_wall
 from hybrid.mesh.ball import Simplices, marched_edges
 from hybrid.mesh.features import highest_wall
 from hybrid.problem import Problem
@@ -17,6 +18,7 @@ from hybrid.problem import Problem
 _HARD = 8.0  # decay rate behind a wall, in mesh units, from which on a ball's mesh fails
 _LAYERS = np.array([1.5, 5.0, 16.0])  # behind a wall, in decay lengths
 _COARSER = 2.2  # than a ball's cells: a brick is cut into many simplices
+_DEEPEST = 1e3  # in mesh units: beside a pole at the centre, all of V would count as a wall
 
 
 def brick(
@@ -28,30 +30,21 @@ def brick(
         values = potential_near(
             problem.potential, np.vstack([center, center + length * points.reshape(-1, problem.dim)])
         )
-        above = np.nan_to_num((values[1:] - max(values[0], -1e3 * length**-problem.p)) * length**problem.p)
+        above = np.nan_to_num(
+            (values[1:] - max(values[0], -_DEEPEST * length**-problem.p)) * length**problem.p
+        )
         return np.minimum(above, highest_wall(problem.p)).reshape(points.shape[:-1])
 
     def rates(points: Array) -> Array:
         return potential(points).clip(min=0) ** (1 / problem.p)
 
-    def first_wall(way: Array) -> tuple[float, float] | None:
-        """Its distance, and the decay rate behind it."""
-        ladder = np.geomspace(1e-2, radius, 200)
-        rises = np.diff(rates(ladder[:, None] * way))
-        if rises.max() < _HARD:
-            return None
-        near, far = ladder[np.argmax(rises >= _HARD) + np.arange(2)]
-        for _ in range(12):
-            ladder = np.linspace(near, far, 17)
-            heights = rates(ladder[:, None] * way)
-            near, far = ladder[np.argmax(np.diff(heights)) + np.arange(2)]
-        return (far, heights[-1]) if np.ptp(heights) >= _HARD else None
+    def half_axis(wall: Wall | None) -> Array:
+        edges = marched_edges(
+            wall.distance if wall else radius, lambda r: _COARSER * growth * math.hypot(1, r)
+        )
+        return np.append(edges, wall.distance + _LAYERS / wall.rate) if wall else edges
 
-    def half_axis(wall: tuple[float, float] | None) -> Array:
-        edges = marched_edges(wall[0] if wall else radius, lambda r: _COARSER * growth * math.hypot(1, r))
-        return np.append(edges, wall[0] + _LAYERS / wall[1]) if wall else edges
-
-    walls = [(first_wall(-axis), first_wall(axis)) for axis in np.eye(problem.dim)]
+    walls = [[first_wall(rates, way, radius, _HARD) for way in (-axis, axis)] for axis in np.eye(problem.dim)]
     if not any(behind or ahead for behind, ahead in walls):
         return None
     axes = [np.concatenate([-half_axis(behind)[:0:-1], half_axis(ahead)]) for behind, ahead in walls]
@@ -60,10 +53,10 @@ def brick(
     probes = [(edges[:-1, None] + np.diff(edges)[:, None] * [0.02, 0.98]).ravel() for edges in axes]
     points = np.stack(np.meshgrid(*probes, indexing="ij"), axis=-1)
     low, high = (
-        np.array([wall[0] if wall else np.inf for wall in side]) for side in zip(*walls, strict=True)
+        np.array([wall.distance if wall else np.inf for wall in side]) for side in zip(*walls, strict=True)
     )
     outside = np.any((points < -low) | (points > high), axis=-1)
-    least = min(wall[1] for pair in walls for wall in pair if wall)
+    least = min(wall.rate for pair in walls for wall in pair if wall)
     heights = rates(points)
     if np.any(heights[outside] < least / 2) or np.any(heights[~outside] > max(least / 2, 3 * radius)):
         return None

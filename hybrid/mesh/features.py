@@ -1,4 +1,4 @@
-"""V's jumps, spikes and singularities on a mesh, for the solver and for the bridge."""
+"""How a mesh follows the jumps, spikes and poles that the landscape finds, for the solver and the bridge."""
 
 from dataclasses import dataclass
 
@@ -12,6 +12,7 @@ from hybrid.landscape.cusps import Cusp, cusps, graded
 from hybrid.landscape.resolution import resolving_edges
 from hybrid.landscape.sampling import potential_near
 from hybrid.landscape.survey import survey
+from hybrid.landscape.walls import HARD
 from hybrid.mesh.domain import RESOLUTION, Domain, least_size
 from hybrid.mesh.nodes import Nodes
 from hybrid.problem import Problem
@@ -21,7 +22,9 @@ from hybrid.solution.unseen import unseen_potential
 
 WALL = 1e12  # stands for a V that overflows, in mesh units
 _THINNEST_SKIN = 1e-10  # in mesh units: a wall that u enters less than this is as good as infinite
-_LOST = 5e-5  # the most by which rounding may change ∫V, in mesh units
+_LOST = 5e-5  # the most by which rounding may change ∫V, in mesh units: half the promised error
+_GRADED = 1e3  # in a cusp's radii: within, the grading stands for V's own edges
+_TOUCHING = 0.75  # of a cell's diameter: no point of it lies further from its centroid
 
 
 def highest_wall(p: float) -> float:
@@ -78,7 +81,7 @@ class _Line:
         places = self.length * edges[1:-1] + (0.0 if radial else self.center[0])
         plain = np.ones(len(places), dtype=bool)
         for cusp in found:
-            plain &= np.abs(places - cusp.place) > 1e3 * cusp.radius
+            plain &= np.abs(places - cusp.place) > _GRADED * cusp.radius
         self.require_sharp_spikes(edges, plain)
         behind = self.into_walls(self.distinct(edges[np.concatenate([[True], plain, [True]])]))
         return self.distinct(np.union1d(self.distinct(edges), behind))
@@ -114,7 +117,7 @@ class _Line:
         inner = edges[1:-1]
         steps = self.rise(inner, 10 * self.blur(inner))
         depths = np.sign(steps) * (np.abs(steps) + 1) ** (-1 / self.problem.p)
-        high = np.abs(steps) > 30**self.problem.p
+        high = np.abs(steps) > HARD**self.problem.p
         added = (inner[high, None] + depths[high, None] * 3.0 ** np.arange(4)).ravel()
         return added[(added > edges[0]) & (added < edges[-1])]
 
@@ -133,4 +136,4 @@ def unseen_by(nodes: Nodes, problem: Problem, profile: Profile) -> float:
 def at_landmarks(domain: Domain, problem: Problem) -> NDArray[np.bool_]:
     """The cells that lie at a feature of V."""
     marks = (survey(problem.potential).landmarks - domain.center) / domain.length
-    return cdist(domain.corners.mean(axis=1), marks).min(axis=1) < 0.75 * domain.diameters
+    return cdist(domain.corners.mean(axis=1), marks).min(axis=1) < _TOUCHING * domain.diameters

@@ -17,21 +17,24 @@ from scipy.interpolate import PPoly
 
 from hybrid.arrays import Array
 from hybrid.errors import NotConverged
+from hybrid.landscape.poles import continued_along_radius
 from hybrid.landscape.resolution import resolving_edges
-from hybrid.landscape.sampling import along_radius, sampled
+from hybrid.landscape.sampling import even_part
 from hybrid.landscape.survey import survey
 from hybrid.problem import Problem
-from hybrid.problem.potential import Potential
 from hybrid.quadrature import generic_directions
 from hybrid.solution import Extent, Profile
 from hybrid.solution.integrals import signed_power
 
 _CORE_MASS = 1e-4  # the share of ∫|u|^p below which an energy stops seeing the profile
 _HARMLESS = 3e-6  # of the peak: a smaller error is the network's usual one
-_SETTLED, _SWEEPS = 1e-11, 100
+_SETTLED = 1e-11  # a step of log u this small is near its rounding
+_SWEEPS = 100
 _DEPTH = 100.0  # in t. A power law continues the core from there
 _EXTRAPOLATED = 1e-2  # the most that this may add to log u: its error is about the square
-_DIGITS = 1e-7  # of a centre's coordinates: at a smaller radius, rounding blurs V
+_OVERSHOOTING = 0.1  # a slope g from which on u rises out of a barrier, and full sweeps overshoot
+_SMOOTH_BEND = 1e-5  # of u, by a smooth V, within the radius in which a cusp is looked for
+_WIDEST_CUSP = 0.05  # in widths: a network resolves a wider one
 _BLEND = 8.0  # the rate, in t, at which the profile's own slope takes over at the edge
 _NODES = -np.cos(np.linspace(0, np.pi, 12))  # of a panel. Sharing the ends keeps the slope continuous
 _TO_CHEBYSHEV = np.linalg.inv(chebyshev.chebvander(_NODES, len(_NODES) - 1))
@@ -83,7 +86,7 @@ def solved_core(
     problem: Problem, profile: Profile, multiplier: float, length: float, log_amplitude: float
 ) -> Core | None:
     """For a radial `profile`, in the units `length` and exp(`log_amplitude`). None if it needs none."""
-    p, q, dim, extent = problem.p, problem.q, problem.dim, Extent.of(profile)
+    p, dim, extent = problem.p, problem.dim, Extent.of(profile)
     peak = extent.heights.max()
     shells = np.cumsum(np.exp(p * np.log(extent.heights / peak) + dim * np.log(extent.radii / extent.core)))
     radius = extent.radii[np.argmax(shells > _CORE_MASS * shells[-1])]
@@ -92,19 +95,20 @@ def solved_core(
     times = _times(edges)
     # Just inside each panel, since V may jump at its edges.
     radii = radius * np.exp(_times(edges, 1 - 1e-11))
-    barrier = _continued(problem.potential, profile.center, radii) - multiplier
+    potential = continued_along_radius(problem.potential, profile.center, radii)
+    barrier = np.nan_to_num(potential, posinf=0.0, neginf=0.0) - multiplier
     values, gradients = profile.sample(
         radius * np.exp(times.reshape(-1, 1)) * np.eye(1, dim) + profile.center
     )
     given = logarithm = np.log(values).reshape(times.shape)
     for sweep in range(_SWEEPS):
-        reaction = radii**p * (barrier - np.exp((q - p) * logarithm))
+        reaction = radii**p * (barrier - problem.nonlinearity.ratio(logarithm))
         slopes = _slopes(edges, reaction, logarithm - logarithm[-1, -1], p, dim)
         rise = _integral(edges, slopes)
         step = given[-1, -1] + rise - rise[-1, -1] - logarithm
         if sweep == 0 and np.abs(np.exp(logarithm + step) - np.exp(given)).max() < _HARMLESS * peak:
             return None
-        logarithm = logarithm + step / (2 if slopes.max() > 0.1 else 1)  # a barrier makes the step overshoot
+        logarithm = logarithm + step / (2 if slopes.max() > _OVERSHOOTING else 1)
         if np.abs(step).max() < _SETTLED:
             break
     else:
@@ -123,16 +127,13 @@ def missed_cusp(problem: Problem, profile: Profile, width: float, tolerance: flo
     """Where V bends u by more than `tolerance`, on a scale that no network without symmetry resolves."""
     p, dim = problem.p, problem.dim
     # A smooth V bends u by about the power (p + 2)/(p − 1) of the radius.
-    radius = width * min(1e-5 ** ((p - 1) / (p + 2)), 0.05)
+    radius = width * min(_SMOOTH_BEND ** ((p - 1) / (p + 2)), _WIDEST_CUSP)
     edges, marks = _panels(dim, p), survey(problem.potential).landmarks
     heights = np.abs(profile.values(marks))
     for mark, height in zip(marks[heights > tolerance], heights[heights > tolerance], strict=True):
         radii = radius * np.exp(_times(edges))
         steps = radii.clip(min=1e-13 * np.abs(mark).max())[..., None] * generic_directions(dim, 1)
-        even = (
-            np.nan_to_num(sampled(problem.potential, mark + steps) + sampled(problem.potential, mark - steps))
-            / 2
-        )
+        even = np.nan_to_num(even_part(problem.potential, mark, steps))
         slopes = _slopes(edges, radii**p * (even - even[-1, -1]), 0 * radii, p, dim)
         if height * abs(np.expm1(-_integral(edges, slopes)[-1, -1])) > tolerance:
             return mark
@@ -163,22 +164,11 @@ def _growth_rate(edges: Array, values: Array) -> float:
 
 
 def _slopes(edges: Array, reaction: Array, logarithm: Array, p: float, dim: int) -> Array:
-    """g, from the flux through each sphere. `reaction` is r^p (V − λ − u^(q−p))."""
+    """g, from the flux through each sphere. `reaction` is r^p (V − λ − f(u)/u^(p−1))."""
     weights = np.exp((dim - p) * _times(edges) + (p - 1) * logarithm)
     sources = reaction * weights
     flux = _integral(edges, sources) + sources[0, 0] / _growth_rate(edges, sources)
     return signed_power(flux / weights, 1 / (p - 1))
-
-
-def _continued(potential: Potential, center: Array, radii: Array) -> Array:
-    """V, and a singularity's power law where rounding would blur the radius."""
-    least = _DIGITS * np.abs(center).max()
-    heights = along_radius(potential, center, radii.clip(min=least))
-    if least > 0:
-        inner, outer = along_radius(potential, center, least * np.array([1.0, math.e]))
-        if inner / outer > 1:
-            heights *= (radii / least).clip(max=1) ** -math.log(inner / outer)
-    return np.nan_to_num(heights, posinf=0.0, neginf=0.0)
 
 
 def _too_singular() -> NotConverged:

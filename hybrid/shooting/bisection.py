@@ -6,8 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hybrid.landscape.walls import is_wall
+from hybrid.problem.energy import decay_rate
 from hybrid.shooting.equation import RadialEquation, Trajectory
 from hybrid.solution.integrals import signed_power
+
+_AGREEING = 1e-2  # in log u: two shots that differ by less still follow the solution between them
+_RESCALED = 1e8  # a larger u becomes the new unit, long before its powers overflow
+_CORE = 1e-2  # of the state's length: within, u may fall and rise at a feature of V without making a hump
 
 
 @dataclass(frozen=True)
@@ -32,24 +38,26 @@ class Shooter:
 
     def __init__(self, equation: RadialEquation) -> None:
         self.equation = equation
-        self.power = equation.problem.q - equation.problem.p
         self.radii, self.barrier = equation.grid
+        self.rates = decay_rate(self.barrier[:, 1], equation.problem.p)
         # The mean of V over a small ball, over V on its sphere.
         dim, orders = equation.problem.dim, [cusp.pole.order for cusp in equation.cusps if cusp.place == 0]
         self.share = dim / (dim - max(orders, default=0.0))
         self.wall = self._outer_wall()
-        self.steps = np.column_stack([self.radii[:-1], np.diff(self.radii), self.barrier]).tolist()
+        steps = np.diff(self.radii)
+        frictions = (dim - 1) / (self.radii[:-1, None] + steps[:, None] * np.array([0.0, 0.5, 1.0]))
+        self.steps = np.column_stack([self.radii[:-1], steps, self.barrier, frictions]).tolist()
 
     def separatrix(self, one_hump: bool) -> Trajectory | None:
         """The boundary between the two kinds of shot that is nearest to the equilibrium at the centre.
 
         With `one_hump`, a shot that rises again after falling counts as one that never crosses.
         """
-        height = self._equilibrium()
-        shot, stride = self._shoot(height, one_hump), 0.25 / max(self.power, 0.1)
+        height, highest = self._equilibrium(), self.equation.balancing_height(10 * self.radii[0])
+        shot, stride = self._shoot(height, one_hump), 0.25 / max(self.equation.exponent, 0.1)
         for _ in range(24):
             other_height = height + (-stride if shot.crossed else stride)
-            if self.power * other_height > self.equation.problem.p * math.log(0.1 / self.radii[0]):
+            if other_height > highest:  # a core that narrow falls within the first step
                 break
             other = self._shoot(other_height, one_hump)
             if other.crossed != shot.crossed:
@@ -59,13 +67,12 @@ class Shooter:
 
     def separatrices(self, radius: float) -> list[Trajectory]:
         """The boundaries down to the small u(0) from which u grows to a hump near `radius`."""
-        p = self.equation.problem.p
-        rates = (np.maximum(self.barrier[:, 1], 0.0) / (p - 1)) ** (1 / p)
-        growth = np.diff(self.radii) @ (rates * (self.radii[1:] < radius)) + 6 / min(self.power, 1.0)
+        p, exponent, rates = self.equation.problem.p, self.equation.exponent, self.rates
+        growth = np.diff(self.radii) @ (rates * (self.radii[1:] < radius)) + 6 / min(exponent, 1.0)
         if self.equation.hollow:  # the state in the well is far lower than one that balances the wall
-            growth += 2 * math.log1p(rates.max() * radius) * max(1.0, p / self.power)
+            growth += 2 * math.log1p(rates.max() * radius) * max(1.0, p / exponent)
         heights = self._equilibrium() - np.linspace(
-            -3 / max(self.power, 1.0), growth, min(int(3 * growth), 150)
+            -3 / max(exponent, 1.0), growth, min(int(3 * growth), 150)
         )
         shots = [self._shoot(height, one_hump=True) for height in heights.tolist()]
         pairs = [(a, b) for a, b in itertools.pairwise(shots) if a.crossed != b.crossed]
@@ -77,16 +84,17 @@ class Shooter:
 
     def _outer_wall(self) -> float:
         """The radius of a hard wall with no well behind it."""
-        rates = self.barrier[:, 1].clip(min=0.0) ** (1 / self.equation.problem.p)
-        behind = np.minimum.accumulate(rates[::-1])[::-1]
-        walls = (behind[1:] > 8 * rates[:-1]) & (behind[1:] * self.radii[1:-1] > 30)
+        behind = np.minimum.accumulate(self.rates[::-1])[::-1]
+        walls = is_wall(self.rates[:-1], behind[1:], self.radii[1:-1])
         return float(self.radii[1:-1][walls].min(initial=math.inf))
 
     def _equilibrium(self) -> float:
         """log u(0) at which the nonlinearity balances V − λ in the core."""
         length = self.equation.length
-        at_core = self.barrier[np.searchsorted(self.radii, 1e-2 * length), 0]
-        return math.log(at_core if at_core > 0 else length**-self.equation.problem.p) / self.power
+        at_core = self.barrier[np.searchsorted(self.radii, _CORE * length), 0]
+        if at_core > 0:
+            return self.equation.problem.nonlinearity.log_height(at_core)
+        return self.equation.balancing_height(length)
 
     def _bisected(self, one: _Shot, other: _Shot, one_hump: bool) -> Trajectory | None:
         """The boundary between two shots, as far out as the last shots from both sides agree."""
@@ -95,44 +103,45 @@ class Shooter:
             shot = self._shoot((sides[True].height + sides[False].height) / 2, one_hump)
             sides[shot.crossed] = shot
         over, under = (sides[crossed].trajectory(self.equation.problem.p) for crossed in (True, False))
-        apart = np.abs(over.w - np.interp(over.radii, under.radii, under.w)) > 1e-2
+        apart = np.abs(over.w - np.interp(over.radii, under.radii, under.w)) > _AGREEING
         shared = np.cumsum(apart | (over.radii > under.radii[-1])) == 0
         return Trajectory(over.radii[shared], over.w[shared], over.y[shared]) if shared.sum() > 2 else None
 
     def _shoot(self, height: float, one_hump: bool, shift: float = 0.0) -> _Shot:
         """From u(0) = e^height, in u and its flux, where a zero of u is no singularity."""
         problem = self.equation.problem
-        p, power, friction = problem.p, self.power, problem.dim - 1
-        root, strength = 1 / (p - 1), math.exp(power * height)
+        p, nonlinearity = problem.p, problem.nonlinearity
+        degree, root, ratio = p - 1, 1 / (p - 1), nonlinearity.in_units(height).ratio_of_float()
 
-        def slopes(r: float, barrier: float, u: float, flux: float) -> tuple[float, float]:
-            force = (barrier - shift - strength * u**power) * u ** (p - 1) if u > 0 else 0.0
-            return flux**root if flux > 0 else -((-flux) ** root), force - friction * flux / r
+        def slopes(barrier: float, friction: float, u: float, flux: float) -> tuple[float, float]:
+            force = (barrier - shift - ratio(u)) * u**degree if u > 0 else 0.0
+            return flux**root if flux > 0 else -((-flux) ** root), force - friction * flux
 
-        core = min(self.equation.length, (strength + 1e-300) ** (-1 / p))
+        core = min(self.equation.length, (ratio(1.0) + 1e-300) ** (-1 / p))
         first = int(np.searchsorted(self.radii, 1e-4 * core))
         r, _, barrier, *_ = self.steps[first]
-        u, flux, fallen = 1.0, (self.share * barrier - shift - strength) * r / problem.dim, False
+        u, flux, fallen = 1.0, (self.share * barrier - shift - ratio(1.0)) * r / problem.dim, False
         if self.equation.hollow:
             flux = 0.0
         path = [(r, u, flux, height)]
-        for r, h, left, middle, right in self.steps[first:]:
+        for r, h, left, middle, right, left_friction, friction, right_friction in self.steps[first:]:
+            half = h / 2
             try:
-                a1, b1 = slopes(r, left, u, flux)
-                a2, b2 = slopes(r + h / 2, middle, u + h / 2 * a1, flux + h / 2 * b1)
-                a3, b3 = slopes(r + h / 2, middle, u + h / 2 * a2, flux + h / 2 * b2)
-                a4, b4 = slopes(r + h, right, u + h * a3, flux + h * b3)
-            except OverflowError:
+                a1, b1 = slopes(left, left_friction, u, flux)
+                a2, b2 = slopes(middle, friction, u + half * a1, flux + half * b1)
+                a3, b3 = slopes(middle, friction, u + half * a2, flux + half * b2)
+                a4, b4 = slopes(right, right_friction, u + h * a3, flux + h * b3)
+            except OverflowError:  # Python's floats raise where NumPy's give infinity
                 break
             u, flux = u + h / 6 * (a1 + 2 * (a2 + a3) + a4), flux + h / 6 * (b1 + 2 * (b2 + b3) + b4)
             if not u > 0:
                 return _Shot(True, path)
-            if u > 1e8:
+            if u > _RESCALED:
                 height += math.log(u)
-                u, flux, strength = 1.0, flux / u ** (p - 1), math.exp(min(power * height, 700))
+                u, flux, ratio = 1.0, flux / u**degree, nonlinearity.in_units(height).ratio_of_float()
             path.append((r + h, u, flux, height))
             # One that rises in the wall would only turn back at a height that belongs to no state in the well.
             if flux > 0 and ((one_hump and fallen) or r > self.wall):
                 break
-            fallen = fallen or (flux < 0 and r > 1e-2 * core)
+            fallen = fallen or (flux < 0 and r > _CORE * core)
         return _Shot(False, path)

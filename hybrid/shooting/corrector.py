@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from hybrid.arrays import Array
 from hybrid.errors import Failure, InputError, NotConverged, outcome
+from hybrid.landscape.cusps import require_resolved
 from hybrid.landscape.existence import above_the_spectrum, require_passable
-from hybrid.landscape.sampling import along_radius
+from hybrid.landscape.poles import pole_at
 from hybrid.landscape.survey import survey
 from hybrid.problem import Problem, Settings
 from hybrid.process.parallel import Ranks
@@ -22,6 +22,8 @@ from hybrid.solution.corrector import Corrector, Start
 from hybrid.solution.sharing import solved_on_first
 
 _WALLED = 2e3  # r |u′| / u, far beyond what a tail reaches
+_LINEAR = 0.02  # the focusing share below which a state changes only its height with λ
+_SHOT_ERROR = 1e-2  # of the well's kinetic term: coarse shots place the linear eigenvalue no better
 
 
 class Shooting(Corrector):
@@ -34,17 +36,19 @@ class Shooting(Corrector):
         super().__init__(problem, settings, ranks)
         landscape = survey(problem.potential)
         if landscape.radial_center is None:
-            raise InputError(
-                'Shooting needs a potential that is radial about some point. Use the method "auto".',
-                "unsupported",
-            )
+            raise InputError("Shooting needs a potential that is radial about some point.", "unsupported")
         if settings.symmetry == "none":
             raise InputError(
-                'Shooting finds radial states only. Use the method "auto", or the symmetry "auto".',
+                'Shooting finds radial states only. Use the symmetry "auto".',
                 "unsupported",
             )
         require_passable(problem)
-        _require_mild_singularity(problem, landscape.radial_center)
+        if (pole := pole_at(problem.potential, landscape.radial_center)) and not pole.is_mild(problem.p):
+            raise InputError(
+                f"The potential grows like 1/r^{pole.limit(problem.p):g} or faster at its centre, so u has no "
+                "finite, positive value there to shoot from. Soften it, as in 1/(r^2 + 0.01).",
+                "unsupported",
+            )
         # V − λ is formed first, so only V's own rounding counts, and most of that averages out.
         self.multiplier_error = 0.0 if landscape.constant else 2e-17
 
@@ -68,7 +72,7 @@ class Shooting(Corrector):
         top = landscape.limit if landscape.constant and same_potential else near.multiplier + gap
         growth = max((top - equation.multiplier) / gap, 1e-300)
         # A linear state only changes its height, and fresh panels would shift the eigenvalue past λ.
-        linear = same_potential and near.focusing_share * max(growth, 1) < 0.02
+        linear = same_potential and near.focusing_share * max(growth, 1) < _LINEAR
         rigid = linear or _is_walled(near.profile)
         guess = _rescaled(near, growth, 0.0 if rigid else min(1.0, near.focusing_share))
         matched = polished(equation, guess, near.profile.edges if linear else None)
@@ -76,20 +80,17 @@ class Shooting(Corrector):
 
     def _from_scratch(self, equation: RadialEquation) -> Solution:
         """Where a ring-shaped well or a tall bump gives several solutions, the one of least action."""
-        problem, landscape = equation.problem, survey(equation.problem.potential)
-        for cusp in equation.cusps:
-            if not cusp.resolved:
-                remedy = "Weaken it" + ", or move it to the origin" * bool(equation.center.any()) + "."
-                raise cusp.refusal(problem.p, remedy)
+        problem = equation.problem
+        remedy = "Weaken it" + ", or move it to the origin" * bool(equation.center.any()) + "."
+        require_resolved(equation.cusps, problem.p, remedy)
         shooter = Shooter(equation)
-        # Within this margin the coarse shots cannot tell on which side of the linear eigenvalue λ lies.
-        if equation.last_well > 0 and shooter.linear_shot_crosses(-1e-2 * equation.well_length**-problem.p):
+        if equation.last_well > 0 and shooter.linear_shot_crosses(
+            -_SHOT_ERROR * equation.well_length**-problem.p
+        ):
             raise above_the_spectrum(equation.multiplier)
 
         paths = [] if equation.hollow else [shooter.separatrix(one_hump=True)]
-        ring = max(
-            equation.shoulder, 0.0 if landscape.constant else math.dist(landscape.extrema[0], equation.center)
-        )
+        ring = max(equation.shoulder, equation.lowest_extremum)
         results = self._matched(equation, [*paths, *(shooter.separatrices(ring) if ring > 0 else ())])
         if not any(isinstance(each, Solution) for each in results):
             results += self._matched(equation, [shooter.separatrix(one_hump=False)])
@@ -98,9 +99,8 @@ class Shooting(Corrector):
             told = [each for each in results if isinstance(each, Failure) and each.cause != "diverged"]
             message = f"Shooting found no positive radial solution at λ = {equation.multiplier:.10g}."
             raise told[-1].error() if told else NotConverged(f"{message} Try a lower multiplier.", "diverged")
-        if (
-            equation.hollow
-        ):  # a state within the wall may have less action than the ring, but never stands in for it
+        if equation.hollow:
+            # A state within the wall may have less action than the ring, but never stands in for it.
             solid = replace(equation, solid=True)
             inner = outcome(lambda: self._matched(solid, [Shooter(solid).separatrix(one_hump=True)]))
             solutions += (
@@ -113,19 +113,6 @@ class Shooting(Corrector):
             return checked_solution(equation, polished(equation, path), self.settings)
 
         return [outcome(checked, path) for path in paths if path]
-
-
-def _require_mild_singularity(problem: Problem, center: Array) -> None:
-    order = min(problem.p, problem.dim)
-    radii = max(1e-60, 1e-13 * np.abs(center).min()) * np.array([1.0, 1e3])
-    inner, outer = np.abs(along_radius(problem.potential, center, radii)) * radii**order
-    if inner > 0.99 * outer > 0:
-        raise InputError(
-            f"The potential grows like 1/r^{order:g} or faster at its centre, so u has no finite, "
-            "positive value there to shoot from. Soften it, as in 1/(r^2 + 0.01), "
-            'or use the method "fem" with the symmetry "radial".',
-            "unsupported",
-        )
 
 
 def _with_tip(solution: Solution) -> Solution:
@@ -154,10 +141,8 @@ def _is_walled(profile: ShootingProfile) -> bool:
 
 
 def _rescaled(near: Solution, growth: float, freedom: float) -> Trajectory:
-    """`near`, with u^(q−p) multiplied by `growth`. It narrows as a free state does if `freedom` is 1."""
+    """`near`, with f(u)/u^(p−1) multiplied by `growth`. It narrows as a free state does if `freedom` is 1."""
     assert isinstance(near.profile, ShootingProfile)
-    p, q, path = near.problem.p, near.problem.q, trajectory_of(near.profile)
+    p, excess, path = near.problem.p, near.problem.nonlinearity.scaling.excess, trajectory_of(near.profile)
     dilation = growth ** (freedom / p)
-    return Trajectory(
-        path.radii / dilation, path.w + math.log(growth) / (q - p), path.y * dilation ** (p - 1)
-    )
+    return Trajectory(path.radii / dilation, path.w + math.log(growth) / excess, path.y * dilation ** (p - 1))

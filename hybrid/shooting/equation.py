@@ -1,6 +1,8 @@
 """The radial equation in w = log u and y = |u′|^(p−2) u′ / u^(p−1), which neither overflow nor underflow:
 
-w′ = |y|^(p′−2) y,    y′ = V − λ − e^((q−p) w) − (N−1) y / r − (p−1) |y|^p′,    y(0) = 0.
+w′ = |y|^(p′−2) y,    y′ = V − λ − g(w) − (N−1) y / r − (p−1) |y|^p′,    y(0) = 0,
+
+where g = f(u)/u^(p−1).
 """
 
 import math
@@ -16,14 +18,20 @@ from hybrid.landscape.poles import poles
 from hybrid.landscape.resolution import resolving_edges
 from hybrid.landscape.sampling import along_radius
 from hybrid.landscape.survey import survey
+from hybrid.landscape.walls import is_wall
 from hybrid.problem import Problem
+from hybrid.problem.energy import decay_rate
 from hybrid.problem.potential import require_finite
 from hybrid.solution.integrals import signed_power
 
-_MAX_STEPS = 30_000
+_MAX_STEPS = 30_000  # of one shot, of which a bisection takes fifty
 _FINEST = 1e-60  # of the state's length: the least radius of a cusp, at which V is still far from overflowing
 _THINNEST_SKIN = 1e-11  # of a wall's radius: a higher wall is as good as infinite, and rounding would blur it
 _BURIED = 30.0  # decay lengths inside a wall, at which shots start if it is thicker
+_LEAST_LENGTH = 1e3  # in the smallest radii that V can tell apart: a narrower state has no digits left
+_TALL = 3.0  # V − λ over its level at infinity, from which on a bump may push the state onto a ring
+_FELT = 1.03  # the same, below which the bump has ended
+_UNREACHABLE = 300.0  # decay lengths from the centre: no shot grows to a ring further out
 
 
 @dataclass(frozen=True)
@@ -50,16 +58,17 @@ class RadialEquation:
 
     def slopes(self, radii: Array, barrier: Array, w: Array, y: Array) -> tuple[Array, Array]:
         """w′ and y′, where `barrier` is V − λ."""
-        p, q, dim = self.problem.p, self.problem.q, self.problem.dim
+        p, dim = self.problem.p, self.problem.dim
         w_slope = signed_power(y, 1 / (p - 1))
-        return w_slope, barrier - np.exp((q - p) * w) - ((dim - 1) / radii + (p - 1) * w_slope) * y
+        net = barrier - self.problem.nonlinearity.ratio(w)
+        return w_slope, net - ((dim - 1) / radii + (p - 1) * w_slope) * y
 
     def jacobian(self, radii: Array, w: Array, y: Array) -> tuple[Array, Array, Array]:
         """∂w′/∂y, ∂y′/∂w and ∂y′/∂y."""
-        p, q, dim = self.problem.p, self.problem.q, self.problem.dim
+        p, dim = self.problem.p, self.problem.dim
         return (
             (np.abs(y) + 1e-250) ** ((2 - p) / (p - 1)) / (p - 1),
-            (p - q) * np.exp((q - p) * w),
+            -self.problem.nonlinearity.ratio_slope(w),
             (1 - dim) / radii - p * signed_power(y, 1 / (p - 1)),
         )
 
@@ -79,37 +88,38 @@ class RadialEquation:
     @cached_property
     def hollow(self) -> float:
         """The radius within which a thick wall around the centre leaves nothing of a state; else zero."""
-        site = self._lowest_site
-        if self.solid or site == 0:
+        well = self.lowest_extremum
+        if self.solid or well == 0:
             return 0.0
-        floor = max(float(self._barrier(np.array([site * (1 + 1e-11)]), [])[0]), 0.0)
+        floor = max(float(self._barrier(np.array([well * (1 + 1e-11)]), [])[0]), 0.0)
 
         def rates(radii: Array) -> Array:
             return self._rate(np.maximum(self._barrier(radii, []) - floor, 0.0))
 
-        if rates(np.array([1e-3 * site]))[0] * site < 2 * _BURIED:
+        if rates(np.array([1e-3 * well]))[0] * well < 2 * _BURIED:
             return 0.0
         # From the well inwards, for a sum from the centre would lose the last decay lengths to rounding.
-        edges = resolving_edges(self.problem.potential, self.center, np.linspace(0, site, 65))[::-1]
+        edges = resolving_edges(self.problem.potential, self.center, np.linspace(0, well, 65))[::-1]
         depths = np.append(0.0, np.cumsum(-np.diff(edges) * rates((edges[1:] + edges[:-1]) / 2)))
         return float(np.interp(_BURIED, depths, edges)) if depths[-1] > 2 * _BURIED else 0.0
 
     @cached_property
-    def _lowest_site(self) -> float:
+    def lowest_extremum(self) -> float:
+        """The radius of V's deepest well or, if it has none, of its highest bump."""
         landscape = survey(self.problem.potential)
         return 0.0 if landscape.constant else math.dist(landscape.extrema[0], self.center)
 
     @property
     def _last_hump(self) -> float:
         """The radius beyond which the state only decays."""
-        return max(self.last_well, self._lowest_site if self.hollow else 0.0)
+        return max(self.last_well, self.lowest_extremum if self.hollow else 0.0)
 
     @property
     def well_length(self) -> float:
         """As `length`, but from the well on if a wall surrounds the centre."""
         if not self.hollow:
             return self.length
-        radii, start = self._table[0], self._lowest_site
+        radii, start = self._table[0], self.lowest_extremum
         return float(np.interp(np.interp(start, radii, self._phase) + 1, self._phase, radii)) - start
 
     @cached_property
@@ -123,24 +133,33 @@ class RadialEquation:
         """How far a tall bump is felt, which is as far as it can push a ring-shaped state; else zero."""
         radii, barrier = self._table
         ratios = barrier / (survey(self.problem.potential).ceiling - self.multiplier)
-        if not np.any(ratios[radii > 0.1 * self.length] > 3):
+        if not np.any(ratios[radii > 0.1 * self.length] > _TALL):
             return 0.0
-        return float(radii[(ratios > 1.03) & (self._phase < 300)].max(initial=0.0))
+        return float(radii[(ratios > _FELT) & (self._phase < _UNREACHABLE)].max(initial=0.0))
 
     @cached_property
     def length(self) -> float:
         """The radius over which V − λ alone changes u by a factor e."""
         return float(np.interp(1.0, self._phase, self._table[0]))
 
+    def balancing_height(self, length: float) -> float:
+        """The log u at which the nonlinearity alone changes u over this length."""
+        return self.problem.nonlinearity.in_units(0.0, math.log(length)).log_height(1.0)
+
+    @cached_property
+    def exponent(self) -> float:
+        """The power of u that g follows at about the state's height. It sets the sizes of steps."""
+        return self.problem.nonlinearity.local_exponent(self.balancing_height(self.length))
+
     @cached_property
     def grid(self) -> tuple[Array, Array]:
         """Radii on which Runge–Kutta steps follow a solution until it has decayed, and V − λ on each."""
         problem, radii = self.problem, self._table[0]
-        # For q near p the nonlinearity fades slowly, and the state is many decay lengths wide.
-        depth = 70 + 3 * problem.dim + 25 * math.sqrt(problem.dim / (problem.q - problem.p))
+        # With a small exponent the nonlinearity fades slowly, and the state is many decay lengths wide.
+        depth = 70 + 3 * problem.dim + 25 * math.sqrt(problem.dim / self.exponent)
         past = np.interp(self._last_hump, radii, self._phase)
         end = radii[min(int(np.searchsorted(self._phase, past + depth)), len(radii) - 1)]
-        if self.length < 1e3 * self.smallest_radius:
+        if self.length < _LEAST_LENGTH * self.smallest_radius:
             raise NotConverged(
                 f"At λ = {self.multiplier:.7g} the state is too narrow for floating point at the potential's "
                 "centre. Move that to the origin.",
@@ -163,9 +182,8 @@ class RadialEquation:
         phase = np.append(0.0, np.cumsum(np.diff(radii) * rates))
         last = min(np.interp(self._last_hump, radii, phase) + depth, phase[-1])
         kept = phase < last
-        counts = np.ceil(
-            np.diff(phase[kept], append=last) / (0.2 * math.sqrt(self.problem.p / self.problem.q))
-        )
+        stride = 0.2 / math.sqrt(1 + self.exponent / self.problem.p)  # in decay lengths
+        counts = np.ceil(np.diff(phase[kept], append=last) / stride)
         steps = np.append(0.0, np.cumsum(counts.clip(min=1)))
         if steps[-1] > _MAX_STEPS:
             raise NotConverged(
@@ -177,9 +195,9 @@ class RadialEquation:
             np.arange(steps[-1] + 1), steps, np.append(radii[kept], np.interp(last, phase, radii))
         )
         # In front of a high wall u falls linearly to almost nothing, and log u needs ever shorter steps.
-        walls = kept[1:-1] & (rates[1:] > 8 * rates[:-1]) & (rates[1:] * radii[1:-1] > 30)
+        walls = kept[1:-1] & is_wall(rates[:-1], rates[1:], radii[1:-1])
         ahead = radii[1:-1][walls] - np.geomspace(0.3 / rates[1:][walls], 0.1 * radii[1:-1][walls], 30)
-        exits = kept[1:-1] & (rates[:-1] > 8 * rates[1:]) & (rates[:-1] * radii[1:-1] > 30)
+        exits = kept[1:-1] & is_wall(rates[1:], rates[:-1], radii[1:-1])
         behind = radii[1:-1][exits] + np.geomspace(0.3 / rates[:-1][exits], 0.1 * radii[1:-1][exits], 30)
         return np.union1d(np.union1d(grid, ahead), behind[behind < grid[-1]])
 
@@ -204,7 +222,7 @@ class RadialEquation:
 
     def _rate(self, barrier: Array) -> Array:
         """How fast a small solution decays, or turns."""
-        return (np.abs(np.nan_to_num(barrier)) / (self.problem.p - 1)) ** (1 / self.problem.p)
+        return decay_rate(np.abs(np.nan_to_num(barrier)), self.problem.p)
 
     @cached_property
     def _phase(self) -> Array:

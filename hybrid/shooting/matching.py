@@ -20,6 +20,9 @@ TO_SERIES = np.linalg.inv(legendre.legvander(_NODES, STAGES - 1))  # from values
 _TO_INTEGRAL_SERIES = legendre.legint(TO_SERIES, lbnd=-1)
 # From slopes at the stages to the change from the left edge up to each stage and, last, to the right edge.
 _BUTCHER = legendre.legvander(np.append(_NODES, 1.0), STAGES) @ _TO_INTEGRAL_SERIES
+_LONGEST_STEP = 0.7  # in log g, and relative in y: the linearisation holds no further
+_CONVERGED = 1e-12  # the size of a step that leaves only rounding
+_STAGNANT = 1e-7  # a smaller step that no longer halves is rounding too
 
 
 def stage_radii(edges: Array) -> Array:
@@ -43,26 +46,25 @@ class Matching:
         self.radii = stage_radii(edges)[:, 1:]
         self.half = np.diff(edges)[:, None] / 2
         self.barrier = equation.potential(self.radii) - equation.multiplier
-        self.core = self.radii[
-            w[:, 1:] > w.max() - min(0.5, 1 / (equation.problem.q - equation.problem.p))
-        ].max()
+        self.exponent = equation.problem.nonlinearity.local_exponent(w.max())
+        self.core = self.radii[w[:, 1:] > w.max() - min(0.5, 1 / self.exponent)].max()
 
     def solve(self, iterations: int = 40) -> Matched:
-        power, previous = self.equation.problem.q - self.equation.problem.p, np.inf
+        power, previous = self.exponent, np.inf
         for _ in range(iterations):
             try:
                 (dw, tangent), (dy, _) = self._newton_step_and_tangent()
-            except np.linalg.LinAlgError:
+            except np.linalg.LinAlgError:  # LAPACK's way to report a singular matrix
                 break
             # Where the nonlinearity has faded the equation is linear in w, and any step in w is safe.
             felt = np.exp(np.minimum(power * (np.maximum(self.w, self.w + dw) - self.w.max()), 0.0))
             size = max(np.max(np.abs(dw) * felt) * min(power, 4.0), np.max(np.abs(dy) / self._y_scale()))
             if not np.isfinite(size):
                 break
-            damping = min(1.0, 0.7 / (size + 1e-300))
+            damping = min(1.0, _LONGEST_STEP / (size + 1e-300))
             self.w += damping * dw
             self.y += damping * dy
-            if size < 1e-12 or previous / 2 < size < 1e-7 + self._rounding(tangent):
+            if size < _CONVERGED or previous / 2 < size < _STAGNANT + self._rounding(tangent):
                 if self.y[-1, -1] >= 0:
                     break
                 return self._result(tangent)
@@ -144,13 +146,10 @@ class Matching:
         density = shell / radii * self.half * _WEIGHTS
         mass_slope = float(np.sum(density * tangent[:, 1:-1]) / density.sum())
 
-        terms = (
-            np.abs(self.barrier[:, :-1]) + abs(self.equation.multiplier) + np.exp((problem.q - problem.p) * w)
-        )
+        terms = np.abs(self.barrier[:, :-1]) + abs(self.equation.multiplier) + problem.nonlinearity.ratio(w)
         rounding = 1e-16 * self.half[:, 0] * np.array([np.abs(slopes[0]), terms]).max(axis=2)
-        rounding[1] += (
-            1e-16 * radii[:, -1] * np.ptp(self.barrier[:, :-1], axis=1)
-        )  # of the radii, on a steep V
+        # That of the radii, on a steep V.
+        rounding[1] += 1e-16 * radii[:, -1] * np.ptp(self.barrier[:, :-1], axis=1)
         w_error, y_error = np.maximum(np.abs(series[..., -2:]).sum(axis=2) - 4 * rounding, 0.0)
         y_error *= (
             np.minimum(1.0, self.edges[1:] / self.core) ** min(problem.dim - 1, 1) / self._y_scale()[:, 0]

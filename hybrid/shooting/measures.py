@@ -12,19 +12,19 @@ from hybrid.solution import Solution
 from hybrid.solution.integrals import Integrals
 from hybrid.solution.symmetry_breaking import is_translation_saddle
 
-_LARGEST_DEFECT = 1e-7
+_LARGEST_DEFECT = 1e-7  # far above a resolved solution's, and far below the promised error
 _EDGE_ERROR = 1e-13  # relative, of the panels' edge at a jump of V
 
 
 def checked_solution(equation: RadialEquation, matched: Matched, settings: Settings) -> Solution:
     problem, profile = equation.problem.replace(multiplier=equation.multiplier), matched.profile
-    p, q, dim = problem.p, problem.q, problem.dim
+    p, dim = problem.p, problem.dim
     radii, weights = gauss_panels(profile.edges, STAGES + 5)
     w, y = profile.at_radii(radii)
     potential = equation.potential(radii)
     w_slope, y_slope = equation.slopes(radii, potential - equation.multiplier, w, y)
     density = np.exp(p * w + (dim - 1) * np.log(radii) + np.log(sphere_area(dim) * weights))
-    reaction = np.exp((q - p) * w)
+    reaction = problem.nonlinearity.ratio(w)
     norm, kinetic, interaction = density.sum(), density @ (y * w_slope), density @ reaction
     if not all(1e-290 < value < 1e290 for value in (norm, kinetic, interaction)):
         raise NotConverged(
@@ -35,19 +35,20 @@ def checked_solution(equation: RadialEquation, matched: Matched, settings: Setti
 
     # `Integrals.of` would load torch for ∇V.
     varying = potential - density @ potential / norm
-    summits = np.append(0.0, turning_points(profile))
-    heights = profile.at_radii(summits)[0]
+    crests = np.append(0.0, turning_points(profile))
+    heights = profile.at_radii(crests)[0]
     integrals = Integrals(
         problem,
         norm=float(norm),
         kinetic=float(kinetic),
         interaction=float(interaction),
+        primitive=float(density @ problem.nonlinearity.primitive_ratio(w)),
         potential=float(density @ potential),
         virial=float(-(density * varying) @ (dim + p * radii * w_slope)),
         force=np.zeros(dim),
         center=profile.center,
         stiffness=np.zeros((dim, dim)),
-        peak_node=profile.center + summits[np.argmax(heights)] * np.eye(dim)[0],
+        peak_node=profile.center + crests[np.argmax(heights)] * np.eye(dim)[0],
     )
     defects = integrals.defects(equation.multiplier)
     defects["residual_defect"] = float(density @ np.abs(profile.y_slope(radii) - y_slope) / kinetic)

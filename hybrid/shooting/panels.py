@@ -5,14 +5,18 @@ from scipy import optimize
 
 from hybrid.arrays import Array
 from hybrid.errors import NotConverged
+from hybrid.problem.energy import decay_rate
 from hybrid.shooting.equation import RadialEquation, Trajectory
 from hybrid.shooting.matching import Matched, Matching, stage_radii
 from hybrid.shooting.profile import ShootingProfile
 from hybrid.solution.integrals import signed_power
 
-_TOLERANCE = 1e-13
+_TOLERANCE = 1e-13  # a panel's relative error: rounding hides a smaller one
 _DEPTH = 38.0  # the panels end where u, weighted by the volume, has fallen by e^38
 _STEEP = 300.0  # r |u′| / u, beyond what any tail reaches
+_SHORTFALL = 8.0  # of that depth, which the matching may lose before the tail is drawn again
+_FORGOTTEN = 5.0  # the rise of log u after which a shot no longer shows how it began
+_PAST_THE_WELL = 6.0  # the fall of log u behind the last well, after which only the decaying solution is left
 _MAX_PANELS = 4000
 _MAX_ROUNDS = 16
 
@@ -23,7 +27,7 @@ def polished(equation: RadialEquation, rough: Trajectory, edges: Array | None = 
         guess = _with_head(equation, _with_tail(equation, rough)) if edges is None else rough
         matched = _matched(equation, guess, _first_edges(equation, guess) if edges is None else edges)
         rough, edges = trajectory_of(matched.profile), None
-        if _drop(equation, rough.radii, rough.w)[-1] > _DEPTH - 8:
+        if _drop(equation, rough.radii, rough.w)[-1] > _DEPTH - _SHORTFALL:
             break
     else:
         raise NotConverged("The matched shots do not decay.", "diverged")
@@ -72,11 +76,11 @@ def _with_head(equation: RadialEquation, rough: Trajectory) -> Trajectory:
     pole = next((cusp for cusp in equation.cusps if cusp.place == 0 and cusp.radius < first), None)
     if equation.hollow and first > equation.hollow / 2:
         # The shots begin level, and take a few decay lengths to forget that.
-        settled = int(np.argmax(rough.w > rough.w[0] + 5))
+        settled = int(np.argmax(rough.w > rough.w[0] + _FORGOTTEN))
         rough = Trajectory(rough.radii[settled:], rough.w[settled:], rough.y[settled:])
         radii = np.geomspace(1e-3 * equation.length, rough.radii[0], 400)
         barrier = (equation.potential(radii) - equation.multiplier).clip(min=0.0)
-        y = np.minimum(barrier * radii / dim, (barrier / (p - 1)) ** (1 - 1 / p))
+        y = np.minimum(barrier * radii / dim, decay_rate(barrier, p) ** (p - 1))
     elif pole:
         radii = np.geomspace(pole.radius, first, 400)
         y = equation.potential(radii) * radii / (dim - pole.pole.order)
@@ -89,7 +93,7 @@ def _with_head(equation: RadialEquation, rough: Trajectory) -> Trajectory:
 
 def _with_tail(equation: RadialEquation, rough: Trajectory) -> Trajectory:
     """`rough` as far as it can be trusted, and a decaying tail from there on."""
-    p, q, dim = equation.problem.p, equation.problem.q, equation.problem.dim
+    p, dim, nonlinearity = equation.problem.p, equation.problem.dim, equation.problem.nonlinearity
     trusted = np.flatnonzero(rough.w > rough.w.max() - 14 - 3 * dim)[-1] + 1
     grid, barrier = equation.grid
     first = min(int(np.searchsorted(grid[1:], rough.radii[trusted - 1], side="right")), len(grid) - 2)
@@ -97,8 +101,8 @@ def _with_tail(equation: RadialEquation, rough: Trajectory) -> Trajectory:
     steps = np.diff(radii).clip(min=0.0)
     w = np.append(rough.w[trusted - 1], np.full(len(steps), -np.inf))
     for _ in range(2):  # first without the nonlinearity, then with the first pass's
-        net = np.maximum(heights - np.exp((q - p) * w[1:]), 1e-2 * np.abs(heights))
-        decay = [float((net[-1] / (p - 1)) ** (1 - 1 / p))]  # −y, for which the stable direction is inwards
+        net = np.maximum(heights - nonlinearity.ratio(w[1:]), 1e-2 * np.abs(heights))
+        decay = [float(decay_rate(net[-1], p) ** (p - 1))]  # −y, for which the stable direction is inwards
         for step, height, radius in np.column_stack([steps, net, radii[1:]])[::-1].tolist():
             gain = step * (height + (dim - 1) * decay[-1] / radius)
             # This is exact where V = λ, as in front of a wall.
@@ -110,7 +114,7 @@ def _with_tail(equation: RadialEquation, rough: Trajectory) -> Trajectory:
         for head, tail in ((rough.radii, radii), (rough.w, w), (rough.y, y))
     )
     # A well further out decides whether u stays positive, however small u is there.
-    clear = (radii > equation.last_well) & (np.interp(equation.last_well, radii, w) - w > 6)
+    clear = (radii > equation.last_well) & (np.interp(equation.last_well, radii, w) - w > _PAST_THE_WELL)
     done = clear & (_drop(equation, radii, w) > _DEPTH)
     end = np.argmax(done) + 1 if done.any() else len(radii)
     return Trajectory(radii[:end], w[:end], y[:end])
@@ -118,11 +122,12 @@ def _with_tail(equation: RadialEquation, rough: Trajectory) -> Trajectory:
 
 def _first_edges(equation: RadialEquation, guess: Trajectory) -> Array:
     problem = equation.problem
-    change = np.append(0.0, np.cumsum(np.abs(np.diff(guess.w)))) * max(1.0, problem.q - problem.p)
+    exponent = problem.nonlinearity.local_exponent(guess.w.max())
+    change = np.append(0.0, np.cumsum(np.abs(np.diff(guess.w)))) * max(1.0, exponent)
     inner = min(np.interp(0.5, change, guess.radii), equation.length) * (0.2 if problem.p == 2 else 1e-3)
-    weight = np.exp((problem.q - problem.p) * (guess.w[1:] - guess.w.max()))
+    weight = np.exp(exponent * (guess.w[1:] - guess.w.max()))
     counted = guess.radii[:-1] >= equation.hollow  # log u is smooth in a wall, however far it falls
-    progress = counted * np.abs(np.diff(guess.w)) * (0.25 + weight * (problem.q - problem.p))
+    progress = counted * np.abs(np.diff(guess.w)) * (0.25 + weight * exponent)
     # Towards a wall, log u steepens like the logarithm of the distance.
     steepness = np.arcsinh(np.abs(guess.y) ** (1 / (problem.p - 1)) * guess.radii / _STEEP)
     progress = np.append(0.0, np.cumsum(progress + counted * np.abs(np.diff(steepness)) / 1.5))

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 import pytest
+from references import refused
 from scipy import integrate
 
 import hybrid
-from hybrid.errors import InputError, NotConverged
 from hybrid.problem import Problem
 
 METHODS = ["fem", "shooting"]
@@ -75,9 +75,9 @@ def test_an_order_near_the_limit_is_solved_or_refused_as_that():
     problem = Problem(q=4, multiplier=-1, potential="-0.1/r^1.99")
     tip = hybrid.solve(problem, method="shooting")(np.zeros((1, 3)))[0]
     assert [crosses_zero(problem, 0.1, 1.99, tip * (1 + error)) for error in (-1e-5, 1e-5)] == [False, True]
-    with pytest.raises(NotConverged, match=r"order 1\.99 is too near the limit 2"):
+    with refused("rough-potential", match=r"order 1\.99"):
         hybrid.solve(problem, method="fem")
-    with pytest.raises(InputError, match="too near that limit"):
+    with refused("too-singular"):
         hybrid.solve(problem.replace(potential="-0.1/r^1.998"), method="shooting")
 
 
@@ -89,16 +89,14 @@ def test_an_integrable_shell_is_solved(dim, potential):
 
 
 @pytest.mark.parametrize("method", [*METHODS, "ritz"])
-@pytest.mark.parametrize(
-    ("potential", "cause"), [("-1/abs(r-1)", "on a surface"), ("5 - 0.01/abs(x-1)^1.2 + r^2", "on a surface")]
-)
-def test_a_sheet_that_is_not_integrable_is_named(method, potential, cause):
-    with pytest.raises(InputError, match=cause):
+@pytest.mark.parametrize("potential", ["-1/abs(r-1)", "5 - 0.01/abs(x-1)^1.2 + r^2"])
+def test_a_sheet_that_is_not_integrable_is_named(method, potential):
+    with refused("too-singular", match="on a surface"):
         hybrid.solve(Problem(q=4, multiplier=-5, potential=potential), method=method)
 
 
 def test_a_singular_ring_that_the_mesh_cannot_follow_is_named():
-    with pytest.raises(NotConverged, match=r'singular along.*"radial"'):
+    with refused("rough-potential", match='"radial"'):
         hybrid.solve(Problem(dim=2, q=4, multiplier=-5, potential="-1/abs(r-1)^0.5"), method="fem")
 
 

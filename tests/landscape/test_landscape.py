@@ -4,10 +4,11 @@ import math
 import numpy as np
 import pytest
 import torch
+from references import refused
 from scipy import special
 
-from hybrid.errors import InputError, NoSolution
 from hybrid.landscape.existence import require_possible
+from hybrid.landscape.poles import continued_along_radius, pole_at
 from hybrid.landscape.resolution import resolving_edges
 from hybrid.landscape.survey import survey
 from hybrid.problem import Problem, Settings
@@ -83,15 +84,17 @@ def test_the_lower_limit_at_infinity(potential, limit):
     assert landscape.constant == (potential == "2")
 
 
-def test_sites_come_lowest_and_highest_first():
+def test_extrema_come_lowest_and_highest_first():
     terms = [(-1, 0, 1), (-2, 40, 1e6), (3, -500, 1e-2)]
     text = " + ".join(f"({height})*exp(-{rate}*((x-({place}))^2 + (y-1)^2))" for height, place, rate in terms)
-    sites = survey(potential_of(text, 2)).extrema
-    assert sites == pytest.approx(np.array([[40, 1], [-500, 1], [0, 1]]), abs=1e-5)
+    extrema = survey(potential_of(text, 2)).extrema
+    assert extrema == pytest.approx(np.array([[40, 1], [-500, 1], [0, 1]]), abs=1e-5)
 
 
-def test_a_ring_and_a_lattice_offer_sites_near_the_origin():
-    assert survey(potential_of("-exp(-1e4*(r-5)^2)")).extrema == pytest.approx(np.array([[5, 0, 0], [0, 0, 0]]))
+def test_a_ring_and_a_lattice_offer_extrema_near_the_origin():
+    assert survey(potential_of("-exp(-1e4*(r-5)^2)")).extrema == pytest.approx(
+        np.array([[5, 0, 0], [0, 0, 0]])
+    )
     assert np.abs(survey(potential_of("cos(x) + cos(y)", 2)).extrema[0]) == pytest.approx([math.pi] * 2)
 
 
@@ -132,19 +135,18 @@ def test_a_smooth_potential_needs_no_more_edges_and_a_jump_few():
 
 
 @pytest.mark.parametrize(
-    ("problem", "settings", "error", "cause"),
+    ("problem", "settings", "cause"),
     [
-        ({"multiplier": 0}, {}, NoSolution, "level at infinity, 0,"),
-        ({"multiplier": -0.5, "potential": "tanh(x)"}, {}, NoSolution, "level at infinity, -1,"),
-        ({"mass": 1, "potential": "-r^2"}, {}, NoSolution, "falls without bound"),
-        ({"mass": 1}, {"state": "minimizer"}, NoSolution, "every solution is a mountain-pass"),
-        ({"mass": 1, "q": 3}, {"state": "mountain-pass"}, NoSolution, "every solution is a minimizer"),
-        ({"mass": 1, "potential": "x^2 + 2*y^2 + z^2"}, {"symmetry": "radial"}, InputError, "not radial"),
-        ({"mass": 1}, {"center": (0, 0)}, InputError, "2 coordinates"),
+        ({"multiplier": 0}, {}, "above-spectrum"),
+        ({"multiplier": -0.5, "potential": "tanh(x)"}, {}, "above-spectrum"),
+        ({"mass": 1, "potential": "-r^2"}, {}, "unbounded-potential"),
+        ({"mass": 1, "potential": "-1/r^2"}, {}, "too-singular"),
+        ({"mass": 1, "potential": "x^2 + 2*y^2 + z^2"}, {"symmetry": "radial"}, "bad-input"),
+        ({"mass": 1}, {"center": (0, 0)}, "bad-input"),
     ],
 )
-def test_impossible_problems_are_refused_with_their_cause(problem, settings, error, cause):
-    with pytest.raises(error, match=cause):
+def test_impossible_problems_are_refused_with_their_cause(problem, settings, cause):
+    with refused(cause):
         require_possible(Problem(**{"q": 4} | problem), Settings(**settings))
 
 
@@ -155,7 +157,7 @@ def test_a_spike_on_the_first_axis_breaks_the_symmetry(dim, offset):
 
 
 @pytest.mark.parametrize(
-    ("potential", "refused"),
+    ("potential", "too_thin"),
     [
         ("-1e18*exp(-(x/1e-18)^2)", True),
         ("x^2 - 1e40*(abs(x - 0.5) < 1e-40)", True),
@@ -165,7 +167,17 @@ def test_a_spike_on_the_first_axis_breaks_the_symmetry(dim, offset):
         ("sin(x)/x", False),
     ],
 )
-def test_only_a_spike_too_thin_for_any_rule_is_refused_at_once(potential, refused):
+def test_only_a_spike_too_thin_for_any_rule_is_refused_at_once(potential, too_thin):
     problem = Problem(dim=1, q=4, multiplier=-2, potential=potential)
-    with pytest.raises(InputError, match="narrower than") if refused else contextlib.nullcontext():
+    with refused("too-singular") if too_thin else contextlib.nullcontext():
         require_possible(problem, Settings())
+
+
+@pytest.mark.parametrize(("law", "order"), [("5 - 1/{}", 1), ("0.3/{}^1.5 - 40", 1.5), ("log({})", 0)])
+def test_a_moved_pole_keeps_its_law_where_rounding_blurs_the_radius(law, order):
+    center, radii = np.array([1.0, 2.0, 3.0]), np.geomspace(1e-30, 1, 31)
+    moved = potential_of(law.format("sqrt((x-1)^2 + (y-2)^2 + (z-3)^2)"))
+    assert pole_at(moved, center).order == pytest.approx(order, abs=1e-6)
+    assert pole_at(moved, 0 * center) is None
+    exact = potential_of(law.format("r"))(radii[:, None] * np.eye(3)[0])
+    assert continued_along_radius(moved, center, radii) == pytest.approx(exact, rel=1e-5)

@@ -5,12 +5,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from launching import mpirun
-from references import ROWS, energy_error, problem_of
+from references import ROWS, energy_error, problem_of, refused
 from scipy import integrate, special
 from sweeping import random_radial_problem
 
 import hybrid
-from hybrid.errors import InputError, NoSolution
 from hybrid.problem import Problem
 from hybrid.quadrature import gauss_panels, graded_edges, one_direction, shells
 from hybrid.shooting.profile import ShootingProfile
@@ -154,17 +153,21 @@ def test_the_profile_has_a_p_laplacian_and_survives_saving(name):
 
 
 @pytest.mark.parametrize(
-    ("problem", "settings", "error", "cause"),
+    ("problem", "settings", "cause"),
     [
-        ({"potential": "x^2 + y^2 + 2*z^2"}, {}, InputError, "radial about some point"),
-        ({}, {"symmetry": "none"}, InputError, "radial states only"),
-        ({"potential": "1/r^2"}, {}, InputError, "grows like 1/r"),
-        ({"potential": "r^2", "multiplier": 3.5}, {}, NoSolution, "lowest eigenvalue"),
-        ({"potential": "r^2", "multiplier": 2}, {"state": "mountain-pass"}, NoSolution, "is a minimizer"),
+        ({"potential": "x^2 + y^2 + 2*z^2"}, {}, "unsupported"),
+        ({}, {"symmetry": "none"}, "unsupported"),
+        ({"potential": "1/r^2"}, {}, "unsupported"),
+        ({"potential": "1/((x-1)^2 + (y-2)^2 + (z-3)^2)"}, {}, "unsupported"),
+        ({"potential": "1/r^6 + r^2"}, {}, "unsupported"),
+        ({"potential": "r^2", "multiplier": 3.5}, {}, "above-spectrum"),
+        ({"potential": "r^2", "multiplier": 2}, {"state": "mountain-pass"}, "no-such-state"),
+        ({}, {"state": "minimizer"}, "no-such-state"),
+        ({"q": 3}, {"state": "mountain-pass"}, "no-such-state"),
     ],
 )
-def test_refusals(problem, settings, error, cause):
-    with pytest.raises(error, match=cause):
+def test_refusals(problem, settings, cause):
+    with refused(cause):
         hybrid.solve(Problem(**{"q": 4, "multiplier": -1} | problem), method="shooting", **settings)
 
 

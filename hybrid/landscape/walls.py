@@ -1,0 +1,36 @@
+"""Hard walls: jumps of V behind which u decays within a sliver of the state's size."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hybrid.arrays import Array
+
+HARD = 30.0  # decay lengths behind a wall, over its distance from the centre: even steps then miss the layer
+_SUDDEN = 8.0  # the decay rate's growth from one step to the next, which no smooth V has on resolving steps
+
+
+class Wall(NamedTuple):
+    distance: float
+    rate: float  # of the decay behind it
+
+
+def is_wall(before: Array, behind: Array, radii: Array) -> NDArray[np.bool_]:
+    """At which `radii` a hard wall stands, given the decay rates on the steps before and behind each."""
+    return (behind > _SUDDEN * before) & (behind * radii > HARD)
+
+
+def first_wall(rates: Callable[[Array], Array], way: Array, reach: float, least: float) -> Wall | None:
+    """The first jump by `least` or more of the decay `rates` at points, on a ray from the origin."""
+    ladder = np.geomspace(1e-2, reach, 200)
+    rises = np.diff(rates(ladder[:, None] * way))
+    if rises.max() < least:
+        return None
+    near, far = ladder[np.argmax(rises >= least) + np.arange(2)]
+    for _ in range(12):
+        ladder = np.linspace(near, far, 17)
+        heights = rates(ladder[:, None] * way)
+        near, far = ladder[np.argmax(np.diff(heights)) + np.arange(2)]
+    return Wall(far, heights[-1]) if np.ptp(heights) >= least else None
