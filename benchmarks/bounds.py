@@ -59,15 +59,15 @@ def radial_networks() -> Iterator[Case]:
 
 def networks_in_space() -> Iterator[Case]:
     for name in ("anisotropic well", "anisotropic bump", "two wells", "two bumps"):
-        yield name, hybrid.solve(problem_of(name)), None, None
+        yield name, hybrid.solve(problem_of(name), method="ritz"), None, None
     square = "((x - 1)^2 + (y + 2)^2 + z^2)"
     for name, potential in (("well", f"-exp(-{square})"), ("bump", f"1 / (1 + {square})")):
         problem = problem_of(name, potential=potential)
-        network = hybrid.solve(problem, symmetry="none")
+        network = hybrid.solve(problem, method="ritz", symmetry="none")
         yield f"{name}, moved", network, None, distance(network, hybrid.solve(problem, method="shooting"))
     for p, q in ((1.7, 3.2), (2.5, 6)):
         problem = problem_of("anisotropic well", "multiplier", p=p, q=q)
-        yield f"anisotropic well, p = {p}", hybrid.solve(problem), None, None
+        yield f"anisotropic well, p = {p}", hybrid.solve(problem, method="ritz"), None, None
 
 
 TABLES = {"exact": exact, "perturbed": perturbations, "radial": radial_networks, "space": networks_in_space}

@@ -50,10 +50,10 @@ def plain(growth: float | None = None) -> dict:
 
     from hybrid.driver.starts import scanned
     from hybrid.fem.equation import potential_at
-    from hybrid.fem.plan import plan_for, rule_for
+    from hybrid.fem.plan import plan_for
     from hybrid.mesh import krylov
     from hybrid.mesh.frame import Frame
-    from hybrid.mesh.nodes import Nodes
+    from hybrid.mesh.nodes import Nodes, rule_for
 
     problem, plan = problem_of(ROW, "multiplier"), plan_for(3, "default", 2)
     guess = scanned(problem, hybrid.problem.Settings())[0].start.guess

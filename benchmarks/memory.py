@@ -25,12 +25,12 @@ def problem(index: int) -> hybrid.Problem:
 
 def in_the_plane(posed: hybrid.Problem) -> object:
     """Without symmetry, which brings in gmsh, multigrid and SLEPc."""
-    oblong = posed.replace(dim=2, potential=posed.description()["potential"] + " * exp(-y^2)")
-    return hybrid.verify(hybrid.solve(oblong, method="fem", accuracy="low"), accuracy="low")
+    anisotropic = posed.replace(dim=2, potential=posed.description()["potential"] + " * exp(-y^2)")
+    return hybrid.verify(hybrid.solve(anisotropic, method="fem", accuracy="low"), accuracy="low")
 
 
 JOBS: dict[str, Callable[[hybrid.Problem], object]] = {
-    "ritz": hybrid.solve,
+    "ritz": lambda posed: hybrid.solve(posed, method="ritz"),
     "shooting": lambda posed: hybrid.solve(posed, method="shooting"),
     "fem": lambda posed: hybrid.solve(posed, method="fem"),
     "verify": lambda posed: hybrid.verify(hybrid.solve(posed, method="shooting")),

@@ -1,4 +1,4 @@
-"""What tests/test_bridge.py runs under mpirun."""
+"""What tests/bridge/test_bridge.py runs under mpirun."""
 
 import json
 from dataclasses import replace
@@ -58,7 +58,7 @@ def failure_on_the_second_rank():
     try:
         verify(found)
     except HybridError as error:
-        return type(error).__name__
+        return error.cause
 
 
 def with_a_false_symmetry():
@@ -72,7 +72,7 @@ def a_function_for_each_rank():
     try:
         verify(candidate(problem, lambda x: (1 + 1e-3 * MPI.COMM_WORLD.rank) * function(x)))
     except HybridError as error:
-        return str(error)
+        return error.cause
 
 
 if __name__ == "__main__":

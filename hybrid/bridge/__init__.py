@@ -1,4 +1,4 @@
-"""A solution's profile, sampled on a mesh and judged by finite elements."""
+"""A solution's profile, sampled on a mesh and verified by finite elements."""
 
 import hybrid.mesh.runtime  # noqa: F401 (before DOLFINx)
 from hybrid.bridge.fields import Fields

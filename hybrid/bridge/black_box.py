@@ -21,12 +21,15 @@ from hybrid.solution import Solution
 _SAME = 1e-9  # between the ranks' integrals, which their numbers of threads round differently
 _HARMLESS = 0.02  # of the residual: the gap that the bounds aim at
 _GRADING = 1.5  # the diameter of a cell near a bump, over the bump's width plus the cell's distance
+_FELT = 1e-32  # of the mass: where less lies further out, V's asymmetry is below the residual's rounding
+_ASYMMETRY = 1e-11  # of V: less may be the rounding of a radius
+_CENTRAL = 3  # in its widths: a shell this near to the centre is a bump there
 
 
-def vetted(solution: Solution, use_symmetry: bool, ranks: Ranks) -> State:
-    """The state, with the narrow bumps that its mesh must resolve."""
+def state_of(solution: Solution, ranks: Ranks) -> State:
+    """The state, which must be the same on all ranks, and the same as when its figures were found."""
     with ranks.jointly():
-        state = State.of(solution, use_symmetry)
+        state = State.of(solution)
         if solution.profile.kind == "candidate":
             from hybrid.candidates.candidate import require_unchanged  # loads torch
 
@@ -38,7 +41,7 @@ def vetted(solution: Solution, use_symmetry: bool, ranks: Ranks) -> State:
             "weights, or pass comm=MPI.COMM_SELF.",
             "bad-function",
         )
-    return _with_bumps(state, None, ranks)
+    return state
 
 
 def without_false_symmetry(enclosure: Enclosure) -> State | None:
@@ -62,15 +65,15 @@ def without_false_symmetry(enclosure: Enclosure) -> State | None:
             with ranks.jointly():
                 state = State.of(without_symmetry(solution, in_profile))
     if is_callable:
-        under = offsets[np.sort(radii) < state.extent.reach(state.p, 1e-32)]
+        under = offsets[np.sort(radii) < state.extent.reach(state.p, _FELT)]
         noise = potential_noise(problem, state.extent)
         in_potential = ranks.on_first(
-            lambda: off_symmetry(problem.potential.unchecked, center, under, noise, 1e-11)
+            lambda: off_symmetry(problem.potential.unchecked, center, under, noise, _ASYMMETRY)
         )
         if len(in_potential):
             landscape = replace(state.landscape, constant=False, radial_center=None)
-            return _with_bumps(replace(state, landscape=landscape), in_potential, ranks)
-    return None if state.radial else _with_bumps(state, None, ranks)
+            return with_bumps(replace(state, landscape=landscape).without_symmetry(), ranks, in_potential)
+    return None if state.radial else with_bumps(state, ranks)
 
 
 def require_continuous(state: State, upper: float) -> None:
@@ -107,7 +110,8 @@ def resolving_bumps(state: State, plan: Plan, domain: Domain) -> Domain:
         domain = domain.refined(marks)
 
 
-def _with_bumps(state: State, suspects: Array | None, ranks: Ranks) -> State:
+def with_bumps(state: State, ranks: Ranks, suspects: Array | None = None) -> State:
+    """With the narrow bumps that its mesh must resolve."""
     problem, center = state.solution.problem, state.center
     bumps = ranks.on_first(
         lambda: _own_bumps(state) + potential_bumps(problem, center, state.extent, state.radial, suspects)
@@ -123,4 +127,4 @@ def _own_bumps(state: State) -> tuple[Bump, ...]:
         return bumps
     if len(center) == 1:
         return bumps + tuple(bump._replace(place=2 * center - bump.place) for bump in bumps)
-    return tuple(bump for bump in bumps if np.linalg.norm(bump.place - center) < 3 * bump.width)
+    return tuple(bump for bump in bumps if np.linalg.norm(bump.place - center) < _CENTRAL * bump.width)

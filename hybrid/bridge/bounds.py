@@ -9,20 +9,25 @@ from hybrid.arrays import Array
 from hybrid.bridge.black_box import resolving_bumps
 from hybrid.bridge.enclosure import Enclosure
 from hybrid.bridge.ends import has_strong_form, tail
-from hybrid.bridge.kinks import ROUNDING_NOISE, Kinked, kink_allowance
+from hybrid.bridge.kinks import ROUNDING_NOISE, kink_allowance
 from hybrid.bridge.plan import Plan
 from hybrid.bridge.state import State
-from hybrid.errors import NotConverged
+from hybrid.errors import NotConverged, outcome
 from hybrid.mesh.domain import Domain
 from hybrid.mesh.features import at_landmarks, unseen_by
 from hybrid.mesh.marking import largest_indicators, room_for_marks
 
 log = logging.getLogger(__name__)
 
-_SETTLED = 0.02  # two rules agree on an integral
-_UNUSABLE = 0.3
+_SETTLED = 0.02  # two rules that differ by less agree on an integral
+_UNUSABLE = 0.3  # if they differ by more, their difference is no measure of their error
 _MARKED_SHARE = 0.7  # of the gap between the bounds
 _WORK = 2  # the cells of all meshes together, over those of the largest allowed
+_SMALLEST_PART = 20  # however small a mesh is, it counts as this part of the largest
+_NEAR_ROUNDING = 4  # rounding allowances: both bounds are widened by one, and by as much for the rules
+# On very flat cells the flux fit stops at its limit of iterations, and then it is the fit that keeps the bounds
+# apart. Refining ends once it leaves more than this share of the gap.
+_STALLED = 0.75
 
 
 @dataclass(frozen=True)
@@ -45,14 +50,16 @@ def enclose(state: State, plan: Plan, domain: Domain) -> Bounds:
         strong = has_strong_form(state)
     reason = "its p-Laplacian is not a function in L^p′"
     if strong:
-        try:
-            return _with_tail(_refine(state, plan, domain, strong=True))
-        except Kinked:
+        attempt = outcome(_refine, state, plan, domain, strong=True)
+        if isinstance(attempt, Bounds):
+            return _with_tail(attempt)
+        reason = "the integrals of its p-Laplacian do not settle"
+        if attempt is None:
             reason = "it has kinks, where its p-Laplacian is not a function"
-        except NotConverged:
-            reason = "the integrals of its p-Laplacian do not settle"
         log.info("Starting again with the weak form: %s", reason)
-    found = _with_tail(_refine(state, plan, domain, strong=False))
+    weak = _refine(state, plan, domain, strong=False)
+    assert weak is not None
+    found = _with_tail(weak)
     if found.lower == np.inf:
         return found
     note = f"The profile has no strong bound, because {reason}. The other bounds use the weak form."
@@ -75,21 +82,30 @@ def _with_tail(inside: Bounds) -> Bounds:
     return Bounds(enclosure, inside.lower, upper, strong, notes)
 
 
-def _refine(state: State, plan: Plan, domain: Domain, strong: bool) -> Bounds:
+def _refine(state: State, plan: Plan, domain: Domain, strong: bool) -> Bounds | None:
+    """None if the strong form misses kinks that count."""
     # A singularity takes many meshes with a few more cells each, so it is the sum of cells that is limited.
-    budget = _WORK * plan.max_cells
+    budget, gap = _WORK * plan.max_cells, np.inf
     while True:
         enclosure = Enclosure(state, plan, domain, strong)
         first, unit, cells = enclosure.first, state.residual_unit, domain.cell_count
         log.info("Residual on %d cells: %.3g to %.3g", cells, first.lower * unit, first.upper * unit)
-        budget -= max(cells, plan.max_cells // 20)
+        budget -= max(cells, plan.max_cells // _SMALLEST_PART)
         room = room_for_marks(domain, min(plan.max_cells, budget))
         last = room == 0
-        needs = [first.gaps]
+        needs, upper = [first.gaps], min(first.upper, first.strong)
+        previous, gap = gap, upper - first.lower
+        stalled = domain.mesh_dim > 1 and not enclosure.flux_converged and gap > _STALLED * previous
         # The check is the dearer rule, so a large mesh that must be refined anyway goes without it.
-        if last or domain.mesh_dim == 1 or _close(enclosure, first.lower, min(first.upper, first.strong)):
-            bounds, needs = _checked(enclosure, last)
-            if last or not needs:
+        if last or stalled or domain.mesh_dim == 1 or _close(enclosure, first.lower, upper):
+            # Our own solvers' profiles have no kinks.
+            missed = kink_allowance(enclosure) if strong and state.solution.settings is None else 0.0
+            if missed == np.inf:
+                return None
+            bounds, needs = _checked(enclosure, missed, last)
+            # Only the gap may be left, between bounds on which the two rules agree.
+            apart = len(needs) == 1 and not _close(enclosure, bounds.lower, bounds.upper)
+            if last or not needs or (stalled and apart and bounds.upper < (1 + _UNUSABLE) * upper):
                 return bounds
             del bounds
         marks = [largest_indicators(domain, need, _MARKED_SHARE, room // len(needs)) for need in needs]
@@ -98,15 +114,13 @@ def _refine(state: State, plan: Plan, domain: Domain, strong: bool) -> Bounds:
 
 
 def _close(enclosure: Enclosure, lower: float, upper: float) -> bool:
-    return upper <= (1 + enclosure.plan.slack) * lower + 4 * enclosure.rounding.dual
+    return upper <= (1 + enclosure.plan.slack) * lower + _NEAR_ROUNDING * enclosure.rounding.dual
 
 
-def _checked(enclosure: Enclosure, last: bool) -> tuple[Bounds, list[Array]]:
-    """The bounds, and for each thing that they still lack, how much each cell is to blame."""
+def _checked(enclosure: Enclosure, missed: float, last: bool) -> tuple[Bounds, list[Array]]:
+    """The bounds, and for each thing that they still lack, how much each cell contributes to it."""
     state, first, check = enclosure.state, enclosure.first, enclosure.check
     rounding, strong_rounding = enclosure.rounding
-    # Our own solvers' profiles have no kinks.
-    missed = kink_allowance(enclosure) if enclosure.strong and state.solution.settings is None else 0.0
     doubt = abs(check.upper - first.upper)
     lower = check.lower - abs(check.lower - first.lower) - rounding
     upper, strong = check.upper + doubt + rounding, np.inf

@@ -9,12 +9,15 @@ from hybrid.arrays import Array
 from hybrid.bridge.fluxes import Fluxes
 from hybrid.bridge.lower import Trial, riesz
 from hybrid.bridge.plan import Plan
-from hybrid.bridge.rounding import Rounding, whitening_of
-from hybrid.bridge.state import State, Terms, modulus
+from hybrid.bridge.rounding import Rounding, rounding_of
+from hybrid.bridge.state import State, Terms
 from hybrid.bridge.upper import balancing_flux, cell_bounds, fitted_flux
 from hybrid.mesh.domain import Domain
-from hybrid.mesh.nodes import Nodes
+from hybrid.mesh.nodes import Nodes, modulus
 from hybrid.mesh.space import Space
+
+# Of the gap that the bounds aim at, the shares that the two inexact solves may use up.
+_RIESZ_SHARE, _FIT_SHARE = 0.2, 0.02
 
 
 @dataclass(frozen=True)
@@ -38,15 +41,17 @@ class Enclosure:
         self.space = Space(self.nodes, plan.degree)
         self.terms = state.on(self.nodes, strong)
         flux, source = self.terms.residual
-        self.riesz = riesz(state, self.space, flux, source, plan.slack / 5)
+        self.riesz = riesz(state, self.space, flux, source, _RIESZ_SHARE * plan.slack)
         terms = (modulus(self.terms.flux) + np.abs(self.terms.source)) / max(1, state.length)
         # The size of what cancels in R.
         self.scale = self.nodes.integral(terms**state.conjugate) ** (1 / state.conjugate)
         # In the weak form σ is as large as the state's own flux, and only a small difference counts.
-        tolerance = 0.02 * plan.slack * (1 if strong else np.clip(self.riesz.size / self.scale, 1e-13, 1))
+        tolerance = (
+            _FIT_SHARE * plan.slack * (1 if strong else np.clip(self.riesz.size / self.scale, 1e-13, 1))
+        )
         wanted = flux - self.riesz.flux, source - self.riesz.source
         self._fluxes, self._lowest = domain.fluxes(plan.degree), domain.fluxes(1)
-        self._flux = fitted_flux(self.nodes, self._fluxes, *wanted, tolerance)
+        self._flux, self.flux_converged = fitted_flux(self.nodes, self._fluxes, *wanted, tolerance)
 
     @cached_property
     def first(self) -> Reading:
@@ -60,7 +65,7 @@ class Enclosure:
     @cached_property
     def rounding(self) -> Rounding:
         """The size below which a residual cannot be told from zero."""
-        return whitening_of(self.state, self.nodes, self.terms)
+        return rounding_of(self.state, self.nodes, self.terms)
 
     def _read(self, nodes: Nodes, terms: Terms) -> Reading:
         state, ranks, power = self.state, self.domain.ranks, self.state.conjugate

@@ -2,12 +2,15 @@
 
 import numpy as np
 
-from hybrid.bridge.state import State, modulus
+from hybrid.bridge.state import State
 from hybrid.mesh.domain import Domain
+from hybrid.mesh.nodes import modulus
 from hybrid.quadrature import Rule, gauss_panels, one_direction, shells, sphere
 
 # ∫|ϱ|^p′ over a small ball must shrink at least like this power of its radius, or no rule can integrate it.
 _SLOWEST_SHRINKING = 0.3
+_NOISE = 1e-6  # of the equation's terms: a smaller ϱ at the peak is rounding, whose growth means nothing
+_CONVERGED = 1e-3  # of the tail's integral: with more in its outermost eighth, it is taken to diverge
 
 
 def has_strong_form(state: State) -> bool:
@@ -21,13 +24,13 @@ def has_strong_form(state: State) -> bool:
     radii = state.extent.core / state.length * np.array([1e-3, 1e-5])
     terms = state.at(radii[:, None, None] * _directions(state).points, strong=True)
     assert terms.strong is not None
-    rounding = 1e-6 * np.abs(terms.source).min()
+    rounding = _NOISE * np.abs(terms.source).min()
     outer, inner = (np.abs(terms.strong).max(axis=1) + rounding) ** state.conjugate
     return bool(inner <= outer * (radii[1] / radii[0]) ** (_SLOWEST_SHRINKING - dim))
 
 
 def tail(state: State, domain: Domain, strong: bool) -> float:
-    """The L^p′ norm of (F, f / length) outside the largest ball in the mesh; infinite if it diverges."""
+    """The L^p′ norm of (F, s / length) outside the largest ball in the mesh; infinite if it diverges."""
     # The first panels are thin, because the integrand may fall by many decades within a width.
     edges = domain.inner_radius * (1 + np.append(0, np.geomspace(1e-3, 1e9, 41)))
     rule, power = shells(*gauss_panels(edges, 6), _directions(state)).share(domain.ranks), state.conjugate
@@ -36,7 +39,7 @@ def tail(state: State, domain: Domain, strong: bool) -> float:
         density = modulus(flux) ** power + np.abs(source / state.length) ** power
         parts = np.where(density == 0, 0.0, rule.weights * density)
     total, farthest = domain.ranks.sum(np.array([parts.sum(), parts[-len(parts) // 8 :].sum()]))
-    return float(total ** (1 / power)) if farthest <= 1e-3 * total else np.inf
+    return float(total ** (1 / power)) if farthest <= _CONVERGED * total else np.inf
 
 
 def _directions(state: State) -> Rule:

@@ -9,11 +9,10 @@ from hybrid.arrays import Array
 from hybrid.bridge.enclosure import Enclosure, Reading
 from hybrid.bridge.linearised import Linearised
 from hybrid.bridge.state import Terms
-from hybrid.fem import translation
+from hybrid.mesh import translation
 from hybrid.mesh.nodes import Nodes
-from hybrid.solution.integrals import signed_power
 
-_TOLERANCE = 1e-5
+_TOLERANCE = 1e-5  # of the linear solves: a translation's small stiffness magnifies their error
 _TOO_FAR = 0.2  # a relative step beyond which the linearisation says nothing
 _FLAT = 1e-4  # of the largest stiffness: a direction in which the state may move freely
 
@@ -25,57 +24,53 @@ class Estimate:
     notes: tuple[str, ...] = ()
 
 
-class _NoEstimate(Exception):
-    """Carries the reason."""
-
-
 def estimate_error(enclosure: Enclosure) -> Estimate:
-    nodes, values = enclosure.nodes, enclosure.terms.values
-    try:
-        error = _newton_step(enclosure)
-        # The norm of the nonlinear term also sees a narrow spike.
-        l2, lq = (
-            (nodes.integral(np.abs(error) ** s) / nodes.integral(np.abs(values) ** s)) ** (1 / s)
-            for s in (2, enclosure.state.solution.problem.q)
-        )
-        if not (l2 < _TOO_FAR and lq < 2 * _TOO_FAR):
-            raise _NoEstimate("the function is too far from a solution for the linearised equation to hold")
-    except _NoEstimate as reason:
-        return Estimate(None, None, (f"There is no error estimate: {reason}.",))
-    return Estimate(l2, error)
+    nodes, values, primitive = enclosure.nodes, enclosure.terms.values, enclosure.state.nonlinearity.primitive
+    if (error := _newton_step(enclosure)) is None:
+        return _none("the linearised equation is singular or far from that of a solution")
+    relative = (nodes.integral(error**2) / nodes.integral(values**2)) ** 0.5
+    # The nonlinear term also sees a narrow spike.
+    spike, limit = (nodes.integral(np.abs(primitive(each))) for each in (error, 2 * _TOO_FAR * values))
+    if not (relative < _TOO_FAR and spike <= limit):
+        return _none("the function is too far from a solution for the linearised equation to hold")
+    return Estimate(relative, error)
 
 
-def _newton_step(enclosure: Enclosure) -> Array:
-    """e = x + t·∇w, with x orthogonal to ∇w.
+def _none(reason: str) -> Estimate:
+    return Estimate(None, None, (f"There is no error estimate: {reason}.",))
 
-    A translation costs no energy or very little, far less than the mesh's error in L₊∇w. So that product is
-    never formed on the mesh: it is −∇V |w|^(p−2) w, from differentiating the equation.
+
+def _newton_step(enclosure: Enclosure) -> Array | None:
+    """e = x + t·∇w, with x orthogonal to ∇w. None if a linear solve fails.
+
+    The translation t is an unknown of its own, since the mesh's error in L₊∇w would swamp its stiffness.
     """
     state, space, terms = enclosure.state, enclosure.space, enclosure.terms
     multiplier, mass_gap = _constraint(enclosure)
     flux, source = terms.residual
-    momentum = signed_power(terms.values, state.p - 1)
+    momentum = state.momentum(terms.values)
     residual = space.load(flux, source + (state.multiplier - multiplier) * momentum)
-    slopes = np.moveaxis(terms.gradients, -1, 0)[: 0 if state.radial else None]
+    slopes = np.moveaxis(terms.gradients, -1, 0)[: None if state.sector.translates else 0]
     linearised = Linearised(state, space, terms, multiplier, floor=10 * enclosure.plan.tail)
     rows = [linearised.weight * slope for slope in slopes] + [momentum] * len(mass_gap)
     border = np.reshape([space.load(None, row) for row in rows], (len(rows), len(residual)))
 
     with ExitStack() as held:
         system = linearised.bordered(border, held)
-
-        def solve(load: Array, values: Array) -> Array:
-            solved, _ = system.solve(load, values, _TOLERANCE)
-            if not solved.converged:
-                raise _NoEstimate("the linearised equation is singular or far from that of a solution")
-            return solved.vector
-
-        step, shift = solve(residual, np.append(np.zeros(len(slopes)), mass_gap)), np.zeros(len(slopes))
-        if not (state.radial or state.landscape.constant):
+        solved, _ = system.solve(residual, np.append(np.zeros(len(slopes)), mass_gap), _TOLERANCE)
+        if not solved.converged:
+            return None
+        step, shift = solved.vector, np.zeros(len(slopes))
+        if state.sector.translates and not state.landscape.constant:
             rate = ((state.p - 1) * linearised.weight * (terms.values != 0))[..., None]
             varying = _varying(enclosure, enclosure.nodes, terms)
             pulls = translation.pulls(space, varying, momentum, rate * terms.gradients)
-            responses = np.array([solve(pull, np.zeros(len(rows))) for pull in pulls])
+            responses = np.zeros_like(pulls)
+            for pull, response in zip(pulls, responses, strict=True):
+                solved, _ = system.solve(pull, np.zeros(len(rows)), _TOLERANCE)
+                if not solved.converged:
+                    return None
+                response[:] = solved.vector
             shift = _shift(enclosure, pulls, responses, step)
             step = step - shift @ responses
     return enclosure.nodes.sample(space.function(step))[0] + np.tensordot(shift, slopes, 1)
@@ -102,12 +97,12 @@ def _varying(enclosure: Enclosure, nodes: Nodes, terms: Terms) -> Array:
 def _force(enclosure: Enclosure) -> Array:
     """R(∇w), by whichever of its two formulas the two rules agree on better.
 
-    As the force of V it is accurate for a state that V barely holds, and as ∫ϱ∇w for an accurate state.
+    As the force of V it is accurate for a state that V barely confines, and as ∫ϱ∇w for an accurate state.
     """
 
     def formulas(reading: Reading) -> Array:
         nodes, terms = reading.nodes, reading.terms
-        factors = [_varying(enclosure, nodes, terms) * signed_power(terms.values, enclosure.state.p - 1)]
+        factors = [_varying(enclosure, nodes, terms) * enclosure.state.momentum(terms.values)]
         if terms.strong is not None:
             factors.append(terms.strong)
         return nodes.domain.ranks.sum(np.tensordot(nodes.weights * np.array(factors), terms.gradients, 2))

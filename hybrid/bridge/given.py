@@ -5,26 +5,27 @@ from dataclasses import replace
 import numpy as np
 
 from hybrid.bridge.plan import Plan, first_edges
-from hybrid.bridge.state import State, modulus
+from hybrid.bridge.state import State
 from hybrid.errors import InputError, NotConverged
-from hybrid.fem.plan import MAX_UNKNOWNS, unknowns
 from hybrid.mesh.ball import Simplices
 from hybrid.mesh.domain import Domain
 from hybrid.mesh.locator import boundary
 from hybrid.mesh.meshfile import placed
-from hybrid.mesh.nodes import Nodes
+from hybrid.mesh.nodes import Nodes, modulus
 from hybrid.mesh.profile import MeshProfile
+from hybrid.mesh.space import MAX_UNKNOWNS, unknowns
 from hybrid.process.parallel import Ranks
 from hybrid.solution.guess import Guess
 
 _RIND = (1.25, 1.7)  # the radii of the added layers, over the mesh's
-_DECAYED = 1e-3  # of the peak, on the boundary
+_DECAYED = 1e-3  # of the peak, on the boundary: with more, the tail outside would decide the bounds
 _RESOLVED = 3e-3  # the share of the kinetic term that the elements may be unable to hold
+_CLEARANCE = 1.05  # of the profile's radius: an added edge that is nearer would make a sliver
 _REMEDY = "Give a larger or finer mesh around the state, or leave the mesh out."
 
 
 def richer(plan: Plan, profile: MeshProfile) -> Plan:
-    """A finite-element solution's residual vanishes on its own space, so it is judged one degree higher."""
+    """A finite-element solution's residual vanishes on its own space, so it is verified one degree higher."""
     degree = max(plan.degree, profile.degree + 1)
     first, check = (rule + 2 * (degree - plan.degree) for rule in plan.rules)
     return replace(plan, degree=degree, rules=(first, check))
@@ -37,7 +38,7 @@ def on_own_cells(state: State, profile: MeshProfile, plan: Plan, ranks: Ranks) -
     if state.radial:
         with ranks.jointly():
             edges = first_edges(state, plan)
-        edges = np.append(vertices[:, 0], edges[edges > 1.05 * vertices.max()])
+        edges = np.append(vertices[:, 0], edges[edges > _CLEARANCE * vertices.max()])
         return plan, Domain.ray(edges, state.center, state.length, ranks)
     if vertices.shape[1] == 3:  # a refined mesh of this degree would take many minutes
         plan = replace(plan, max_cells=0)
@@ -61,10 +62,10 @@ def on_users_mesh(state: State, mesh: Simplices, plan: Plan, ranks: Ranks) -> tu
         )
     nodes = Nodes(domain, plan.rules[1])
     gradients = state.on(nodes, strong=False).gradients
-    held = np.stack(
+    fitted = np.stack(
         [nodes.fitted(g, plan.degree - 1, nodes.reference) for g in np.moveaxis(gradients, -1, 0)], axis=-1
     )
-    missed = nodes.integral(modulus(gradients - held) ** 2) / nodes.integral(modulus(gradients) ** 2)
+    missed = nodes.integral(modulus(gradients - fitted) ** 2) / nodes.integral(modulus(gradients) ** 2)
     if not missed < _RESOLVED:
         raise NotConverged(
             f"The mesh is too coarse: its elements miss {missed:.1e} of ∫|∇u|², "

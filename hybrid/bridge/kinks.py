@@ -15,14 +15,14 @@ _HIGHEST_TERMS = np.linalg.inv(chebyshev.chebvander(_NODES, 11))[-2:]
 # On triangles and tetrahedra, the weak form of a smooth function can have a quadrature error of this size.
 _QUADRATURE_NOISE = 1e-3
 ROUNDING_NOISE = 100  # the two forms of a smooth function differ by fewer times the strong form's rounding
-
-
-class Kinked(Exception):
-    """The strong form misses a part of the residual that counts."""
+_HARMLESS = 0.1  # of the gap that the bounds aim at: a smaller kink only widens them
+_SMOOTH = 1e-12  # of the state's slope: the rounding of a piece's highest Chebyshev terms
+_HALVINGS = 36  # after which any smooth piece is below that
+_FOLLOWED = 128  # the roughest pieces, which bounds the work
 
 
 def kink_allowance(enclosure: Enclosure) -> float:
-    """How much of the residual the strong form may have missed; raises `Kinked` if that is too much.
+    """How much of the residual the strong form may have missed; infinite if that is too much.
 
     The weak form minus the strong form is zero for a smooth function, but for its quadrature error.
     """
@@ -40,8 +40,8 @@ def kink_allowance(enclosure: Enclosure) -> float:
     if not (suspect or enclosure.domain.ranks.on_first(lambda: _gradient_jumps(state))):
         return 0.0
     # A quadrature error collapses on the better rule; a kink stays.
-    if again > first / 2 and again > enclosure.plan.slack / 10 * check.lower:
-        raise Kinked
+    if again > first / 2 and again > _HARMLESS * enclosure.plan.slack * check.lower:
+        return np.inf
     return allowance
 
 
@@ -65,10 +65,10 @@ def _gradient_jumps(state: State) -> bool:
     edges = np.append(-outward[:0:-1], outward)
     line = np.repeat(np.arange(_LINES), len(edges) - 1)
     middle, half = np.tile((edges[1:] + edges[:-1]) / 2, _LINES), np.tile(np.diff(edges) / 2, _LINES)
-    for _ in range(36):
+    for _ in range(_HALVINGS):
         rough = roughness(line, middle, half)
-        kept = np.argsort(-rough)[:128]
-        kept = kept[rough[kept] > 1e-12 * (1 + np.linalg.norm(state.center) / core)]
+        kept = np.argsort(-rough)[:_FOLLOWED]
+        kept = kept[rough[kept] > _SMOOTH * (1 + np.linalg.norm(state.center) / core)]
         if len(kept) == 0:
             return False
         line, half = np.tile(line[kept], 2), np.tile(half[kept] / 2, 2)

@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from hybrid.arrays import Array
-from hybrid.bridge.state import State, Terms, modulus
+from hybrid.bridge.state import State, Terms
 from hybrid.mesh import krylov
 from hybrid.mesh.multigrid import Multigrid
+from hybrid.mesh.nodes import log_modulus, modulus
 from hybrid.mesh.space import Space
 
 
@@ -41,8 +42,8 @@ class Linearised:
 
     @cached_property
     def attraction(self) -> Array:
-        q, values = self.state.solution.problem.q, self.terms.values
-        return (q - 1) * self.state.coupling * np.abs(values) ** (q - self.state.p) * self.weight
+        nonlinearity, logs = self.state.nonlinearity, log_modulus(self.terms.values)
+        return ((self.state.p - 1) * nonlinearity.ratio(logs) + nonlinearity.ratio_slope(logs)) * self.weight
 
     def bordered(self, border: Array, held: ExitStack) -> krylov.Bordered:
         """L₊ with constraints, preconditioned by a positive operator with the same principal part."""

@@ -7,14 +7,15 @@ import numpy as np
 from dolfinx import fem
 
 from hybrid.arrays import Array
-from hybrid.bridge.state import State, modulus
+from hybrid.bridge.state import State
 from hybrid.mesh import krylov
 from hybrid.mesh.multigrid import Multigrid
-from hybrid.mesh.nodes import Nodes
+from hybrid.mesh.nodes import Nodes, modulus
 from hybrid.mesh.space import Space
 
 _MAX_REWEIGHTINGS = 40
 _SMALLEST_SLOPE = 1e-7  # of a function of norm 1: it keeps the weights finite
+_SOLVE_SHARE = 1e-3  # of the slack: the linear solver's tolerance, so that its error does not count
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ def riesz(state: State, space: Space, flux: Array, source: Array, slack: float) 
             cycle = Multigrid(space, held)
             cycle.rebuild(None if p == 2 else weights[0], length**2 * weights[1])
             function = space.function(
-                krylov.solve(cycle.matrix, cycle.inverse, load, 1e-3 * min(slack, 1)).vector
+                krylov.solve(cycle.matrix, cycle.inverse, load, _SOLVE_SHARE * min(slack, 1)).vector
             )
         values, gradients = nodes.sample(function)
         trial = Trial.of(state, nodes, function)

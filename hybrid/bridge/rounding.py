@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from hybrid.bridge.state import State, Terms, modulus
-from hybrid.mesh.nodes import Nodes
+from hybrid.bridge.state import State, Terms
+from hybrid.mesh.nodes import Nodes, log_modulus, modulus
 from hybrid.quadrature import sphere_area
 
 _OPERATIONS = 2e-15  # of each term, for the few operations that make it
-_EPSILON = 2e-16
+_EPSILON = 2e-16  # of one rounded number
 
 
 class Rounding(NamedTuple):
@@ -19,22 +19,23 @@ class Rounding(NamedTuple):
     strong: float  # in L^p′
 
 
-def whitening_of(state: State, nodes: Nodes, terms: Terms) -> Rounding:
+def rounding_of(state: State, nodes: Nodes, terms: Terms) -> Rounding:
     """The errors of all nodes may have one sign, as when the height is rounded. So they count as a source."""
-    problem, length, power = state.solution.problem, state.length, state.conjugate
+    length, power = state.length, state.conjugate
     momentum = np.abs(terms.values) ** (state.p - 1)
-    attraction = state.coupling * np.abs(terms.values) ** (problem.q - 1)
+    logs = log_modulus(terms.values)
+    attraction = np.abs(state.nonlinearity.ratio(logs)) * momentum
+    steepening = np.abs(state.nonlinearity.ratio_slope(logs)) * momentum  # w f′ − (p − 1) f
     flux = modulus(terms.flux)
     if terms.strong is None:  # the weak form takes differences of the test function across each cell
         flux = flux * (1 + nodes.integral(flux / nodes.domain.diameters[:, None]) / nodes.integral(flux))
     sizes = flux + np.abs(terms.source) + attraction
-    # A large power magnifies the error of its base, and a large or small height that of its exponent.
-    magnified = problem.q + (problem.q - state.p) * abs(math.log(state.height))
+    # A steep f magnifies the error of its argument, and its change of units that of their logarithms.
+    magnified = steepening * (1 + 2 * abs(math.log(state.height)))
+    magnified += state.p * attraction * (1 + 2 * abs(math.log(length)))
     # V − λ loses digits under a large constant, and so do the points far from the origin.
     errors = _OPERATIONS * sizes + _EPSILON * (
-        magnified * attraction
-        + abs(state.multiplier) * momentum
-        + np.abs(state.center).max() / length * sizes
+        magnified + abs(state.multiplier) * momentum + np.abs(state.center).max() / length * sizes
     )
     norm = nodes.integral(errors**power) ** (1 / power)
     return Rounding(min(norm / length, norm + nodes.integral(errors) * _far_field(state)), norm / length)

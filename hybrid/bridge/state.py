@@ -1,10 +1,11 @@
 """A solution in its own units, and the terms of its residual at any points.
 
-With x = center + length · y and u = height · w, the residual is R(φ) = ∫ F·∇φ + fφ dy. The norm of W^{1,p}
-in the user's units is the L^p norm of (∇φ, length · φ), and its dual the L^p′ norm of (F, f / length).
+With x = center + length · y and u = height · w, the residual is R(φ) = ∫ F·∇φ + sφ dy. The norm of W^{1,p}
+in the user's units is the L^p norm of (∇φ, length · φ), and its dual the L^p′ norm of (F, s / length).
 """
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -12,23 +13,20 @@ import numpy as np
 
 from hybrid.arrays import Array
 from hybrid.errors import InputError
-from hybrid.fem.equation import squares
 from hybrid.landscape.narrow import Bump
 from hybrid.landscape.sampling import potential_near
 from hybrid.landscape.survey import Landscape, survey
 from hybrid.mesh.features import WALL
-from hybrid.mesh.nodes import Nodes
+from hybrid.mesh.nodes import Nodes, modulus
+from hybrid.mesh.symmetry import sector_of
+from hybrid.problem.energy import source
+from hybrid.problem.nonlinearity import Nonlinearity
 from hybrid.problem.potential import require_finite
+from hybrid.problem.sector import Sector
 from hybrid.solution import Extent, Solution
-from hybrid.solution.concentric import concentric
-from hybrid.solution.integrals import signed_power
 
 _CHUNK = 16384  # points per call of the profile, whose intermediate arrays should stay in the cache
 _UNDERFLOW = 1e-100  # of the peak: below it a profile counts as zero, and its derivatives are not trusted
-
-
-def modulus(vectors: Array) -> Array:
-    return np.sqrt(squares(vectors))
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,7 @@ class Terms:
 
     @property
     def residual(self) -> tuple[Array, Array]:
-        """F and f. The strong form is the more accurate, because its large terms cancel point by point."""
+        """F and s. The strong form is the more accurate, because its large terms cancel point by point."""
         return (self.flux, self.source) if self.strong is None else (np.zeros_like(self.flux), self.strong)
 
 
@@ -53,12 +51,17 @@ class State:
     solution: Solution
     extent: Extent
     landscape: Landscape
-    use_symmetry: bool
+    sector: Sector  # the class of functions that the mesh holds
     bumps: tuple[Bump, ...] = ()  # of a candidate and of a callable V
 
     @classmethod
-    def of(cls, solution: Solution, use_symmetry: bool = True) -> Self:
-        return cls(solution, Extent.of(solution.profile), survey(solution.problem.potential), use_symmetry)
+    def of(cls, solution: Solution) -> Self:
+        return cls(
+            solution, Extent.of(solution.profile), survey(solution.problem.potential), sector_of(solution)
+        )
+
+    def without_symmetry(self) -> Self:
+        return replace(self, sector=Sector(self.sector.dim))
 
     @property
     def p(self) -> float:
@@ -84,10 +87,9 @@ class State:
     def multiplier(self) -> float:
         return self.solution.multiplier * self.length**self.p
 
-    @property
-    def coupling(self) -> float:
-        """The coefficient of |w|^(q−2) w."""
-        return self.height ** (self.solution.problem.q - self.p) * self.length**self.p
+    @cached_property
+    def nonlinearity(self) -> Nonlinearity:
+        return self.solution.problem.nonlinearity.in_units(math.log(self.height), math.log(self.length))
 
     @property
     def mass_unit(self) -> float:
@@ -102,9 +104,13 @@ class State:
         """A dual norm in the user's units, over the same in the state's."""
         return (self.mass_unit / self.length) ** (self.p - 1)
 
-    @cached_property
+    @property
     def radial(self) -> bool:
-        return self.use_symmetry and concentric(self.solution.profile, self.landscape, self.length)
+        return self.sector.radial
+
+    def momentum(self, values: Array) -> Array:
+        """|w|^(p−2) w."""
+        return np.sign(values) * np.abs(values) ** (self.p - 1)
 
     def on(self, nodes: Nodes, strong: bool) -> Terms:
         """The terms at this rank's own nodes; a failure on one rank raises on all."""
@@ -121,9 +127,8 @@ class State:
         values, potential, laplacian = (row.reshape(shape) for row in table[:3])
         gradients = table[3:].T.reshape(points.shape)
         flux = gradients * np.maximum(modulus(gradients), 1e-150)[..., None] ** (self.p - 2)
-        source = (potential - self.multiplier) * signed_power(values, self.p - 1)
-        source -= self.coupling * signed_power(values, self.solution.problem.q - 1)
-        return Terms(values, gradients, potential, flux, source, source - laplacian if strong else None)
+        local = source(self.nonlinearity, potential - self.multiplier, values)
+        return Terms(values, gradients, potential, flux, local, local - laplacian if strong else None)
 
     def slopes(self, points: Array) -> Array:
         """∇w at mesh points (n, N), which may include a singularity of V."""

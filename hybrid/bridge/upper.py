@@ -1,4 +1,4 @@
-"""The upper bound. For any H(div) field σ with σ·n = 0, R(φ) = ∫ (F − σ)·∇φ + (f − div σ) φ."""
+"""The upper bound. For any H(div) field σ with σ·n = 0, R(φ) = ∫ (F − σ)·∇φ + (s − div σ) φ."""
 
 import math
 from contextlib import ExitStack
@@ -11,11 +11,11 @@ from ufl import dot
 
 from hybrid.arrays import Array
 from hybrid.bridge.fluxes import Fluxes
-from hybrid.bridge.state import State, modulus
+from hybrid.bridge.state import State
 from hybrid.mesh import krylov
 from hybrid.mesh.assembly import as_vec, assembled_matrix, destroying, owned, times
 from hybrid.mesh.compiling import compiled
-from hybrid.mesh.nodes import Nodes
+from hybrid.mesh.nodes import Nodes, modulus
 
 _DIVERGENCE_WEIGHT = 0.1  # about 1/π², as in the Poincaré inequality
 _ROUGH = 1e-3  # a tolerance that needs no first guess
@@ -24,10 +24,10 @@ _SHARES = (0.0, 0.5, 0.9, 1.0)  # of a cell's defect, tried for the Poincaré in
 
 def fitted_flux(
     nodes: Nodes, space: fem.FunctionSpace, flux: Array, divergence: Array, tolerance: float
-) -> Array:
-    """The Raviart–Thomas field σ nearest to `flux` whose divergence is near `divergence`.
+) -> tuple[Array, bool]:
+    """The Raviart–Thomas field σ nearest to `flux` whose divergence is near `divergence`, and whether it converged.
 
-    The divergence is weighted by the cell size, so the fit is local and well conditioned on any mesh.
+    The divergence is weighted by the cell size, so the fit is local, and well conditioned but on flat cells.
     """
     domain = nodes.domain
     exact = Fluxes(nodes if domain.radial else Nodes(domain, 2 * space.element.basix_element.degree), space)
@@ -48,7 +48,8 @@ def fitted_flux(
         krylov.matrix_free(apply, diagonal, domain.ranks) as operator,
         krylov.preconditioner(operator, "jacobi") as jacobi,
     ):
-        return start + krylov.solve(operator, jacobi, rest, min(tolerance * whole / (left or 1), 0.1)).vector
+        solved = krylov.solve(operator, jacobi, rest, min(tolerance * whole / (left or 1), 0.1))
+    return start + solved.vector, solved.converged
 
 
 def _interpolated(nodes: Nodes, space: fem.FunctionSpace, flux: Array) -> Array:

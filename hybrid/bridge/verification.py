@@ -1,4 +1,4 @@
-"""The verdict on a solution or a candidate."""
+"""The verification of a solution or a candidate: bounds, error estimate and spectrum."""
 
 import dataclasses
 import logging
@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
-from hybrid.bridge.black_box import require_continuous, vetted, without_false_symmetry
+from hybrid.bridge.black_box import require_continuous, state_of, with_bumps, without_false_symmetry
 from hybrid.bridge.bounds import enclose
 from hybrid.bridge.estimate import Estimate, estimate_error
 from hybrid.bridge.fields import Fields, gathered_fields
@@ -22,6 +22,7 @@ from hybrid.mesh.ball import Simplices
 from hybrid.mesh.domain import Domain
 from hybrid.mesh.meshfile import read_mesh
 from hybrid.mesh.profile import MeshProfile
+from hybrid.problem.sector import Sector
 from hybrid.problem.settings import Accuracy
 from hybrid.process.parallel import Ranks
 from hybrid.solution import Solution
@@ -50,12 +51,13 @@ class Verification:
     ranks: int
     seconds: float
     notes: tuple[str, ...] = ()
+    sector: Sector | None = None  # the symmetry class of the mesh for the bounds and the estimate
     fields: Fields | None = field(default=None, repr=False, compare=False)
 
     def figures(self) -> dict[str, Any]:
         """The fields of the JSON report."""
         names = (entry.name for entry in dataclasses.fields(self))
-        return {name: getattr(self, name) for name in names if name not in ("notes", "fields")}
+        return {name: getattr(self, name) for name in names if name not in ("notes", "sector", "fields")}
 
 
 def verify(
@@ -68,9 +70,10 @@ def verify(
     def seconds() -> float:
         return max(ranks.gather(time.perf_counter() - began))
 
-    state, notes = vetted(solution, cells is None, ranks), tuple[str, ...]()
+    state, notes = state_of(solution, ranks), tuple[str, ...]()
+    state = with_bumps(state if cells is None else state.without_symmetry(), ranks)  # a file assumes none
     while True:
-        if not state.radial and solution.problem.dim > 3:
+        if state.sector.axes > 3:
             note = "Nothing can be verified: without radial symmetry, finite elements reach three dimensions only."
             return Verification(ranks=ranks.size, seconds=seconds(), notes=(*notes, note))
         bounds = enclose(state, *_discretised(state, accuracy, cells, ranks))
@@ -96,6 +99,7 @@ def verify(
         growth_rate=modes.growth_rate,
         stable=modes.stable,
         dofs=dof_count(bounds.enclosure.space.functions),
+        sector=state.sector,
         fields=gathered_fields(bounds.enclosure, estimate.values),
         notes=notes + bounds.notes + estimate.notes + modes.notes,
         ranks=ranks.size,

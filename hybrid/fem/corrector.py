@@ -2,18 +2,15 @@
 
 from collections.abc import Callable
 
-from hybrid.errors import Failure, InputError, NotConverged, outcome
+from hybrid.errors import Failure, InputError, outcome
+from hybrid.fem.singularities import singular_cause
 from hybrid.landscape.existence import require_passable
-from hybrid.landscape.poles import poles
-from hybrid.landscape.roughness import spelt
 from hybrid.landscape.survey import survey
 from hybrid.mesh.libraries import require_finite_elements
 from hybrid.problem import Problem, Settings
 from hybrid.process.parallel import Ranks
 from hybrid.solution import Solution
 from hybrid.solution.corrector import Corrector, Start
-
-_STRONG = 0.7  # of p: the order of a pole from which on the flux's coefficient spans too many decades
 
 
 class FiniteElements(Corrector):
@@ -39,7 +36,7 @@ class FiniteElements(Corrector):
     def _solve(self, problem: Problem, start: Start) -> Solution:
         found = outcome(self._run, self._solver.solve, problem, start)
         if isinstance(found, Failure):
-            raise _singular_cause(problem, start, found) or found.error()
+            raise singular_cause(problem, start.sector, found) or found.error()
         return found
 
     def _coarse_level(self, problem: Problem, start: Start) -> float:
@@ -56,26 +53,7 @@ def _require_few_dimensions(problem: Problem) -> None:
     if problem.dim > 3:
         radial = survey(problem.potential).radial_center is not None
         raise InputError(
-            f"Without radial symmetry, finite elements reach three dimensions, not {problem.dim}. "
-            'Use the method "ritz"' + (', or the symmetry "radial" and no mesh.' if radial else "."),
+            f"Without radial symmetry, finite elements reach three dimensions, not {problem.dim}."
+            + (' Use the symmetry "radial" and no mesh.' if radial else ""),
             "unsupported",
         )
-
-
-def _singular_cause(problem: Problem, start: Start, failure: Failure) -> NotConverged | None:
-    """A singularity that the elements cannot follow, beside which whatever else has failed is not the cause."""
-    for pole in poles(problem.potential) if failure.kind is not InputError else ():
-        if start.sector.axes > 1 and pole.codimension < problem.dim:
-            radial = survey(problem.potential).radial_center is not None
-            return NotConverged(
-                f"The potential is singular along a line or a surface through {spelt(pole.place.round(9))}, which "
-                "the mesh cannot follow. Soften it" + (', or use the symmetry "radial".' if radial else "."),
-                "rough-potential",
-            )
-        if start.sector.radial and failure.cause == "diverged" and 2 != problem.p < pole.order / _STRONG:
-            return NotConverged(
-                f"For p = {problem.p:g}, Newton's method does not reach the cusp at a singularity of order "
-                f"{pole.order:.4g}. Weaken it.",
-                "rough-potential",
-            )
-    return None

@@ -12,8 +12,10 @@ from hybrid.fem.equation import Iterate
 from hybrid.landscape.existence import above_the_spectrum
 from hybrid.mesh.multigrid import Multigrid
 
-_NEAR = 0.03
+_NEAR = 0.03  # the relative distance from which Newton's method converges
 _MAX_STEPS = 80
+_REBUILD = 8  # steps between preconditioners for p = 2, where only λ changes them
+_REACHES = (2.5, 0.1, 4e-3)  # of the line search, in turn: an exact preconditioner would give the step 1
 
 
 def _precondition(inverse: Multigrid, state: Iterate, before: Iterate | None = None) -> None:
@@ -32,15 +34,15 @@ def downhill(inverse: Multigrid, state: Iterate, rows: Array) -> tuple[Array, fl
     return direction, math.sqrt(abs(space.dot(direction, free)) / sums.kinetic)
 
 
-def descend(state: Iterate, inverse: Multigrid, pinned: Array, keep_mass: bool) -> Iterate:
+def descend(state: Iterate, inverse: Multigrid, phase_rows: Array, keep_mass: bool) -> Iterate:
     """Lower J at the given mass, or else the action on the Nehari manifold. Leaves `inverse` built."""
     space, before = state.equation.space, None
     state = _normalised(state, keep_mass)
     heading, last_slope, last_gradient = np.zeros(space.size), math.inf, np.zeros(space.size)
     for step in range(_MAX_STEPS):
-        if step % 8 == 0 or state.equation.p != 2:
+        if step % _REBUILD == 0 or state.equation.p != 2:
             _precondition(inverse, state, before)
-        gradient, distance = downhill(inverse, state, np.vstack([pinned, *[state.normal] * keep_mass]))
+        gradient, distance = downhill(inverse, state, np.vstack([phase_rows, *[state.normal] * keep_mass]))
         # The amplitude of a nearly linear state hangs on a small difference.
         if distance < _NEAR * (1 if keep_mass else min(1, state.sums.interaction / state.sums.kinetic)):
             break
@@ -64,7 +66,7 @@ def _along(state: Iterate, heading: Array, keep_mass: bool) -> Iterate | None:
         arrays = state.values - t * values, state.gradients - t * gradients
         return Iterate(state.equation, state.vector - t * heading, state.multiplier, *arrays)
 
-    for longest in (2.5, 0.1, 4e-3):
+    for longest in _REACHES:
         best = optimize.minimize_scalar(
             lambda t: _level(moved(t), keep_mass), bounds=(0, longest), options={"xatol": longest / 30}
         )
@@ -75,11 +77,12 @@ def _along(state: Iterate, heading: Array, keep_mass: bool) -> Iterate | None:
 
 def _level(state: Iterate, keep_mass: bool) -> float:
     """What is minimised, whatever the state's amplitude."""
-    sums, p, q, wanted = state.sums, state.equation.p, state.equation.q, state.equation.norm
-    if keep_mass and wanted:
-        ratio = wanted / sums.norm
-        return ratio * (sums.kinetic + sums.potential) / p - ratio ** (q / p) * sums.interaction / q
-    return (sums.kinetic + sums.potential - state.multiplier * sums.norm) / sums.interaction ** (p / q)
+    equation, sums = state.equation, state.sums
+    order = equation.nonlinearity.scaling.degree / equation.p  # of ∫F in the norm, along the amplitude
+    if keep_mass and equation.norm:
+        ratio = equation.norm / sums.norm
+        return ratio * (sums.kinetic + sums.potential) / equation.p - ratio**order * sums.primitive
+    return (sums.kinetic + sums.potential - state.multiplier * sums.norm) / sums.interaction ** (1 / order)
 
 
 def _normalised(state: Iterate, keep_mass: bool) -> Iterate:
@@ -92,4 +95,4 @@ def _normalised(state: Iterate, keep_mass: bool) -> Iterate:
     linear = sums.kinetic + sums.potential - state.multiplier * sums.norm
     if linear <= 0:
         raise above_the_spectrum(state.multiplier * equation.multiplier_unit)
-    return state.scaled((linear / sums.interaction) ** (1 / (equation.q - equation.p)))
+    return state.scaled((linear / sums.interaction) ** (1 / equation.nonlinearity.scaling.excess))

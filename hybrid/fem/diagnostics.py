@@ -7,13 +7,14 @@ from typing import Self
 import numpy as np
 
 from hybrid.arrays import Array
-from hybrid.fem.equation import potential_at, squares
+from hybrid.fem.equation import potential_at
 from hybrid.fem.stage import Stage, Task
 from hybrid.landscape.roughness import singularities
 from hybrid.mesh.features import at_landmarks, unseen_by
 from hybrid.mesh.locator import boundary
-from hybrid.mesh.nodes import Nodes
+from hybrid.mesh.nodes import Nodes, squares
 from hybrid.problem import Problem
+from hybrid.problem.energy import EnergyTerms, decay_rate
 from hybrid.quadrature import sphere_area
 
 # Each figure's limit, with what it means to exceed it. Energies are relative to A = ‖∇u‖_p^p.
@@ -29,6 +30,11 @@ _CHECKS = {
 _CURED_BY_REFINING = ("refinement_change", "quadrature_gap", "unseen_potential")
 # At a strong singularity the energy converges so slowly that its change is a small part of its error.
 _STRONG, _STRICTER = 0.7, 1e-2  # of the order min(p, N); the factor of the limits
+_UNSEEN_SHARE = 0.05  # of the unseen potential, as the indicator of a cell at a feature: there are several
+_MASS_LENIENCY = (
+    5  # the mass may change this many times as much as the energy, being of first order in the error
+)
+_FINER = 3  # the degrees by which the validation quadrature exceeds the solver's
 
 
 @dataclass(frozen=True)
@@ -54,14 +60,14 @@ class Diagnostics:
             "quadrature_gap": max(abs(gap_sum), math.sqrt(gap_squares)),
             "unseen_potential": unseen,
             "truncation": _truncation(task, fine),
-            "newton_distance": fine.distance * task.leverage(state),
+            "newton_distance": fine.distance * task.amplification(state),
             "translation_gain": _translation_gain(fine),
             "negative_part": nodes.integral((-state.values).clip(0) ** equation.p) / state.sums.norm,
         }
         indicators = detail + np.abs(gaps)
         if unseen:
             density = np.abs(state.values).max(axis=1) ** equation.p
-            indicators += unseen / 20 * density * at_landmarks(nodes.domain, equation.problem)
+            indicators += _UNSEEN_SHARE * unseen * density * at_landmarks(nodes.domain, equation.problem)
         return cls(
             {name: float(figure) for name, figure in figures.items()}, indicators, _limits(task.problem)
         )
@@ -70,6 +76,11 @@ class Diagnostics:
     def error(self) -> float:
         """The largest of the figures that a finer mesh would lower."""
         return max(self.figures[name] for name in _CURED_BY_REFINING)
+
+    @property
+    def excess(self) -> float:
+        """The most by which one of those figures exceeds its limit, as a factor."""
+        return max(self.figures[name] / self.limits[name] for name in _CURED_BY_REFINING)
 
     def wants_refining(self, goal: float) -> bool:
         return any(self.figures[name] > min(goal, self.limits[name]) for name in _CURED_BY_REFINING)
@@ -94,7 +105,7 @@ def _sensitivity(task: Task, fine: Stage) -> float:
     state, problem = fine.state, task.problem
     if not task.reports_mass:
         return 1.0
-    mass_slope = state.sums.norm / ((problem.q - problem.p) * state.sums.interaction)
+    mass_slope = state.sums.norm / fine.equation.nodes.integral(state.amplitude_gain)
     return 1 + problem.p * abs(state.multiplier) * mass_slope
 
 
@@ -119,17 +130,17 @@ def _truncation(task: Task, fine: Stage) -> float:
     arms = np.linalg.norm(places - profile.center, axis=1) / length
     rates = areas * arms * squares(slopes) ** (p / 2) / state.sums.kinetic
     if equation.norm is None:
-        return float(rates.sum()) / 2 * task.leverage(state)
+        return float(rates.sum()) / 2 * task.amplification(state)
     barrier = np.nan_to_num(equation.problem.potential.unchecked(places) * length**p) - state.multiplier
-    return float(np.sum(rates / (2 + arms * (barrier.clip(0, 1e100) / (p - 1)) ** (1 / p))))
+    return float(np.sum(rates / (2 + arms * decay_rate(barrier.clip(max=1e100), p))))
 
 
 def _change(task: Task, coarse: Stage, fine: Stage) -> float:
     before, after = coarse.state, fine.state
-    change = after.energy - before.energy if task.reports_mass else after.level - before.level
+    change = after.sums.energy - before.sums.energy if task.reports_mass else after.level - before.level
     change = abs(change) / after.sums.kinetic
     if fine.equation.norm is None:  # the mass is then a result too, and J may happen not to feel it
-        change = max(change, abs(before.sums.norm / after.sums.norm - 1) / fine.equation.p / 5)
+        change = max(change, abs(before.sums.norm / after.sums.norm - 1) / fine.equation.p / _MASS_LENIENCY)
     return change
 
 
@@ -138,18 +149,19 @@ def _finest_detail(fine: Stage) -> Array:
     equation, gradients = fine.equation, fine.state.gradients
     nodes, slopes = equation.nodes, np.moveaxis(gradients, -1, 0)
     detail = sum((g - nodes.fitted(g, equation.space.degree - 2, nodes.reference)) ** 2 for g in slopes)
-    return nodes.cell_integrals(equation.weight(squares(gradients) + detail, equation.p) * detail) / 2
+    return nodes.cell_integrals(equation.weight(squares(gradients) + detail) * detail) / 2
 
 
 def _quadrature_gaps(fine: Stage) -> Array:
     """Each cell's change of the action on a rule of higher degree."""
     equation, state = fine.equation, fine.state
-    finer = Nodes(equation.space.domain, equation.nodes.degree + 3)
+    finer = Nodes(equation.space.domain, equation.nodes.degree + _FINER)
 
     def action(nodes: Nodes, potential: Array, values: Array, gradients: Array) -> Array:
-        p, q, modulus = equation.p, equation.q, np.abs(values)
-        linear = squares(gradients) ** (p / 2) + (potential - state.multiplier) * modulus**p
-        return nodes.cell_integrals(linear / p - equation.coupling * modulus**q / q)
+        kinetic, barrier = squares(gradients) ** (equation.p / 2), potential - state.multiplier
+        return nodes.cell_integrals(
+            EnergyTerms.densities(equation.nonlinearity, values, kinetic, barrier).energy
+        )
 
     samples = finer.sample(equation.space.function(state.vector))
     first = action(equation.nodes, equation.potential, state.values, state.gradients)
@@ -157,8 +169,8 @@ def _quadrature_gaps(fine: Stage) -> Array:
 
 
 def _translation_gain(fine: Stage) -> float:
-    """The energy's change on the way to rest, along the directions in which the state was pinned."""
-    if len(fine.soft) == 0:
+    """The energy's change on the way to rest, along the directions that the phase conditions fix."""
+    if len(fine.fixed_axes) == 0:
         return 0.0
     restoring = fine.restoring
-    return float(np.abs(restoring.force * restoring.way) @ squares(restoring.axes @ fine.soft.T))
+    return float(np.abs(restoring.force * restoring.way) @ squares(restoring.axes @ fine.fixed_axes.T))

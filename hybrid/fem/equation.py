@@ -1,9 +1,10 @@
 """The weak form on one space, in units in which the state's core and peak are near 1.
 
-With x = center + length · y and u = height · w, the equation keeps its form, but for a coupling γ:
-∫ |∇w|^(p−2) ∇w·∇φ + (V − λ) |w|^(p−2) w φ − γ |w|^(q−2) w φ = 0 for all φ.
+With x = center + length · y and u = height · w, and with V, λ and f in these units, the equation keeps its form:
+∫ |∇w|^(p−2) ∇w·∇φ + (V − λ − g) |w|^(p−2) w φ = 0 for all φ, where g = f(|w|)/|w|^(p−1).
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,14 +14,11 @@ from hybrid.arrays import Array
 from hybrid.landscape.cusps import tempered
 from hybrid.landscape.sampling import potential_near
 from hybrid.mesh.features import WALL, cusps_on_interval, highest_wall
-from hybrid.mesh.nodes import Nodes
+from hybrid.mesh.nodes import Nodes, squares
 from hybrid.mesh.space import Space
 from hybrid.problem import Problem
+from hybrid.problem.energy import EnergyTerms
 from hybrid.problem.potential import require_finite
-
-
-def squares(vectors: Array) -> Array:
-    return np.einsum("...i,...i", vectors, vectors)
 
 
 def potential_at(problem: Problem, nodes: Nodes) -> Array:
@@ -41,26 +39,14 @@ def potential_at(problem: Problem, nodes: Nodes) -> Array:
     return values.reshape(nodes.weights.shape)
 
 
-@dataclass(frozen=True)
-class Sums:
-    norm: float  # ∫|w|^p
-    kinetic: float  # ∫|∇w|^p
-    potential: float  # ∫V|w|^p
-    interaction: float  # γ∫|w|^q
-
-    @property
-    def multiplier(self) -> float:
-        return (self.kinetic + self.potential - self.interaction) / self.norm
-
-
 class Equation:
     def __init__(self, problem: Problem, space: Space, height: float, tolerance: float) -> None:
         """The regularisation changes the energy by less than `tolerance`."""
         self.problem, self.space, self.nodes, self.height = problem, space, space.nodes, height
-        self.p, self.q, length = problem.p, problem.q, space.domain.length
+        self.p, length = problem.p, space.domain.length
         self.potential = potential_at(problem, self.nodes)
         self.multiplier_unit = length**-self.p
-        self.coupling = height ** (self.q - self.p) * length**self.p
+        self.nonlinearity = problem.nonlinearity.in_units(math.log(height), math.log(length))
         self.mass_unit = height * length ** (problem.dim / self.p)
         self.energy_unit = self.mass_unit**self.p * self.multiplier_unit
         self.norm = None if problem.mass is None else (problem.mass / self.mass_unit) ** self.p
@@ -70,9 +56,9 @@ class Equation:
     def at(self, vector: Array, multiplier: float) -> "Iterate":
         return Iterate(self, vector, multiplier, *self.space.sample(vector))
 
-    def weight(self, square: Array, exponent: float) -> Array:
-        """|s|^(exponent − 2) for s² = `square`, regularised."""
-        return (square + self.epsilon**2) ** (exponent / 2 - 1)
+    def weight(self, square: Array) -> Array:
+        """|s|^(p−2) for s² = `square`, regularised."""
+        return (square + self.epsilon**2) ** (self.p / 2 - 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,40 +70,54 @@ class Iterate:
     gradients: Array
 
     @cached_property
-    def sums(self) -> Sums:
-        equation, modulus = self.equation, np.abs(self.values)
-        density = modulus**equation.p
+    def sums(self) -> EnergyTerms:
+        equation, nonlinearity = self.equation, self.equation.nonlinearity
+        density = np.abs(self.values) ** equation.p
         terms = (
             density,
             squares(self.gradients) ** (equation.p / 2),
             equation.potential * density,
-            equation.coupling * modulus**equation.q,
+            nonlinearity.primitive(self.values),
         )
         local = np.array([np.vdot(equation.nodes.weights, term) for term in terms])
-        return Sums(*equation.space.ranks.sum(local).tolist())
-
-    @property
-    def energy(self) -> float:
-        sums = self.sums
-        return (sums.kinetic + sums.potential) / self.equation.p - sums.interaction / self.equation.q
+        norm, kinetic, potential, primitive = equation.space.ranks.sum(local).tolist()
+        # The scaling law saves the line search a second power at every node.
+        interaction = nonlinearity.scaling.degree * primitive
+        return EnergyTerms(equation.p, norm, kinetic, potential, interaction, primitive)
 
     @property
     def level(self) -> float:
         """What a solution makes stationary: the action, or J with the mass's error taken out to first order."""
         equation = self.equation
-        return self.energy - self.multiplier * (self.sums.norm - (equation.norm or 0.0)) / equation.p
+        return self.sums.energy - self.multiplier * (self.sums.norm - (equation.norm or 0.0)) / equation.p
 
     @cached_property
     def momentum(self) -> Array:
         """|w|^(p−2) w."""
-        return self.equation.weight(self.values**2, self.equation.p) * self.values
+        return self.equation.weight(self.values**2) * self.values
+
+    @property
+    def focusing(self) -> Array:
+        """g, regularised."""
+        return self.equation.nonlinearity.ratio(self._log_modulus)
+
+    @property
+    def focusing_slope(self) -> Array:
+        """g′ = dg/d(log w). For a solution, L₊w = −g′ |w|^(p−2) w."""
+        return self.equation.nonlinearity.ratio_slope(self._log_modulus)
+
+    @property
+    def amplitude_gain(self) -> Array:
+        """g′ |w|^p, the density of −⟨L₊w, w⟩."""
+        return self.focusing_slope * np.abs(self.values) ** self.equation.p
 
     @cached_property
     def residual(self) -> Array:
-        equation, w = self.equation, self.values
-        flux = equation.weight(squares(self.gradients), equation.p)[..., None] * self.gradients
-        focusing = equation.coupling * equation.weight(w**2, equation.q) * w
-        return equation.space.load(flux, (equation.potential - self.multiplier) * self.momentum - focusing)
+        equation = self.equation
+        flux = equation.weight(squares(self.gradients))[..., None] * self.gradients
+        return equation.space.load(
+            flux, (equation.potential - self.multiplier - self.focusing) * self.momentum
+        )
 
     @cached_property
     def normal(self) -> Array:
@@ -136,10 +136,11 @@ class Iterate:
         has moved much since the iterate `before`, the coefficient is raised to a cautious one.
         """
         equation, before = self.equation, before or self
-        p, q, w = equation.p, equation.q, self.values
-        attraction = equation.coupling * equation.weight(w**2, q) * (1 + (q - 2) * self._share(w**2))
+        p, w = equation.p, self.values
+        focusing, share = self.focusing, w**2 / (w**2 + equation.epsilon**2)
         if p == 2:
-            return None, equation.potential - self.multiplier, attraction
+            return None, equation.potential - self.multiplier, focusing + share * self.focusing_slope
+        attraction = equation.weight(w**2) * (focusing + share * ((p - 2) * focusing + self.focusing_slope))
         weight, bend = self._cautious(w**2, (w - before.values) ** 2)
         confinement = (equation.potential - self.multiplier) * weight * (1 + bend * w**2)
         g = self.gradients
@@ -148,13 +149,14 @@ class Iterate:
         np.einsum("...ii->...i", diffusion)[:] += weight[..., None]
         return diffusion, confinement, attraction
 
-    def _share(self, square: Array) -> Array:
-        return square / (square + self.equation.epsilon**2)
+    @property
+    def _log_modulus(self) -> Array:
+        return np.log(self.values**2 + self.equation.epsilon**2) / 2
 
     def _cautious(self, square: Array, moved: Array) -> tuple[Array, Array]:
         """The derivative of |s|^(p−2) s is weight · (1 + bend · s⊗s)."""
         equation, p = self.equation, self.equation.p
         if p < 2:
-            return equation.weight(square, p), (p - 2) / (square + 2 * moved + equation.epsilon**2)
-        weight = equation.weight(square + moved / 4 + equation.negligible**2, p)
+            return equation.weight(square), (p - 2) / (square + 2 * moved + equation.epsilon**2)
+        weight = equation.weight(square + moved / 4 + equation.negligible**2)
         return weight, (p - 2) / (square + equation.epsilon**2)

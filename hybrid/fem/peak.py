@@ -8,22 +8,23 @@ from hybrid.arrays import Array
 from hybrid.fem.stage import Stage
 from hybrid.landscape.sampling import potential_near
 from hybrid.mesh.profile import MeshProfile
+from hybrid.problem.energy import source
 from hybrid.quadrature import gauss_panels, sphere
 
 _BALL = 1.0  # the radius of the mean, in cores
 
 
 def peak_of(stage: Stage, profile: MeshProfile) -> float:
-    summit, height = _climbed(stage, profile)
+    place, height = _climbed(stage, profile)
     if stage.equation.space.domain.mesh_dim < 3 or stage.equation.p != 2:
         return height
-    rough, fine = (_by_mean_value(stage, summit, *rule) for rule in ((4, 17), (6, 29)))
+    rough, fine = (_by_mean_value(stage, place, *rule) for rule in ((4, 17), (6, 29)))
     # Where V jumps or has a spike inside the ball, the rules disagree.
     return fine if abs(fine - rough) < abs(fine - height) / 2 else height
 
 
 def _climbed(stage: Stage, profile: MeshProfile) -> tuple[Array, float]:
-    """The profile's own summit and its height, from the highest node."""
+    """The profile's own highest point and its height, from the highest node."""
     domain, values = stage.equation.space.domain, stage.state.values
     nodes = domain.physical(stage.equation.nodes.points)
     local = [(values.max(), nodes[values.argmax()])] if values.size else []
@@ -41,16 +42,16 @@ def _climbed(stage: Stage, profile: MeshProfile) -> tuple[Array, float]:
 def _by_mean_value(stage: Stage, point: Array, panels: int, degree: int) -> float:
     """u at a point of R³ from integrals over a ball around it, in which the mesh's errors cancel.
 
-    With means over spheres, u(0) = ū(r) + ∫₀^r s (1 − s/r) f̄(s) ds for every r, where f = −Δu is taken from
+    With means over spheres, u(0) = ū(r) − ∫₀^r s (1 − s/r) Δū(s) ds for every r, where Δu is taken from
     the equation. This is averaged over r with a smooth weight.
     """
     problem, radius = stage.equation.problem, _BALL * stage.equation.space.domain.length
     (t, weights), directions = gauss_panels(np.linspace(0, 1, panels + 1), 4), sphere(3, degree)
     points = point + (radius * t)[:, None, None] * directions.points
     u = stage.profile.values(points.reshape(-1, 3)).reshape(len(t), -1)
-    f = (stage.multiplier - potential_near(problem.potential, points) + np.abs(u) ** (problem.q - 2)) * u
+    laplacian = source(problem.nonlinearity, potential_near(problem.potential, points) - stage.multiplier, u)
     x = Polynomial([0, 1])
     weight = 105 / 8 * x**2 * (1 - x**2) ** 2
     green = x**2 * (weight // x).integ(lbnd=1) - x * weight.integ(lbnd=1)
-    integrand = weight(t)[:, None] * u + radius**2 * green(t)[:, None] * f
+    integrand = weight(t)[:, None] * u - radius**2 * green(t)[:, None] * laplacian
     return float(weights @ integrand @ directions.weights / directions.weights.sum())

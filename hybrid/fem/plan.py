@@ -1,11 +1,8 @@
 """Degrees, grading and goals, by the mesh's dimension and the accuracy."""
 
-import math
 from dataclasses import dataclass, replace
 
 from hybrid.problem.settings import Accuracy
-
-MAX_UNKNOWNS = 1_500_000
 
 
 @dataclass(frozen=True)
@@ -38,13 +35,3 @@ def plan_for(mesh_dim: int, accuracy: Accuracy, p: float) -> Plan:
         tighter = {name: getattr(plan, name) / 8 for name in ("goal", "tail", "tolerance")}
         return replace(plan, growth=0.68 * plan.growth, max_cells=2 * plan.max_cells, **tighter)
     return plan
-
-
-def unknowns(cells: int, mesh_dim: int, degree: int) -> int:
-    """Roughly: a simplicial mesh has about d! cells per vertex."""
-    return cells * degree**mesh_dim // math.factorial(mesh_dim)
-
-
-def rule_for(mesh_dim: int, degree: int) -> int:
-    """The quadrature degree that goes with an element."""
-    return 2 * degree + {1: 9, 2: 4, 3: 1}[mesh_dim]

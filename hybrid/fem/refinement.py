@@ -1,4 +1,4 @@
-"""From a guess to a judged solution: find the state at a low degree, raise the degree, refine where needed."""
+"""From a guess to a checked solution: find the state at a low degree, raise the degree, refine where needed."""
 
 import logging
 import math
@@ -9,12 +9,13 @@ import numpy as np
 from hybrid.errors import NotConverged
 from hybrid.fem.cusp import settled_at_center
 from hybrid.fem.diagnostics import Diagnostics
-from hybrid.fem.plan import MAX_UNKNOWNS, unknowns
+from hybrid.fem.singularities import singular_sheet
 from hybrid.fem.stage import Stage, Task, solved
 from hybrid.landscape.survey import survey
 from hybrid.mesh.domain import Domain
 from hybrid.mesh.frame import Frame
 from hybrid.mesh.marking import largest_indicators, room_for_marks
+from hybrid.mesh.space import MAX_UNKNOWNS, unknowns
 from hybrid.process.parallel import Ranks
 from hybrid.solution.corrector import SUBTRACT_CONSTANT
 from hybrid.solution.guess import Guess
@@ -22,17 +23,29 @@ from hybrid.solution.guess import Guess
 log = logging.getLogger(__name__)
 
 _ROUGH = 1e-3  # Newton's tolerance while the state is being found
-_LOST = 2e-2
-_SPREAD = 0.02  # of the cells
-_MAX_FRAMES = 10
-# The leverage times the goal, beyond what the largest mesh makes up for.
+_LOST = 2e-2  # a distance at which Newton's method has found nothing that a higher degree could start from
+_SPREAD = 0.02  # of the cells: with more of them marked, a finer ball is cheaper than bisection
+_MAX_FRAMES = 10  # a state that outgrows so many meshes is running away
+_PROGRESS = 0.8  # a mesh that leaves more of the error has brought nothing
+_AIM = 0.6  # of the goal, so that one refinement is likely to be enough
+_MARKED = (
+    0.5,
+    0.97,
+)  # the range of the indicators' share that is marked: enough to progress, and never all cells
+_SHRINKING = 0.6  # the most by which a new ball's cells shrink, which makes five times as many
+_AT_REST = 0.02  # in cores: a shorter drift may be the mesh's error
+_AMPLIFIED = 100  # from here on the constant in V, and not the mesh, is the thing to change
+# Along a singular sheet the error falls no faster than the cells grow in number. One that is this many times its
+# limit, and that has not halved on so many times the cells, stays above it on the largest mesh.
+_SHEET_EXCESS, _SHEET_CELLS = 100, 4
+# The amplification times the goal, beyond what the largest mesh makes up for.
 _HOPELESS = {1: 0.1, 2: 0.1, 3: 1e-3}
 
 
 @dataclass(frozen=True)
 class Result:
     stage: Stage
-    judgement: Diagnostics
+    diagnostics: Diagnostics
     mass_slope: float
 
 
@@ -59,36 +72,41 @@ def refine(task: Task, frame: Frame, start: Stage) -> Result:
     """Refine the mesh of `start` until the two highest degrees agree."""
     plan, domain = task.plan, start.equation.space.domain
     guess: Guess | Stage = start
-    ranks, last_error, leverage = domain.ranks, math.inf, task.leverage(start.state)
-    if leverage * plan.goal > _HOPELESS[domain.mesh_dim]:
-        raise NotConverged(f"No mesh is fine enough. {_magnified(leverage)}", "rounding")
+    ranks, last_error, amplification = domain.ranks, math.inf, task.amplification(start.state)
+    if amplification * plan.goal > _HOPELESS[domain.mesh_dim]:
+        raise NotConverged(f"No mesh is fine enough. {_magnified(amplification)}", "rounding")
     growth = plan.growth if domain.mesh_dim == 3 else None  # while the mesh is a plain graded ball
     # For p ≠ 2 the crest is not smooth, and the error falls by fits as cells close in on it. Intervals are cheap.
     idle, patience = 0, 3 if task.on_interval and task.problem.p != 2 else 1
+    history: list[tuple[int, float]] = []  # each mesh's cells, and its errors over their limits
     for meshes_left in reversed(range(plan.max_meshes)):
-        coarse = _coarse(task, domain, plan.degrees[-2], guess, leverage)
-        with solved(task, domain, plan.degrees[-1], coarse, plan.tolerance / leverage, coarse.soft) as fine:
+        coarse = _coarse(task, domain, plan.degrees[-2], guess, amplification)
+        with solved(
+            task, domain, plan.degrees[-1], coarse, plan.tolerance / amplification, coarse.fixed_axes
+        ) as fine:
             _require_found(fine)
-            judgement = Diagnostics.of(task, coarse, fine)
-            log.info("Change with the degree: %.1e", judgement.figures["refinement_change"])
-            room = room_for_marks(domain, plan.max_cells) if meshes_left else 0
+            diagnostics = Diagnostics.of(task, coarse, fine)
+            log.info("Change with the degree: %.1e", diagnostics.figures["refinement_change"])
+            history.append((domain.cell_count, diagnostics.excess))
+            hopeful = meshes_left and not _stuck_on_sheet(task, history)
+            room = room_for_marks(domain, plan.max_cells) if hopeful else 0
             # Rounding, or a potential with jumps, may put the goal out of reach.
-            idle = idle + 1 if judgement.error > 0.8 * last_error else 0
-            stalled = idle >= patience and not judgement.failed_check()
-            refining = judgement.wants_refining(plan.goal) and room > 0 and not stalled
-            drifting = judgement.figures["translation_gain"] > min(
-                plan.goal, judgement.limits["translation_gain"]
+            idle = idle + 1 if diagnostics.error > _PROGRESS * last_error else 0
+            stalled = idle >= patience and not diagnostics.failed_check()
+            refining = diagnostics.wants_refining(plan.goal) and room > 0 and not stalled
+            drifting = diagnostics.figures["translation_gain"] > min(
+                plan.goal, diagnostics.limits["translation_gain"]
             )
             if not (refining or (drifting and meshes_left and fine.drift().any())):
-                _require_held(frame, fine)
-                return _accepted(task, fine, judgement, 'Try the accuracy "high".')
-        guess, last_error = fine.guess(), judgement.error
+                _require_at_rest(frame, fine)
+                return _accepted(task, fine, diagnostics, 'Try the accuracy "high".')
+        guess, last_error = fine.guess(), diagnostics.error
         if not refining:
             continue
-        share = float(np.clip(1 - 0.6 * plan.goal / last_error, 0.5, 0.97))  # whose cure would meet the goal
-        marked = largest_indicators(domain, judgement.indicators, share, room)
+        share = float(np.clip(1 - _AIM * plan.goal / last_error, *_MARKED))  # whose cure would meet the goal
+        marked = largest_indicators(domain, diagnostics.indicators, share, room)
         # Bisection makes poor tetrahedra and many of them, so an error that is spread out gets a new ball.
-        shrinking = max((0.6 * plan.goal / last_error) ** (1 / (2 * plan.degrees[-2])), 0.6)
+        shrinking = max((_AIM * plan.goal / last_error) ** (1 / (2 * plan.degrees[-2])), _SHRINKING)
         spread = sum(ranks.gather(int(marked.sum()))) > _SPREAD * domain.cell_count
         if growth and spread and domain.cell_count < plan.max_cells * shrinking**3:
             growth *= shrinking
@@ -104,26 +122,36 @@ def on_given_mesh(task: Task, domain: Domain, guess: Guess) -> Result:
     dim, plan = domain.mesh_dim, task.plan
     degrees = [k for k in (1, *plan.degrees) if unknowns(domain.cell_count, dim, k) <= MAX_UNKNOWNS]
     degrees = degrees[len(degrees) > 2 :]
-    coarse = _coarse(task, domain, degrees[0], guess, leverage=1.0, strict=False)
+    coarse = _coarse(task, domain, degrees[0], guess, amplification=1.0, strict=False)
     for degree in degrees[1:]:
         start = coarse if coarse.distance < _LOST else guess
-        with solved(task, domain, degree, start, plan.tolerance / task.leverage(coarse.state)) as fine:
-            judgement = Diagnostics.of(task, coarse, fine)
-            if degree == degrees[-1] or not (judgement.wants_refining(plan.goal) or judgement.failed_check()):
-                return _accepted(task, fine, judgement, remedy)
+        with solved(task, domain, degree, start, plan.tolerance / task.amplification(coarse.state)) as fine:
+            diagnostics = Diagnostics.of(task, coarse, fine)
+            if degree == degrees[-1] or not (
+                diagnostics.wants_refining(plan.goal) or diagnostics.failed_check()
+            ):
+                return _accepted(task, fine, diagnostics, remedy)
         coarse = fine
     raise AssertionError("the last degree returns")
 
 
 def _coarse(
-    task: Task, domain: Domain, degree: int, start: Guess | Stage, leverage: float, strict: bool = True
+    task: Task, domain: Domain, degree: int, start: Guess | Stage, amplification: float, strict: bool = True
 ) -> Stage:
-    # At a given mass the energy is stationary, so its error is the square of Newton's.
+    # A small share of the goal. At a given mass the energy is stationary, so its error is the square of Newton's.
     tolerance = 0.03 * task.plan.goal ** (1 if task.problem.mass is None else 0.5)
-    with solved(task, domain, degree, start, tolerance / leverage) as stage:
+    with solved(task, domain, degree, start, tolerance / amplification) as stage:
         if strict:
             _require_found(stage)
         return stage
+
+
+def _stuck_on_sheet(task: Task, history: list[tuple[int, float]]) -> bool:
+    cells, excess = history[-1]
+    coarser = [earlier for count, earlier in history if _SHEET_CELLS * count <= cells]
+    if not (coarser and excess > max(_SHEET_EXCESS, coarser[-1] / 2)):
+        return False
+    return singular_sheet(task.problem, task.sector) is not None
 
 
 def _frame(task: Task, guess: Guess, ranks: Ranks) -> Frame:
@@ -140,9 +168,9 @@ def _require_found(stage: Stage) -> None:
         )
 
 
-def _require_held(frame: Frame, stage: Stage) -> None:
+def _require_at_rest(frame: Frame, stage: Stage) -> None:
     """Far enough from V's features, a state has too little to gain by moving on. But it never comes to rest."""
-    if len(stage.soft) == 0 or np.linalg.norm(drift := stage.drift()) < 0.02:
+    if len(stage.fixed_axes) == 0 or np.linalg.norm(drift := stage.drift()) < _AT_REST:
         return
     marks = survey(frame.problem.potential).landmarks - stage.profile.center
     if np.all((marks @ drift < 0) & (np.linalg.norm(marks, axis=1) > frame.bulk * frame.core)):
@@ -153,18 +181,16 @@ def _require_held(frame: Frame, stage: Stage) -> None:
         )
 
 
-def _accepted(task: Task, stage: Stage, judgement: Diagnostics, remedy: str) -> Result:
-    if failed_check := judgement.failed_check():
+def _accepted(task: Task, stage: Stage, diagnostics: Diagnostics, remedy: str) -> Result:
+    if failed_check := diagnostics.failed_check():
         cells = stage.equation.space.domain.cell_count
-        if (leverage := task.leverage(stage.state)) > 100:
-            remedy = _magnified(leverage)
-        raise NotConverged(
-            f"The finite-element solution on {cells} cells is refused, as {failed_check}. {remedy}",
-            "unresolved",
-        )
-    return Result(settled_at_center(stage), judgement, stage.mass_slope())
+        refusal = f"The finite-element solution on {cells} cells is refused, as {failed_check}."
+        if (amplification := task.amplification(stage.state)) > _AMPLIFIED:
+            raise NotConverged(f"{refusal} {_magnified(amplification)}", "rounding")
+        raise NotConverged(f"{refusal} {remedy}", "unresolved")
+    return Result(settled_at_center(stage), diagnostics, stage.mass_slope())
 
 
-def _magnified(leverage: float) -> str:
-    cause = f"At this λ, the energy magnifies the state's error {leverage:.0e} times."
+def _magnified(amplification: float) -> str:
+    cause = f"At this λ, the energy magnifies the state's error {amplification:.0e} times."
     return f"{cause} {SUBTRACT_CONSTANT} Or give a mass."

@@ -17,8 +17,7 @@ def solution_of(result: Result, settings: Settings) -> Solution:
     excess = 0.0 if equation.norm is None else sums.norm - equation.norm
     landscape, slope = survey(problem.potential), result.mass_slope
     if landscape.constant:  # the scaling law, because the mesh's error would decide a critical state's sign
-        free_rate = problem.dim / problem.p**2 - 1 / (problem.q - problem.p)
-        slope = free_rate / (landscape.limit - stage.multiplier)
+        slope = problem.nonlinearity.scaling.free_rate / (landscape.limit - stage.multiplier)
     size = {
         "cells": equation.space.domain.cell_count,
         "degree": equation.space.degree,
@@ -28,7 +27,7 @@ def solution_of(result: Result, settings: Settings) -> Solution:
         problem=problem,
         settings=settings,
         profile=profile,
-        energy=unit * (stage.state.energy if problem.mass is None else stage.state.level),
+        energy=unit * (sums.energy if problem.mass is None else stage.state.level),
         multiplier=stage.multiplier if problem.multiplier is None else problem.multiplier,
         mass=problem.mass or equation.mass_unit * sums.norm ** (1 / problem.p),
         kinetic=unit * sums.kinetic,
@@ -37,5 +36,9 @@ def solution_of(result: Result, settings: Settings) -> Solution:
         center=tuple(stage.profile.center.tolist()),
         mass_slope=slope,
         translation_saddle=not landscape.constant and is_saddle(stage),
-        diagnostics={**result.judgement.figures, "mass_defect": abs(excess) / sums.norm / problem.p, **size},
+        diagnostics={
+            **result.diagnostics.figures,
+            "mass_defect": abs(excess) / sums.norm / problem.p,
+            **size,
+        },
     )

@@ -12,7 +12,12 @@ from hybrid.quadrature import gauss_panels
 from hybrid.solution.symmetry_breaking import is_translation_saddle
 
 _PUSH = 1e-4  # in mesh units: a fainter one is stiff against a rigid shift, but the tail gives way
-_LENGTHS = np.array([0.6, 1.2, 2.4, 4.8])[:, None]  # in cores
+_TINY_CELL, _NOISE = (
+    1e-6,
+    1e-13,
+)  # of the core and of u: across such a cell, a smaller change of u is rounding
+_TRUSTED = 100  # times the regularisation's level, below which the tail's slope is not the state's
+_LENGTHS = np.array([0.6, 1.2, 2.4, 4.8])[:, None]  # of the steps that are tried, in cores
 # By the mesh's dimension. A free translation gains exactly what it costs, up to the mesh's error.
 _MARGIN = {1: 1e-4, 2: 1e-3, 3: 1e-2}
 
@@ -37,7 +42,7 @@ def _leaves_its_center(stage: Stage) -> bool:
     values, gradients = profile.sample(profile.origin + profile.length * radii[:, None] * np.eye(1, dim))
     # In the tiny cells at a singularity, the slope is rounding noise, which V's steepness would magnify.
     sizes = profile.length * np.diff(edges)[np.searchsorted(edges[1:-1], radii)]
-    noise = (sizes < 1e-6 * profile.length) & (np.abs(gradients[:, 0]) * sizes < 1e-13 * values)
+    noise = (sizes < _TINY_CELL * profile.length) & (np.abs(gradients[:, 0]) * sizes < _NOISE * values)
     # Behind a hard wall u is negligible, but not V u^p: that is the wall's push.
     places = profile.origin + profile.length * radii[:, None] * np.eye(1, dim)
     walls = np.minimum(
@@ -45,7 +50,7 @@ def _leaves_its_center(stage: Stage) -> bool:
         highest_wall(equation.p),
     )
     pushed = walls * (values.clip(min=0) / equation.height) ** equation.p > _PUSH
-    kept = ((values > 100 * equation.negligible * equation.height) | pushed) & ~noise
+    kept = ((values > _TRUSTED * equation.negligible * equation.height) | pushed) & ~noise
     radii, weights, values, slopes = radii[kept], weights[kept], values[kept], gradients[kept, 0]
     return is_translation_saddle(
         equation.problem,
@@ -58,7 +63,7 @@ def _leaves_its_center(stage: Stage) -> bool:
 
 
 def _gain_over_cost(state: Iterate, axis: Array) -> float:
-    """Of the best change w · g, where g is a step along `axis`. Above 1, L₊ has a second negative direction.
+    """Of the best change w · s, where s is a step along `axis`. Above 1, L₊ has a second negative direction.
 
     The second variation needs no V, because w solves the equation.
     """
@@ -66,13 +71,13 @@ def _gain_over_cost(state: Iterate, axis: Array) -> float:
     total, weights = equation.space.ranks.sum, equation.nodes.weights.ravel()
     diffusion = state.linearised()[0]
     stiffness = 1.0 if diffusion is None else (diffusion @ axis @ axis).ravel()
-    focusing = weights * equation.coupling * np.abs(w) ** equation.q
+    focusing = weights * state.amplitude_gain.ravel()
     places = (equation.nodes.points @ axis).ravel()
     share = focusing / total(np.array(focusing.sum()))
     steps = np.tanh((places - total(np.array(share @ places))) / _LENGTHS)
     slopes = (1 - steps**2) / _LENGTHS
     steps -= total(steps @ share)[:, None]  # which decouples them from w itself
-    gain = (equation.q - equation.p) * total((steps * focusing) @ steps.T)
+    gain = total((steps * focusing) @ steps.T)
     cost = total((slopes * (weights * w**2 * stiffness)) @ slopes.T)
     cost[np.diag_indices_from(cost)] *= 1 + 1e-11
     return float(linalg.eigvalsh(gain, cost)[-1])

@@ -1,8 +1,4 @@
-"""How the potential holds a state in place.
-
-A translation costs little energy or none, often less than the mesh's error in L₊∂ᵢw. So that product is never
-formed on the mesh: differentiating the equation gives L₊∂ᵢw = −∂ᵢV |w|^(p−2) w.
-"""
+"""The force and the stiffness of the potential against a translation of the state, and the phase conditions."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -14,29 +10,11 @@ from hybrid.fem.equation import Iterate
 from hybrid.landscape.sampling import potential_near
 from hybrid.landscape.valley import derivatives
 from hybrid.mesh.features import WALL
-from hybrid.mesh.nodes import Nodes
-from hybrid.mesh.space import Space
+from hybrid.mesh.translation import pulls, varying_part
 
 FLAT = 3e-4  # of the largest stiffness: a direction in which the state may move freely
 _FAINT = 1e-6  # of that: what is left of the walls when V is moved along a slightly wrong axis
 _STEP = 0.1  # by which it is moved, in cores
-
-
-def varying_part(nodes: Nodes, potential: Array, density: Array) -> tuple[Array, float]:
-    """V less its mean, which keeps quadrature errors in proportion, and the size of its rounding errors."""
-    mean = nodes.integral(potential * density) / nodes.integral(density)
-    return potential - mean, 1e-14 * abs(mean)
-
-
-def pulls(space: Space, varying: Array, momentum: Array, slopes: Array) -> Array:
-    """−∂ᵢV · momentum as a load for each axis, with the derivative moved off V, which may jump.
-
-    `slopes` is the gradient of `momentum`. On a radial domain the load acts on functions f(r) x₁/r.
-    """
-    domain, force = space.domain, varying * momentum
-    spreading = (domain.dim - 1) * force / space.nodes.points[..., 0] if domain.radial else 0.0
-    axes = np.eye(domain.mesh_dim)
-    return np.array([space.load(force[..., None] * e, varying * (slopes @ e) + spreading) for e in axes])
 
 
 @dataclass(frozen=True)
@@ -52,7 +30,7 @@ class Restoring:
     def of(cls, state: Iterate) -> Self:
         equation, space = state.equation, state.equation.space
         varying, rounding = varying_part(space.nodes, equation.potential, state.momentum * state.values)
-        rate = (equation.p - 1) * equation.weight(state.values**2, equation.p)
+        rate = (equation.p - 1) * equation.weight(state.values**2)
         loads = pulls(space, varying, state.momentum, rate[..., None] * state.gradients)
         modes = np.array([space.smoothed(slope) for slope in np.moveaxis(state.gradients, -1, 0)])
         matrix = space.ranks.sum(loads @ modes.T) / state.sums.kinetic
@@ -61,7 +39,7 @@ class Restoring:
         noise = np.full(len(axes), FLAT * np.abs(stiffness).max() + rounding)
         return cls(axes.T, space.ranks.sum(force) @ axes / state.sums.kinetic, stiffness, noise)
 
-    def sharpened(self, state: Iterate) -> Self:
+    def remeasured(self, state: Iterate) -> Self:
         """With the flat axes measured anew, by moving V itself.
 
         Along a channel its walls then cancel node by node, and what lies on the floor is left, however faint.

@@ -14,6 +14,8 @@ from hybrid.mesh.locator import boundary
 
 type CellSize = Callable[[float], float]  # the wanted edge length at a distance from the origin
 
+_OVERSIZE = 3.0  # gmsh's longest edges stay below this many times the wanted size, where it obeys
+
 
 @dataclass(frozen=True)
 class Simplices:
@@ -64,7 +66,7 @@ def _require_as_ordered(mesh: Simplices, radius: float, size: CellSize) -> None:
     """To gmsh, a volume that it left without cells is only worth a warning."""
     distances = np.linalg.norm(mesh.vertices, axis=1)
     central = diameters(mesh.vertices[mesh.cells[(distances[mesh.cells] == 0).any(axis=1)]])
-    if not 0 < central.max(initial=0) < 3 * size(size(0)):
+    if not 0 < central.max(initial=0) < _OVERSIZE * size(size(0)):
         raise gmsh_runner.GmshError("it ignored the grading at the centre")
     if not np.allclose(distances[boundary(mesh.cells)[0]], radius, rtol=1e-6, atol=0):
         raise gmsh_runner.GmshError("it left a gap")

@@ -31,13 +31,13 @@ def compiled(form: ufl.Form) -> fem.Form:
             jit = {"cache_dir": folder, "cffi_extra_compile_args": ["-O3", "-g0"]}
             return fem.form(form, form_compiler_options=dict(_FFCX), jit_options=jit)
         except (OSError, ImportError, VerificationError, RuntimeError) as error:
-            if isinstance(error, RuntimeError) and "JIT" not in str(
-                error
-            ):  # under MPI, it stands for the others
+            # Under MPI, a RuntimeError about the JIT stands for the others.
+            if isinstance(error, RuntimeError) and "JIT" not in str(error):
                 raise
             raise InputError(
                 f"The finite-element forms cannot be compiled: {str(error).rstrip('.')}. Check that gcc runs, and "
-                f"the free space in the temporary folder and in the cache {folder}, which may be deleted."
+                f"the free space in the temporary folder and in the cache {folder}, which may be deleted.",
+                "missing-package",
             ) from error
 
 

@@ -27,7 +27,7 @@ _REMESH = "Mesh it again."
 
 @dataclass
 class Flaw(Exception):
-    cause: str  # what the mesh "has"
+    defect: str  # what the mesh "has"
     place: Array
     remedy: str
 
@@ -155,11 +155,11 @@ def _refuse_pieces(mesh: Simplices, pieces: Numbers) -> None:
     _refuse(mesh.vertices[mesh.cells[smallest]], f"{count:,} separate pieces", remedy)
 
 
-def _refuse(culprits: Array, cause: str, remedy: str) -> None:
+def _refuse(culprits: Array, defect: str, remedy: str) -> None:
     """At the middle of the first culprit, if there is one. Each is a set of points."""
     if len(culprits):
         middle = culprits[0].mean(axis=0)
-        raise Flaw(cause, np.where(np.abs(middle) > 1e-9 * np.abs(culprits[0]).max(), middle, 0.0), remedy)
+        raise Flaw(defect, np.where(np.abs(middle) > 1e-9 * np.abs(culprits[0]).max(), middle, 0.0), remedy)
 
 
 def _barycentric_gradients(corners: Array) -> Array:

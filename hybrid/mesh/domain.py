@@ -21,7 +21,7 @@ from hybrid.quadrature import sphere_area
 type Indices = NDArray[np.int32]
 
 RESOLUTION = 1e-12  # of a cell's distance from the user's origin: in a smaller one, rounding blurs the nodes
-_SMALL_SHARE = 50  # cells per rank
+_SMALL_SHARE = 50  # cells per rank, below which a mesh is not shared out
 _CELL_NAMES = {1: "interval", 2: "triangle", 3: "tetrahedron"}
 
 

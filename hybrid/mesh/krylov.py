@@ -13,7 +13,7 @@ from hybrid.errors import NotConverged
 from hybrid.mesh.assembly import as_vec, destroying, times
 from hybrid.process.parallel import Ranks
 
-MAX_ITERATIONS = 1000
+MAX_ITERATIONS = 1000  # a solve that needs more is singular, or its preconditioner does not suit it
 
 _MUMPS_SPARE_PERCENT = 100  # of its estimated workspace. Its own 20 can run out on several ranks
 _MUMPS_SINGULAR = (-6, -10, -40)  # values of INFOG(1)
@@ -81,14 +81,14 @@ def factorised(matrix: PETSc.Mat, library: Literal["petsc", "mumps"]) -> Iterato
             require_built(inverse)
             # Neither library counts a negative pivot as a failure.
             if factor.getMumpsInfog(12) if library == "mumps" else factor.getInertia()[0]:
-                raise NotConverged(_BAD_PIVOT, "unresolved")
+                raise NotConverged(_BAD_PIVOT, "rounding")
         yield inverse
 
 
 def require_built(inverse: PETSc.PC) -> None:
     """A failed set-up raises nothing: PETSc keeps a status, and every later solve gives infinities."""
     if any(Ranks(inverse.comm.tompi4py()).gather(inverse.getFailedReason())):
-        raise NotConverged(_BAD_PIVOT, "unresolved")
+        raise NotConverged(_BAD_PIVOT, "rounding")
 
 
 def applied(inverse: PETSc.PC, loads: Array) -> Array:

@@ -9,8 +9,8 @@ from scipy.spatial import KDTree
 from hybrid.arrays import Array
 from hybrid.mesh.boxes import Boxes
 
-_SLACK = 1e-11  # in barycentric coordinates
-_MAX_STEPS = 500
+_SLACK = 1e-11  # in barycentric coordinates: rounding must not leave a point on a facet in neither cell
+_MAX_STEPS = 500  # of a walk, after which the tree of boxes takes over
 
 
 class Locator:

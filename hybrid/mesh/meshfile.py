@@ -25,6 +25,8 @@ from hybrid.solution.guess import Guess
 MAX_CELLS = 300_000
 _MAX_BYTES = 500_000_000
 _FARTHEST = 1e100  # the volumes must not overflow
+_OFF_PLANE = 1e-9  # of the mesh's extent: less is the rounding of a file's coordinates
+_COARSEST = 6.0  # in widths: the state would fall between the nodes of a larger cell
 
 _CELLS_PER_SHELL = {1: 2, 2: 15, 3: 50}  # in a graded ball, per e-fold of the radius, at the growth 1
 _HEADER = re.compile(
@@ -44,14 +46,14 @@ def read_mesh(path: str, dim: int) -> Simplices:
     if len(cells) > MAX_CELLS:
         raise InputError(
             f"The mesh {path} has {len(cells):,} cells, and the limit is {MAX_CELLS:,}. Give a coarser one.",
-            "bad-mesh",
+            "limit",
         )
     if not np.abs(points).max() < _FARTHEST:
         raise InputError(
             f"The mesh {path} has a coordinate that is no number, or beyond {_FARTHEST:g}. Mesh it again.",
             "bad-mesh",
         )
-    if np.ptp(points[:, dim:], axis=0).max(initial=0) > 1e-9 * np.ptp(points, axis=0).max():
+    if np.ptp(points[:, dim:], axis=0).max(initial=0) > _OFF_PLANE * np.ptp(points, axis=0).max():
         raise InputError(
             f"The mesh {path} must lie along the {'x-axis' if dim == 1 else 'xy-plane'}. Turn it.", "bad-mesh"
         )
@@ -64,7 +66,7 @@ def read_mesh(path: str, dim: int) -> Simplices:
     except Flaw as flaw:
         place = ", ".join(f"{x:.6g}" for x in flaw.place)
         raise InputError(
-            f"The mesh {path} has {flaw.cause}: see the point ({place}). {flaw.remedy}", "bad-mesh"
+            f"The mesh {path} has {flaw.defect}: see the point ({place}). {flaw.remedy}", "bad-mesh"
         ) from None
     return mesh
 
@@ -87,9 +89,7 @@ def ball_in_user_units(
 ) -> Simplices:
     """Graded as the solver's own meshes are, from the cell size `size` at the centre."""
     if dim not in (1, 2, 3):
-        raise InputError(
-            f"A mesh has the dimension 1, 2 or 3, not {dim}. A radial state needs no mesh file.", "bad-mesh"
-        )
+        raise InputError(f"A mesh has the dimension 1, 2 or 3, not {dim}. A radial state needs no mesh file.")
     axes, outer, rate = (
         int(finite_number("dim", dim)),
         finite_number("radius", radius),
@@ -97,22 +97,18 @@ def ball_in_user_units(
     )
     inner = outer / 80 if size is None else finite_number("size", size)
     if not 0 < 1e-6 * outer <= inner <= outer / 2:
-        raise InputError(
-            "The radius must be positive, and the size between a millionth and a half of it.", "bad-mesh"
-        )
+        raise InputError("The radius must be positive, and the size between a millionth and a half of it.")
     if not 0.01 <= rate <= 0.7:
-        raise InputError(f"growth must lie between 0.01 and 0.7, not {rate:g}.", "bad-mesh")
+        raise InputError(f"growth must lie between 0.01 and 0.7, not {rate:g}.")
     middle = np.array([finite_number("A coordinate of center", x) for x in center or [0] * axes])
     if len(middle) != axes:
-        raise InputError(
-            f"center has {len(middle)} coordinates, but dim is {axes}. Give one per axis.", "bad-mesh"
-        )
+        raise InputError(f"center has {len(middle)} coordinates, but dim is {axes}. Give one per axis.")
     core = inner / rate
     cells = _CELLS_PER_SHELL[axes] * math.log1p(outer / core / 4) / rate**axes
     if cells > MAX_CELLS:
         raise InputError(
             f"That would be about {cells:.0e} cells, and the limit is {MAX_CELLS:,}. Raise the growth.",
-            "bad-mesh",
+            "limit",
         )
     unit = graded_ball(axes, outer / core, outer / core / 2, rate)
     return Simplices(middle + core * unit.vertices, unit.cells)
@@ -136,7 +132,7 @@ def placed(mesh: Simplices, guess: Guess, ranks: Ranks) -> Domain:
             "unresolved",
         )
     size = diameters(moved.vertices[moved.cells[cell]])[0]
-    if size > 6:
+    if size > _COARSEST:
         raise NotConverged(
             f"The mesh is too coarse: its cell at ({place}) measures {size * guess.width:.3g}, and the state's "
             f"width is {guess.width:.3g}. Give a finer mesh around that point, or leave the mesh out.",
@@ -150,7 +146,7 @@ def _inert_copy(path: Path, folder: Path) -> Path:
     try:
         if path.stat().st_size > _MAX_BYTES:
             raise InputError(
-                f"The mesh {path} is larger than {_MAX_BYTES // 10**6} MB. Give a coarser one.", "bad-mesh"
+                f"The mesh {path} is larger than {_MAX_BYTES // 10**6} MB. Give a coarser one.", "limit"
             )
         data = path.read_bytes().removeprefix(codecs.BOM_UTF8).lstrip()
     except OSError as error:
@@ -168,7 +164,7 @@ def _inert_copy(path: Path, folder: Path) -> Path:
     data = data[header.start("format") :].rpartition(_END)[0]
     if not data:
         raise InputError(
-            f"The mesh {path} cannot be read: it has no cells, or is cut short. Save it again.", "file"
+            f"The mesh {path} cannot be read: it has no cells, or is cut short. Save it again.", "bad-mesh"
         )
     if header["binary"] == b"0":
         data = b"\n".join(map(bytes.strip, data.replace(b"\t", b" ").splitlines())).rstrip() + b"\n"
@@ -186,7 +182,7 @@ def _simplices(path: str, dim: int) -> tuple[Array, NDArray[np.int64]]:
         except gmsh_runner.GmshError as error:
             reason = str(error).replace(str(copy), path)
             raise InputError(
-                f"The mesh {path} cannot be read: {reason}. Save it from gmsh again.", "file"
+                f"The mesh {path} cannot be read: {reason}. Save it from gmsh again.", "bad-mesh"
             ) from None
     if highest != dim:
         found = f"cells of dimension {highest}" if highest else "no cells"

@@ -9,7 +9,7 @@ from dolfinx import fem
 from petsc4py import PETSc
 
 from hybrid.arrays import Array
-from hybrid.errors import NotConverged
+from hybrid.errors import Failure, outcome
 from hybrid.mesh import krylov
 from hybrid.mesh.assembly import as_vec, destroying, times
 from hybrid.mesh.space import Space
@@ -56,14 +56,14 @@ class Multigrid:
 
     def _banded(self) -> PETSc.PC:
         library: Literal["petsc", "mumps"] = "mumps" if self._space.ranks.size > 1 else "petsc"
-        try:
-            return self._held.enter_context(krylov.factorised(self.matrix, library))
-        except NotConverged:
-            # A cell 1e16 times stiffer than its neighbours, as at the peak for p < 2, rounds a pivot away.
-            lifted = self._held.enter_context(destroying(self.matrix.copy()))
-            with as_vec(self.diagonal() * (1 + _ROUNDING), lifted) as diagonal:
-                lifted.setDiagonal(diagonal)
-            return self._held.enter_context(krylov.factorised(lifted, library))
+        exact = outcome(self._held.enter_context, krylov.factorised(self.matrix, library))
+        if not isinstance(exact, Failure):
+            return exact
+        # A cell 1e16 times stiffer than its neighbours, as at the peak for p < 2, rounds a pivot away.
+        lifted = self._held.enter_context(destroying(self.matrix.copy()))
+        with as_vec(self.diagonal() * (1 + _ROUNDING), lifted) as diagonal:
+            lifted.setDiagonal(diagonal)
+        return self._held.enter_context(krylov.factorised(lifted, library))
 
     def _two_levels(self, lift: PETSc.Mat) -> PETSc.PC:
         cycle = self._held.enter_context(destroying(PETSc.PC().create(self.matrix.comm)))

@@ -12,6 +12,25 @@ from hybrid.arrays import Array
 from hybrid.mesh.domain import Domain
 
 
+def rule_for(mesh_dim: int, degree: int) -> int:
+    """The quadrature degree that goes with an element."""
+    return 2 * degree + {1: 9, 2: 4, 3: 1}[mesh_dim]
+
+
+def squares(vectors: Array) -> Array:
+    return np.einsum("...i,...i", vectors, vectors)
+
+
+def modulus(vectors: Array) -> Array:
+    return np.sqrt(squares(vectors))
+
+
+@np.errstate(divide="ignore")
+def log_modulus(values: Array) -> Array:
+    """log |u|, which the nonlinearity's ratios take."""
+    return np.log(np.abs(values))
+
+
 class Nodes:
     """Data at the nodes have the shape (cells, nodes per cell, …), for this rank's cells."""
 

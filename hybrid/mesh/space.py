@@ -1,5 +1,6 @@
 """The Lagrange functions that vanish on the boundary, with the two forms that every problem needs on them."""
 
+import math
 from contextlib import AbstractContextManager
 
 import numpy as np
@@ -15,6 +16,13 @@ from hybrid.mesh.nodes import Nodes
 from hybrid.mesh.profile import MeshProfile
 
 type _Form = tuple[fem.Form, fem.Function | None, fem.Function]
+
+MAX_UNKNOWNS = 1_500_000  # on a mesh that is given, and so has no limit of cells: this bounds the memory
+
+
+def unknowns(cells: int, mesh_dim: int, degree: int) -> int:
+    """Roughly: a simplicial mesh has about d! cells per vertex."""
+    return cells * degree**mesh_dim // math.factorial(mesh_dim)
 
 
 class Space:

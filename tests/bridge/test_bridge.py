@@ -14,6 +14,7 @@ from references import problem_of
 
 import hybrid
 from hybrid import Problem, candidate, verify
+from hybrid.problem.sector import Sector
 
 
 def assert_encloses(report, norm, ratio):
@@ -27,7 +28,7 @@ def assert_encloses(report, norm, ratio):
 def test_radial_bounds_enclose_the_exact_norm(dim, p, q, width):
     problem, function, norm = bell(dim, p, q, excess=1e-3, width=width, center=0.5 * width)
     report = verify(candidate(problem, function))
-    assert report.fields.radial
+    assert report.fields.radial and report.sector.center == pytest.approx([0.5 * width] * dim)
     assert_encloses(report, norm, 1.05 if p == 2 else 1.2)
 
 
@@ -38,6 +39,7 @@ def test_bounds_on_a_full_mesh_enclose_the_exact_norm(dim, p, q, width):
     problem, function, norm = bell(dim, p, q, excess=1e-3, width=width, center=2 * width)
     report = verify(on_full_mesh(candidate(problem, function)))
     assert report.fields.cells.shape[1] == dim + 1 and not report.fields.radial
+    assert report.sector == Sector(dim)
     assert_encloses(report, norm, 1.5)
 
 
@@ -150,14 +152,20 @@ def test_the_error_estimate_sees_a_shift_that_a_faint_well_hardly_resists():
 
 
 @pytest.mark.parametrize("name", ["bump", "p = 1.5", "p = 3"])
-def test_a_radial_network_is_judged_sharply(name):
+def test_a_radial_network_is_verified_sharply(name):
     problem = problem_of(name)
-    network = hybrid.solve(problem, symmetry="radial")
+    network = hybrid.solve(problem, method="ritz", symmetry="radial")
     report = verify(network)
     assert report.residual_upper <= (1.05 if problem.p == 2 else 1.2) * report.residual_lower
     assert report.error_l2 == pytest.approx(
         distance(network, hybrid.solve(problem, method="shooting")), rel=0.1
     )
+
+
+def test_refining_ends_when_flat_cells_keep_the_bounds_apart():
+    box = Problem(dim=2, q=3, mass=1, potential="1e10*(max(abs(x), abs(y)) > 1)")
+    report = verify(hybrid.solve(box, method="fem"), accuracy="low")
+    assert report.residual_upper < 2 * report.residual_lower and len(report.fields.cells) < 5000
 
 
 def test_no_symmetry_above_three_dimensions_gives_null_figures_and_the_reason():
@@ -179,5 +187,5 @@ def test_two_ranks_agree_with_one_and_survive_an_empty_rank_and_a_failure():
             assert two[name] == pytest.approx(one[name], rel=1e-3)
     for cells, lower, norm, upper in together["empty"]:
         assert 0 in cells and 0 < lower <= norm <= upper
-    assert together["failures"] == ["InputError", "InputError"]
-    assert all("different functions" in message for message in together["different"])
+    assert together["failures"] == ["bad-function"] * 2
+    assert together["different"] == ["bad-function"] * 2

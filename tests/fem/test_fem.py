@@ -9,11 +9,10 @@ import numpy as np
 import pytest
 from exact_residuals import distance
 from launching import mpirun
-from references import FOLDS, RADIAL, ROWS, energy_error, problem_of
+from references import FOLDS, RADIAL, ROWS, energy_error, problem_of, refused
 
 import hybrid
 from hybrid.driver.starts import scanned
-from hybrid.errors import InputError, NoSolution, NotConverged
 from hybrid.fem import plan
 from hybrid.fem.stage import Task, solved
 from hybrid.mesh.domain import Domain
@@ -38,7 +37,7 @@ def planar():
 def test_radial_rows(name, given):
     row = ROWS[name]
     if given == "mass" and name.startswith("Townes"):
-        with pytest.raises(NoSolution, match=r"3\.420657"):
+        with refused("critical-mass", match=r"3\.420657"):
             fem(problem_of(name))
         return
     solution = fem(problem_of(name, given), state=row.get("state", "auto"))
@@ -79,7 +78,7 @@ def test_the_energy_converges_at_twice_the_degree(degree):
     errors = []
     for _ in range(3):
         with solved(task, domain, degree, guess, 1e-9) as stage:
-            errors.append(stage.state.energy * stage.equation.energy_unit - ROWS["plane"]["energy"])
+            errors.append(stage.state.sums.energy * stage.equation.energy_unit - ROWS["plane"]["energy"])
         domain = domain.refined(np.ones(domain.cell_count, dtype=bool))
     assert np.log2(errors[0] / errors[2]) / 2 == pytest.approx(2 * degree, abs=0.7)
     assert 0 < errors[2] < {2: 2e-4, 4: 2e-8}[degree]
@@ -112,9 +111,9 @@ def test_agreement_with_shooting(keys, settings):
 
 
 def test_no_solution_past_the_fold_or_above_the_spectrum():
-    with pytest.raises(NoSolution, match=f"largest mass that has one is {FOLDS[0]['mass']:.7f}"[:-1]):
+    with refused("mass-out-of-range", match=f"{FOLDS[0]['mass']:.7f}"[:-1]):
         fem(Problem(q=4, mass=3.9, potential="r^2"))
-    with pytest.raises(NoSolution, match="below the lowest eigenvalue"):
+    with refused("above-spectrum"):
         fem(Problem(q=4, multiplier=3.01, potential="r^2"))
 
 
@@ -144,7 +143,7 @@ def test_a_spike_between_the_nodes_is_found():
 def test_newtons_convergence_alone_is_no_success(monkeypatch):
     coarse = replace(plan.plan_for(2, "default", 2), growth=1.5, max_meshes=1)
     monkeypatch.setitem(plan._BY_MESH_DIM, 2, coarse)
-    with pytest.raises(NotConverged, match="too coarse"):
+    with refused("unresolved"):
         fem(problem_of(PLANE))
 
 
@@ -159,7 +158,7 @@ def test_any_solution_can_be_the_start(planar):
 
 
 def test_four_dimensions_need_symmetry():
-    with pytest.raises(InputError, match="three dimensions"):
+    with refused("unsupported"):
         fem(problem_of("anisotropic well, four dimensions"))
 
 

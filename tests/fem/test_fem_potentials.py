@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 import pytest
+from references import refused
 from scipy import optimize
 
 import hybrid
-from hybrid.errors import InputError, NotConverged
 from hybrid.fem.spectrum import spectrum
 from hybrid.problem import Problem
 
@@ -69,7 +69,7 @@ def test_the_seam_between_two_deep_pieces_is_no_spike():
 def test_a_sheet_along_an_axis_is_no_reason_to_deny_a_solution():
     """The sheet binds at −π/4 and the well by less than 1, so λ = −2 lies below the spectrum."""
     problem = Problem(dim=2, q=3, multiplier=-2, potential="-exp(-x^2 - 3*y^2) - 1e3*exp(-((x-0.3)/1e-3)^2)")
-    with pytest.raises(NotConverged, match="too narrow for the mesh"):
+    with refused("rough-potential"):
         fem(problem)
 
 
@@ -90,16 +90,16 @@ def test_a_singular_well_far_from_the_origin(solve):
 
 
 @pytest.mark.parametrize(
-    ("dim", "potential", "error", "cause"),
+    ("dim", "potential", "cause"),
     [
-        (3, "-0.24/r^2", InputError, "no state has a finite value"),
-        (1, "-1/abs(x-2)", InputError, "no state has a finite value"),
-        (1, "1/r - 3*exp(-x^2)", InputError, "no state is then positive"),
-        (1, "-1e9*(abs(x-1) < 5e-10) - exp(-x^2)", NotConverged, "too narrow for floating point"),
+        (3, "-0.24/r^2", "too-singular"),
+        (1, "-1/abs(x-2)", "too-singular"),
+        (1, "1/r - 3*exp(-x^2)", "too-singular"),
+        (1, "-1e9*(abs(x-1) < 5e-10) - exp(-x^2)", "rough-potential"),
     ],
 )
-def test_what_no_mesh_resolves_is_refused(dim, potential, error, cause):
-    with pytest.raises(error, match=cause):
+def test_what_no_mesh_resolves_is_refused(dim, potential, cause):
+    with refused(cause):
         fem(Problem(dim=dim, q=3, multiplier=-3, potential=potential))
 
 
@@ -110,7 +110,7 @@ def test_a_formula_that_is_undefined_on_the_axes():
 
 
 def test_a_state_that_runs_off_a_bump_is_refused():
-    with pytest.raises(NotConverged, match="runs off to infinity"):
+    with refused("not-held"):
         fem(Problem(dim=1, q=4, multiplier=-0.3, potential="0.2*tanh(x) + 2*exp(-x^2)"))
 
 
@@ -124,7 +124,7 @@ def test_a_constant_in_the_potential_shifts_the_energy_or_is_refused(solve):
 
     assert error(1e6, mass=plain.mass) < 1e-8
     assert error(1e5, multiplier=1e5 - 1) < 1e-5
-    with pytest.raises(NotConverged, match="Subtract the constant part"):
+    with refused("rounding", match="Subtract the constant part"):
         error(3e6, multiplier=3e6 - 1)
 
 
@@ -150,8 +150,25 @@ def test_a_radial_step_is_verified():
 
 
 def test_a_spike_near_the_limit_of_rounding_gets_no_false_spectrum():
-    solution = shot(Problem(dim=1, q=4, multiplier=-1, potential="-1e14/sqrt(pi) * exp(-(1e14*x)^2)"))
-    assert spectrum(solution).morse_index in (1, None)
+    """Both act as −δ, whose state is stable. The mesh resolves the wider one only."""
+    wide, narrow = (
+        spectrum(shot(Problem(dim=1, q=4, multiplier=-1, potential=f"-{k}/sqrt(pi) * exp(-({k}*x)^2)")))
+        for k in (1e7, 1e14)
+    )
+    assert (wide.morse_index, wide.growth_rate, wide.stable) == (1, 0, True)
+    assert (narrow.morse_index, narrow.growth_rate, narrow.stable) == (None, None, None) and narrow.notes
+
+
+def test_a_singular_sheet_is_refused_on_a_small_mesh(caplog):
+    with caplog.at_level("INFO", "hybrid.fem"), refused("rough-potential"):
+        fem(Problem(dim=2, q=4, multiplier=-5, potential="-1/abs(r-1)^0.5"), symmetry="none")
+    assert max(record.args[1] for record in caplog.records if record.name == "hybrid.fem.stage") < 8000
+
+
+def test_a_faint_singular_sheet_is_solved():
+    problem = Problem(dim=2, q=4, multiplier=-5, potential="-exp(-r^2) - 1e-4/abs(r-1)^0.5")
+    solution = fem(problem, symmetry="none", accuracy="low")
+    assert solution.energy == pytest.approx(shot(problem).energy, abs=1e-4 * solution.kinetic)
 
 
 def test_a_faint_spike_decides_the_morse_index():

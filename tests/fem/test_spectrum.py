@@ -41,11 +41,11 @@ def test_three_dimensions_without_symmetry(fem_in_space):
 
 
 @pytest.mark.parametrize("potential", ["0", "1/(1+r^2)", "-exp(-r^2)"])
-def test_the_whole_plane_agrees_with_the_sectors(potential):
+def test_the_whole_plane_agrees_with_the_angular_orders(potential):
     problem = Problem(dim=2, q=6, multiplier=-1, potential=potential)
-    whole, sectors = spectrum(fem(problem, symmetry="none")), spectrum(shot(problem))
-    assert whole.morse_index == sectors.morse_index == (3 if "/" in potential else 1)
-    assert whole.growth_rate == pytest.approx(sectors.growth_rate, rel=1e-4)
+    whole, radial = spectrum(fem(problem, symmetry="none")), spectrum(shot(problem))
+    assert whole.morse_index == radial.morse_index == (3 if "/" in potential else 1)
+    assert whole.growth_rate == pytest.approx(radial.growth_rate, rel=1e-4)
 
 
 @pytest.mark.parametrize("symmetry", ["radial", "none"])

@@ -56,7 +56,7 @@ def test_a_resonance_has_no_index():
 
 
 def levels_below(multiplier, dim, depth, middle):
-    """Of the shell −depth · exp(−(r − middle)²), by finite volumes in each angular sector."""
+    """Of the shell −depth · exp(−(r − middle)²), by finite volumes at each angular order."""
     step, count = 0.005, 0
     r = step * (np.arange(round((middle + 15) / step)) + 0.5)
     faces, volumes = (r + step / 2) ** (dim - 1) / step**2, r ** (dim - 1)

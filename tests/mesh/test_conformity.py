@@ -1,4 +1,4 @@
-"""A user's mesh is one conforming piece, or is refused with its cause and its place."""
+"""A user's mesh is one conforming piece, or is refused with its defect and its place."""
 
 import itertools
 import math
@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from references import refused
 from scipy.spatial import Delaunay
 from scipy.stats import ortho_group
 from test_mesh_files import gmsh
 
 import hybrid
-from hybrid.errors import InputError, NotConverged
 from hybrid.mesh.ball import Simplices
 from hybrid.mesh.boxes import Boxes
 from hybrid.mesh.conformity import Flaw, require_conforming
@@ -121,12 +121,16 @@ def disguised(mesh, seed):
 
 
 @pytest.mark.parametrize(
-    ("mesh", "cause"),
-    [pytest.param(mesh, cause, id=f"{name} {dim}") for dim in (1, 2, 3) for name, mesh, cause in flaws(dim)],
+    ("mesh", "defect"),
+    [
+        pytest.param(mesh, defect, id=f"{name} {dim}")
+        for dim in (1, 2, 3)
+        for name, mesh, defect in flaws(dim)
+    ],
 )
-def test_a_flaw_is_named_however_the_mesh_is_placed(mesh, cause):
+def test_a_flaw_is_named_however_the_mesh_is_placed(mesh, defect):
     for each in (mesh, *(disguised(mesh, seed) for seed in range(4))):
-        assert cause in flaw_of(each).cause
+        assert defect in flaw_of(each).defect
 
 
 @settings(max_examples=30)
@@ -140,7 +144,7 @@ def test_a_steeply_graded_random_mesh_passes_and_without_an_inner_cell_has_a_hol
         np.flatnonzero(~np.isin(triangulation.simplices, triangulation.convex_hull).any(axis=1))
     )
     flaw = flaw_of(Simplices(points, np.delete(triangulation.simplices, lost, axis=0)))
-    assert "hole" in flaw.cause and triangulation.find_simplex(flaw.place) == lost
+    assert "hole" in flaw.defect and triangulation.find_simplex(flaw.place) == lost
 
 
 @settings(max_examples=30)
@@ -178,7 +182,7 @@ CUT = "BooleanDifference{ %s{1}; Delete; }{ %s{2}; Delete; }\n"
 
 
 @pytest.mark.parametrize(
-    ("dim", "geometry", "cause"),
+    ("dim", "geometry", "defect"),
     [
         (2, "Disk(1) = {0, 0, 0, 8}; Disk(2) = {6, 0, 0, 5};", "overlap"),
         (2, DISCS + CUT % ("Surface", "Surface"), r"a hole.* point \(0, 0\)"),
@@ -200,16 +204,16 @@ CUT = "BooleanDifference{ %s{1}; Delete; }{ %s{2}; Delete; }\n"
         (3, "Sphere(1) = {0, 0, 0, 2}; Box(2) = {0, 0, 0, 3, 3, 3};" + CUT % ("Volume", "Volume"), None),
     ],
 )
-def test_geometries_from_gmsh(tmp_path, dim, geometry, cause):
+def test_geometries_from_gmsh(tmp_path, dim, geometry, defect):
     file = str(gmsh(OCC + geometry + "\n", tmp_path / "mine.msh", f"-{dim}"))
-    if cause is None:
+    if defect is None:
         mesh, rng = read_mesh(file, dim), np.random.default_rng(0)
         cells = np.tile(np.arange(len(mesh.cells)), 20)
         weights = rng.dirichlet(np.full(dim + 1, 0.5), len(cells))
         points = np.einsum("nc,nci->ni", weights, mesh.vertices[mesh.cells[cells]])
         assert Locator(mesh.vertices, mesh.cells).locate(points)[0].min() >= 0
     else:
-        with pytest.raises(InputError, match=cause):
+        with refused("bad-mesh", match=defect):
             read_mesh(file, dim)
 
 
@@ -233,7 +237,7 @@ def test_one_or_two_cells_are_too_coarse(tmp_path, dim, count):
     vertices = mesh.vertices - mesh.vertices[mesh.cells[0]].mean(axis=0)
     file.write_bytes(mesh_bytes(Simplices(3 * vertices, mesh.cells[:count])))
     problem = hybrid.Problem(dim=dim, q=3, multiplier=-1)
-    with pytest.raises(NotConverged, match="too coarse"):
+    with refused("unresolved"):
         hybrid.solve(problem, method="fem", mesh=file)
-    with pytest.raises(NotConverged, match="too coarse"):
+    with refused("unresolved"):
         hybrid.verify(hybrid.solve(problem, method="shooting"), mesh=file)

@@ -7,8 +7,8 @@ import sys
 import gmsh
 import numpy as np
 import pytest
+from references import refused
 
-from hybrid.errors import NotConverged
 from hybrid.mesh.ball import ball
 from hybrid.mesh.meshfile import mesh_bytes, read_mesh
 
@@ -90,7 +90,7 @@ def test_failures_within_gmsh_come_out(users_gmsh, in_use):
 
     with pytest.raises(KeyboardInterrupt):
         ball(3, 6, interrupted)
-    with pytest.raises(NotConverged, match="gmsh failed"):  # below the tolerance of its geometry
+    with refused("library"):  # below the tolerance of its geometry
         ball(3, 6e-9, lambda r: 1e-9 * size(1e9 * r))
     assert gmsh.isInitialized() == in_use
     assert np.linalg.norm(ball(2, 6, size).vertices, axis=1).max() == pytest.approx(6)

@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 import ufl
 from petsc4py import PETSc
+from references import refused
 from scipy import sparse
 
 from hybrid.bridge.fluxes import Fluxes
-from hybrid.errors import NotConverged
 from hybrid.mesh import krylov
 from hybrid.mesh.assembly import as_function, assembled_matrix, destroying, owned
 from hybrid.mesh.ball import Simplices, ball, diameters, marched_edges
@@ -145,7 +145,7 @@ def differences(count, ends=2):
 def test_a_singular_or_indefinite_matrix_is_not_factorised(library, rows):
     with (
         petsc_matrix(rows) as matrix,
-        pytest.raises(NotConverged, match="pivot"),
+        refused("rounding"),
         krylov.factorised(matrix, library),
     ):
         pass
@@ -157,7 +157,7 @@ def test_mumps_without_workspace_is_noticed():
     with petsc_matrix(rows) as matrix:
         options["mat_mumps_icntl_23"] = 1  # megabyte
         try:
-            with pytest.raises(NotConverged, match="workspace"), krylov.factorised(matrix, "mumps"):
+            with refused("library"), krylov.factorised(matrix, "mumps"):
                 pass
         finally:
             del options["mat_mumps_icntl_23"]

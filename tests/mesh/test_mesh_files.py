@@ -11,10 +11,10 @@ import pytest
 from exact_residuals import bell
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from references import ROWS, energy_error, problem_of
+from references import ROWS, energy_error, problem_of, refused
 
 import hybrid
-from hybrid.errors import InputError, NotConverged
+from hybrid.errors import InputError
 from hybrid.mesh.ball import diameters
 from hybrid.mesh.meshfile import read_mesh
 
@@ -114,7 +114,7 @@ def test_a_damaged_file_is_refused_or_still_a_mesh(disc, seed, word):
 
 def test_a_file_on_which_gmsh_crashes_is_refused(disc, tmp_path):
     (tmp_path / "mine.msh").write_text(disc.read_text().replace('2 1 "domain"', '999 1 "domain"'))
-    with pytest.raises(InputError, match="cannot be read"):
+    with refused("bad-mesh"):
         read_mesh(str(tmp_path / "mine.msh"), 2)
 
 
@@ -129,14 +129,14 @@ def test_a_notch_is_harmless_in_the_tail_and_refused_near_the_state(tmp_path):
         return hybrid.solve(problem, method="fem", mesh=gmsh(geometry, tmp_path / "notched.msh", "-2"))
 
     assert solved(5).energy == pytest.approx(3.291593140, rel=1e-6)
-    with pytest.raises(NotConverged, match="mesh"):
+    with refused("unresolved"):
         solved(2)
 
 
 def test_a_mesh_file_is_never_run_as_a_script(disc, tmp_path):
     script = f'Printf("ran") > "{tmp_path}/trace";\n'
     (tmp_path / "script.msh").write_text(script)
-    with pytest.raises(InputError, match="no gmsh mesh"):
+    with refused("bad-mesh", match=r"\$MeshFormat"):
         read_mesh(str(tmp_path / "script.msh"), 2)
     (tmp_path / "disc.msh").write_bytes(disc.read_bytes() + script.encode())
     (tmp_path / "disc.msh.opt").write_text(script)
@@ -152,7 +152,7 @@ def test_unusable_files(disc, tmp_path):
         (quadrangles, 2, "triangles only"),
         (disc, 3, "needs tetrahedra"),
     ]:
-        with pytest.raises(InputError, match=reason):
+        with refused("bad-mesh", match=reason):
             read_mesh(str(file), dim)
 
 
@@ -168,7 +168,7 @@ def test_verification_on_the_users_mesh_encloses_the_exact_norm(disc):
 )
 def test_a_mesh_that_does_not_suit_the_state_is_refused(disc, multiplier, center, reason):
     problem = hybrid.Problem(dim=2, q=6, multiplier=multiplier)
-    with pytest.raises(NotConverged, match=reason):
+    with refused("unresolved", match=reason):
         hybrid.solve(problem, method="fem", mesh=disc, center=[center, 0])
-    with pytest.raises(NotConverged, match=reason):
+    with refused("unresolved", match=reason):
         hybrid.verify(hybrid.solve(problem, method="shooting", center=[center, 0]), mesh=disc)

@@ -1,26 +1,25 @@
-"""The Morse index and the stability of any solution with p = 2, under iψ_t = −Δψ + Vψ − |ψ|^(q−2)ψ."""
+"""The Morse index and the stability of any solution with p = 2, under iψ_t = −Δψ + Vψ − f(|ψ|)ψ/|ψ|."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import hybrid.mesh.runtime as runtime  # before DOLFINx
-from hybrid.errors import NotConverged, SolveError
-from hybrid.fem.plan import rule_for
+from hybrid.errors import Failure, InputError, outcome
 from hybrid.fem.spectrum.coverage import Coverage
-from hybrid.fem.spectrum.stability import Sectors, Spectrum
+from hybrid.fem.spectrum.stability import Inertia, Spectrum, beside_lower_level
 from hybrid.landscape.survey import survey
 from hybrid.mesh.domain import Domain
 from hybrid.mesh.frame import Frame, own_domain
-from hybrid.mesh.nodes import Nodes
+from hybrid.mesh.nodes import Nodes, rule_for
 from hybrid.mesh.profile import MeshProfile
+from hybrid.mesh.symmetry import sector_of
 from hybrid.process.parallel import ALONE, Ranks
 from hybrid.solution import Solution
-from hybrid.solution.concentric import concentric
+from hybrid.solution.classifier import classify
 from hybrid.solution.guess import Guess
 
-_MAX_OWN_CELLS = 12_000
-_TOO_FAR = 0.05
+_MAX_OWN_CELLS = 12_000  # of a solution's own mesh, whose matrix would be factorised
+_TOO_FAR = 0.05  # a defect of the identities beyond which the count cannot be trusted
 
 
 @dataclass(frozen=True)
@@ -28,8 +27,8 @@ class _Plan:
     degree: int
     growths: tuple[float, float]  # the second mesh is tried if the defect exceeds the goal
     goal: float
-    tail: float
-    flat_slope: float
+    tail: float  # the share of the energy that may lie outside the mesh
+    flat_slope: float  # the mesh's error in the relative slope of m(λ)
 
 
 _PLANS = {
@@ -51,52 +50,61 @@ def morse_index(solution: Solution, ranks: Ranks = ALONE) -> int | None:
 
 @runtime.isolated()
 def _examine(solution: Solution, ranks: Ranks, dynamics: bool) -> Spectrum:
-    problem, guess = solution.problem, Guess.of(solution)
-    radial = concentric(solution.profile, survey(problem.potential), guess.width)
+    problem, sector = solution.problem, sector_of(solution)
     if problem.p != 2:
-        return _nothing("the time-dependent equation is that of p = 2")
-    if problem.dim > 3 and not radial:
+        return _nothing(classify(problem, None).reason)
+    if sector.axes > 3:
         return _nothing("without radial symmetry, finite elements reach three dimensions only")
-    plan = _PLANS[1 if radial else problem.dim]
-    if problem.dim == 3 and not (radial or dynamics):
+    plan = _PLANS[sector.axes]
+    if sector.axes == 3 and not dynamics:
         plan = replace(plan, degree=3, goal=3 * plan.goal)
     if solution.multiplier > survey(problem.potential).ceiling:
         return _nothing("λ lies above the potential's level at infinity, so the Morse index is infinite")
-    try:
-        with ranks.jointly():
-            frame = Frame.around(guess, problem, radial, plan.tail)
-    except SolveError:
+    with ranks.jointly():
+        frame = outcome(Frame.around, Guess.of(solution), problem, sector.radial, plan.tail)
+    if isinstance(frame, Failure):
         return _nothing("the function does not decay as a solution with its multiplier would")
+    if sector.axes == 1:
+        return ranks.on_first(lambda: _in_all_wells(solution, frame, plan, dynamics, ALONE))
+    return _in_all_wells(solution, frame, plan, dynamics, ranks)
 
-    def on_meshes(team: Ranks) -> Spectrum:
-        def counted(coverage: Coverage) -> Sectors | None:
-            with suppress(NotConverged):
-                for domain, tolerance in _meshes(solution, frame, coverage, plan, team):
-                    nodes = Nodes(domain, rule_for(domain.mesh_dim, plan.degree))
-                    sectors = Sectors(solution, nodes, plan.degree, plan.flat_slope, dynamics)
-                    if sectors.run(tolerance):
-                        return sectors
-            return None
 
-        with team.jointly():
-            coverage = Coverage.of_vacant_wells(solution)
-        sectors = counted(coverage)
-        if sectors is None and not coverage.binds:
-            return _nothing("the function is too far from a solution, or has features too fine for the mesh")
-        if sectors and sectors.is_ground_state:  # L₋ ≥ 0, so no well that is left out has a level below λ
-            return sectors.verdict()
-        complete = coverage.complete()
-        if sectors and complete:
-            whole = sectors if complete.is_met_by(sectors.nodes.domain) else counted(complete)
-            if whole:
-                return whole.verdict()
-        note = (
-            f"The Morse index is at least {sectors.index if sectors else 2}, but cannot be counted: "
-            "the potential lies below λ in more places than a mesh can cover."
-        )
-        return Spectrum(stable=sectors.verdict().stable if sectors else False, notes=(note,))
+def _in_all_wells(solution: Solution, frame: Frame, plan: _Plan, dynamics: bool, ranks: Ranks) -> Spectrum:
+    """On a mesh that covers the vacant wells and, if one has a level below λ, on one that covers {V < λ}."""
 
-    return ranks.on_first(lambda: on_meshes(ALONE)) if radial or problem.dim == 1 else on_meshes(ranks)
+    def on_meshes(coverage: Coverage) -> Inertia | None:
+        for domain, tolerance in _meshes(solution, frame, coverage, plan, ranks):
+            nodes = Nodes(domain, rule_for(domain.mesh_dim, plan.degree))
+            inertia = Inertia(solution, nodes, plan.degree, plan.flat_slope, dynamics)
+            if inertia.run(tolerance):
+                return inertia
+        return None
+
+    def counted(coverage: Coverage) -> Inertia | None:
+        found = outcome(on_meshes, coverage)
+        if isinstance(found, Failure) and found.kind is InputError:
+            raise found.error()
+        return None if isinstance(found, Failure) else found
+
+    with ranks.jointly():
+        coverage = Coverage.of_vacant_wells(solution)
+    inertia = counted(coverage)
+    if inertia is None and not coverage.binds:
+        return _nothing("the function is too far from a solution, or has features too fine for the mesh")
+    if inertia and inertia.is_ground_state:  # L₋ ≥ 0, so no well that is left out has a level below λ
+        return inertia.report()
+    complete = coverage.complete()
+    if inertia and complete:
+        whole = inertia if complete.is_met_by(inertia.nodes.domain) else counted(complete)
+        if whole:
+            return whole.report()
+    note = (
+        f"The Morse index is at least {inertia.index if inertia else 2}, but cannot be counted: "
+        "the potential lies below λ in more places than a mesh can cover."
+    )
+    return Spectrum(
+        stable=inertia.report().stable if inertia else beside_lower_level(solution), notes=(note,)
+    )
 
 
 def _meshes(

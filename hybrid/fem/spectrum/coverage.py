@@ -24,6 +24,7 @@ from hybrid.solution.well_states import well_at
 _OCCUPIED = 0.3  # of the peak: the state's own mesh resolves a well in which it is this high
 _TRIAL_ERROR = 0.5  # of its kinetic part: the most by which a trial state is taken to overrate a level
 _WELL_WIDTHS = 4.0  # a well's trial state has fallen below 1e-3 there
+_MARGIN = 1.2  # of the reach: sampling meets the outermost wells rarely, where V only just falls below λ
 # By the mesh's dimension: a cell's size over its distance from a well, and the phase of a wave across it.
 _GROWTH = {1: 0.5, 2: 0.8, 3: 2.5}
 _PHASE = {1: 2.0, 2: 2.5, 3: 5.0}
@@ -80,8 +81,7 @@ class Coverage:
         radii = solution.width * np.geomspace(1, 1e8, 2**17)
         points = solution.profile.center + radii[:, None] * generic_directions(dim, len(radii))
         allowed = radii[sampled(solution.problem.potential, points) < solution.multiplier]
-        # Sampling meets the outermost wells rarely, where V only just falls below λ.
-        return replace(self, reach=max(self.reach, 1.2 * allowed.max(initial=0.0)), everywhere=True)
+        return replace(self, reach=max(self.reach, _MARGIN * allowed.max(initial=0.0)), everywhere=True)
 
     def widened(self, frame: Frame) -> Frame:
         """A well's states get as much room to decay as the solution has."""

@@ -1,8 +1,8 @@
-"""L₊ and L₋ of a state with p = 2, on the whole space or on one angular sector, reduced to a small basis.
+"""L₊ and L₋ of a state with p = 2, on the whole space or at one angular order, reduced to a small basis.
 
 Some eigenvalues are far smaller than the mesh's error: those of translations, and that of a nearly linear
 state. So the basis starts with w and ∂ᵢw, whose products are not computed on the mesh but taken from
-L₋w = 0, L₊w = −(q − 2)|w|^(q−2) w and L₊∂ᵢw = −∂ᵢV w.
+L₋w = 0, L₊w = −g′w and L₊∂ᵢw = −∂ᵢV w.
 """
 
 from contextlib import ExitStack
@@ -13,12 +13,15 @@ from petsc4py import PETSc
 from slepc4py import SLEPc
 
 from hybrid.arrays import Array
-from hybrid.fem.translation import pulls, varying_part
 from hybrid.mesh import krylov
 from hybrid.mesh.assembly import as_vec, destroying, times
 from hybrid.mesh.space import Space
+from hybrid.mesh.translation import pulls, varying_part
 
-_MAX_MODES = 128
+EIGEN_TOLERANCE = 1e-6  # SLEPc's: the modes only start a basis, which is then extended
+_MAX_MODES = 128  # more cost minutes, and the index is then given as a lower bound
+_CLEARLY_POSITIVE = 0.99  # a μ below this is no zero mode that the mesh's error has moved
+_DEPENDENT = 1e-16  # of a vector's square: what is left of it below this is rounding
 _HOPELESS = 0.1  # a defect that no caller accepts. Rounding may then have spoilt P, on which SLEPc fails
 
 
@@ -30,11 +33,11 @@ class Background:
     gradients: Array
     potential: Array
     multiplier: float
-    focusing: Array  # γ|w|^(q−2)
-    q: float
+    focusing: Array  # g = f(w)/w
+    focusing_slope: Array  # g′ = f′(w) − g
 
 
-class Sector:
+class ReducedOperators:
     """Rows of `basis` are functions, and the same rows of `plus`, `minus` and `mass` their loads.
 
     `order` is the angular order ℓ on a radial domain, and None on any other.
@@ -48,14 +51,14 @@ class Sector:
             self._reaction += order * (order + space.domain.dim - 2) / space.nodes.points[..., 0] ** 2
         # L± = P − W±, with P positive definite and W± confined to the state and the wells.
         self._well_minus = state.focusing - barrier.clip(max=0)
-        self._well_plus = self._well_minus + (state.q - 2) * state.focusing
+        self._well_plus = self._well_minus + state.focusing_slope
         self._positive = held.enter_context(space.operator(None, self._reaction))
         self.inverse = self._factorised(self._positive)
         self.basis = self.plus = self.minus = self.mass = self._metric = np.zeros((0, space.size))
         self.defect = 0.0  # how far w and ∂ᵢw are from obeying their identities on this mesh
         self.has_state = not order
         if self.has_state:
-            self._add_known(state.values, space.load(None, (2 - state.q) * state.focusing * state.values))
+            self._add_known(state.values, space.load(None, -state.focusing_slope * state.values))
             self.minus[0] = 0
         varying, self.rounding = varying_part(space.nodes, state.potential, state.values**2)
         if order in (None, 1):
@@ -86,7 +89,7 @@ class Sector:
                 parts[known] = np.linalg.solve(gram, parts[known])
                 vector = vector - parts @ self.basis
             rest = self.space.dot(vector, times(self._positive, vector))
-            if rest > 1e-16 * size:
+            if rest > _DEPENDENT * size:
                 self._add(vector / rest**0.5)
 
     def solved(self, loads: Array, inverse: PETSc.PC | None = None) -> Array:
@@ -129,20 +132,19 @@ class Sector:
             solver.setOperators(well, self._positive)
             solver.setProblemType(SLEPc.EPS.ProblemType.GHEP)
             solver.setWhichEigenpairs(SLEPc.EPS.Which.LARGEST_REAL)
-            solver.setTolerances(1e-6)
+            solver.setTolerances(EIGEN_TOLERANCE)
             linear.setType("preonly")
             linear.setPC(lent)
             count = self.known + 1
             while True:
-                solver.setDimensions(
-                    count, 2 * count + 16, 2 * count + 16
-                )  # the last would keep its old value
+                vectors = 2 * count + 16
+                solver.setDimensions(count, vectors, vectors)  # the last would keep its old value
                 solver.solve()
                 found = solver.getConverged()
                 if found < count or count > _MAX_MODES:
                     self.defect = np.inf
                     break
-                if solver.getEigenvalue(count - 1).real < 0.99:
+                if solver.getEigenvalue(count - 1).real < _CLEARLY_POSITIVE:
                     break
                 count *= 2
             modes = np.zeros((min(found, count), space.size))

@@ -1,4 +1,4 @@
-"""The spectrum on one mesh: count each sector's negative directions, and name the instabilities."""
+"""The spectrum on one mesh: count the negative directions of L₊, and name them."""
 
 import math
 from contextlib import ExitStack
@@ -8,15 +8,19 @@ import numpy as np
 
 from hybrid.fem.equation import Equation, Iterate
 from hybrid.fem.spectrum.modes import Modes
-from hybrid.fem.spectrum.operators import Background, Sector
-from hybrid.fem.translation import varying_part
+from hybrid.fem.spectrum.operators import Background, ReducedOperators
 from hybrid.landscape.survey import survey
 from hybrid.mesh.features import unseen_by
-from hybrid.mesh.nodes import Nodes
+from hybrid.mesh.nodes import Nodes, log_modulus
 from hybrid.mesh.space import Space
+from hybrid.mesh.translation import varying_part
 from hybrid.solution import Solution
+from hybrid.solution.classifier import classify, free_slope_sign, sign_of, slope_sign
 
-_MAX_ORDER = 200
+_MAX_ORDER = 200  # a ring with more negative orders gets no index
+_NEGATIVE = 1e-6  # of the mass: a smaller negative part is a discretisation's undershoot in the tail
+_OFF_CENTER = 1e-2  # in widths: a state nearer to a radial V's centre is taken to sit on it
+_UNSEEN = 0.1  # of the variation of V that the nodes see: more between them could turn a stiffness's sign
 
 
 @dataclass(frozen=True)
@@ -30,8 +34,8 @@ class Spectrum:
 
 
 @dataclass
-class Sectors:
-    """Goes through the angular sectors of a radial state, or through the one sector of any other."""
+class Inertia:
+    """Goes through the angular orders of a radial state, or once through the whole space for any other."""
 
     solution: Solution
     nodes: Nodes
@@ -42,7 +46,8 @@ class Sectors:
     rate: float = 0.0
     positive: bool = True
     lower_levels: bool = False  # whether L₋ is negative on something
-    decided: bool = True
+    slope: int | None = None  # the sign of dm/dλ
+    hidden: int = 0  # 1 if the state is so nearly linear that rounding hides its own negative direction
     instabilities: list[str] = field(default_factory=list)
     orders: list[int] = field(default_factory=list)  # above 1, with a negative eigenvalue
 
@@ -54,15 +59,15 @@ class Sectors:
         if self._misses_a_spike(equation, state):
             return False
         negative = self.nodes.integral((-state.values).clip(0) ** 2)
-        self.positive = negative < 1e-6 * self.nodes.integral(state.values**2)
+        self.positive = negative < _NEGATIVE * self.nodes.integral(state.values**2)
         for order in range(2 if domain.dim == 1 else _MAX_ORDER) if domain.radial else [None]:
             if order == 1:
                 space = Space(self.nodes, self.degree, zero_at_origin=True)
             with ExitStack() as held:
-                sector = Sector(space, state, order, held)
-                if not sector.defect <= tolerance:
+                operators = ReducedOperators(space, state, order, held)
+                if not operators.defect <= tolerance:
                     return False
-                modes = Modes(sector, self._rotations())
+                modes = Modes(operators, self._rotations())
                 self.index += modes.count * _harmonics(domain.dim, order or 0)
                 self.lower_levels |= modes.has_lower_level
                 if self.dynamics and self.is_ground_state and self._grows(modes, order):
@@ -76,7 +81,7 @@ class Sectors:
         """Of L₋, as every positive solution is."""
         return self.positive and not self.lower_levels
 
-    def verdict(self) -> Spectrum:
+    def report(self) -> Spectrum:
         if not self.positive:
             note = (
                 "There is no growth rate: the function changes sign, and only positive states are analysed."
@@ -87,26 +92,25 @@ class Sectors:
                 "No positive solution on all of R^N lies near this function: another well has a level below λ, "
                 "and moving mass there lowers the energy. There is no growth rate."
             )
-            return Spectrum(self.index, stable=False, notes=(note,))
+            return Spectrum(self.index, stable=beside_lower_level(self.solution), notes=(note,))
+        found = classify(self.solution.problem, self.slope, self.index + self.hidden)
+        if found.stable is None:
+            return Spectrum(self.index, notes=(f"Stability is undecided: {found.reason}.",))
         ways = self.instabilities
         if self.orders:
             highest = f" to {self.orders[-1]}" if len(self.orders) > 1 else ""
             ways = [*ways, f"deformations of the angular order {self.orders[0]}{highest}"]
-        if ways:
-            return Spectrum(self.index, self.rate, False, (f"It is unstable to {', and to '.join(ways)}.",))
-        if not self.decided:
-            note = (
-                "Stability is undecided: the state is too near a fold, where the mass does not change with λ."
-            )
-            return Spectrum(self.index, notes=(note,))
-        return Spectrum(self.index, 0.0, True)
+        notes = () if found.stable else (f"It is unstable to {', and to '.join(ways)}.",)
+        return Spectrum(self.index, self.rate, found.stable, notes)
 
     def _grows(self, modes: Modes, order: int | None) -> bool:
-        """Note the sector's instabilities; whether one is exponential. Keeping the mass may remove one."""
+        """Name this order's instabilities; whether one is exponential. Keeping the mass may remove one."""
         deformations, axes = modes.deformations, modes.falling_axes
         if not order:
-            state = self._state(modes) if deformations else "minimizer"
-            self.decided = state is not None
+            self.slope, self.hidden = (
+                (self._slope_sign(modes), 0) if deformations else (sign_of("minimizer"), 1)
+            )
+            state = classify(self.solution.problem, self.slope).state
             if state == "critical":
                 self.instabilities.append("a collapse or spreading that is slower than exponential")
             elif state == "mountain-pass":
@@ -124,17 +128,12 @@ class Sectors:
             self.instabilities.append("moving in any direction" if anywhere else f"moving along {listed}")
         return deformations + len(axes) > 0
 
-    def _state(self, modes: Modes) -> str | None:
-        """By the slope of m(λ). Where the mesh cannot tell its sign, the solver's own figure stands."""
-        problem = self.solution.problem
+    def _slope_sign(self, modes: Modes) -> int | None:
+        """Where the mesh cannot tell it, the solver's own figure stands, unless that is flat too."""
+        problem, state = self.solution.problem, self.solution.state
         if survey(problem.potential).constant:
-            return {"subcritical": "minimizer", "supercritical": "mountain-pass"}.get(
-                problem.nonlinearity.scaling.regime, "critical"
-            )
-        slope = modes.mass_slope()
-        if abs(slope) < self.flat_slope:
-            return self.solution.state
-        return "mountain-pass" if slope > 0 else "minimizer"
+            return free_slope_sign(problem)
+        return slope_sign(modes.mass_slope(), self.flat_slope) or (sign_of(state) if state else 0) or None
 
     def _rotations(self) -> int:
         """How many directions of translation are rotations about the centre of a radial V."""
@@ -144,14 +143,15 @@ class Sectors:
         if landscape.radial_center is None:
             return 0
         offset = np.linalg.norm(solution.center - landscape.radial_center)
-        return (solution.problem.dim - 1) * bool(offset > 1e-2 * solution.width)
+        return (solution.problem.dim - 1) * bool(offset > _OFF_CENTER * solution.width)
 
     def _misses_a_spike(self, equation: Equation, state: Background) -> bool:
         """One that is too faint to show in the identities can still decide whether the state stays in place."""
         density = state.values**2
         seen = self.nodes.integral(np.abs(varying_part(self.nodes, state.potential, density)[0]) * density)
         return (
-            unseen_by(self.nodes, equation.problem, self.solution.profile) > 0.1 * seen * equation.energy_unit
+            unseen_by(self.nodes, equation.problem, self.solution.profile)
+            > _UNSEEN * seen * equation.energy_unit
         )
 
     def _background(self, equation: Equation) -> Background:
@@ -165,8 +165,14 @@ class Sectors:
         multiplier = solution.multiplier / equation.multiplier_unit
         if solution.settings is None:  # a candidate's own λ may be wrong
             multiplier = Iterate(equation, np.zeros(0), multiplier, values, gradients).sums.multiplier
-        focusing = equation.coupling * np.abs(values) ** (equation.q - 2)
-        return Background(values, gradients, equation.potential, multiplier, focusing, equation.q)
+        nonlinearity, logs = equation.nonlinearity, log_modulus(values)
+        focusing = nonlinearity.ratio(logs), nonlinearity.ratio_slope(logs)
+        return Background(values, gradients, equation.potential, multiplier, *focusing)
+
+
+def beside_lower_level(solution: Solution) -> bool | None:
+    """The stability if another well has a level below λ, which is a second negative direction."""
+    return classify(solution.problem, None, morse_index=2).stable
 
 
 def _harmonics(dim: int, order: int) -> int:

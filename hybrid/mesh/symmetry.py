@@ -1,0 +1,13 @@
+"""The symmetry class that a mesh may assume for a given solution."""
+
+from hybrid.landscape.survey import survey
+from hybrid.problem.sector import Sector
+from hybrid.solution import Solution
+from hybrid.solution.concentric import concentric
+
+
+def sector_of(solution: Solution) -> Sector:
+    """Radial if the profile and V are, about the same point."""
+    problem, profile = solution.problem, solution.profile
+    radial = concentric(profile, survey(problem.potential), solution.width)
+    return Sector(problem.dim, tuple(profile.center.tolist()) if radial else None)
