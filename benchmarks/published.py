@@ -60,7 +60,7 @@ def on_the_line(with_deepxde):
 
 
 def deepxde_trace(equation):
-    """The paper's PINN of 4 × 32 tanh units, with Q′(0) = 0 added, which pins the translation that it leaves free."""
+    """The paper's PINN of 4 × 32 tanh units, with Q′(0) = 0 added, which fixes the translation that it leaves free."""
     os.environ["DDE_BACKEND"] = "pytorch"
     import deepxde as dde
 

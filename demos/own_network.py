@@ -1,4 +1,4 @@
-"""Judge a network of your own: here a small physics-informed one for a planar condensate in a trap.
+"""Verify a network of your own: here a small physics-informed one for a planar condensate in a trap.
 
 ./run python demos/own_network.py
 """

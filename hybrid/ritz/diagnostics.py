@@ -192,8 +192,7 @@ def _imbalance(problem: Problem, profile: NetworkProfile, rule: Rule, ranks: Ran
 
 def _objective(integrals: Integrals) -> float:
     """What is stationary at the solution, so that its error is of second order."""
-    problem = integrals.problem
-    return integrals.energy - (problem.multiplier or 0.0) * integrals.norm / problem.p
+    return float(integrals.terms.action(integrals.problem.multiplier or 0.0))
 
 
 def _energy_shift(integrals: Integrals, multiplier: float) -> float:

@@ -79,7 +79,7 @@ def _trained(training: Training, start: Solution, profile: NetworkProfile) -> tu
     diagnostics = training.diagnose(fit, stage.fineness, coarser)
     if not _WIDTH_RATIOS[0] < diagnostics.integrals.width * narrowing / start.width < _WIDTH_RATIOS[1]:
         return "its width is not the one that its frame was made for"
-    if reason := _require_goal(diagnostics, plan, stage, start):
+    if reason := _missed_goal(diagnostics, plan, stage, start):
         return reason
     diagnostics = training.finish(fit, diagnostics, coarser, stage.fineness)
     if not guess.radial:  # a radial network's Hessian is cheap
@@ -104,7 +104,7 @@ def _recharted(guess: NetworkProfile, frame: Frame, rule: Rule, training: Traini
     return network.with_weights(torch.linalg.solve(gram, load)[:-1])
 
 
-def _require_goal(diagnostics: Diagnostics, plan: Plan, stage: Stage, start: Solution) -> str | None:
+def _missed_goal(diagnostics: Diagnostics, plan: Plan, stage: Stage, start: Solution) -> str | None:
     """Why a cold solve would go on from this stage. Where p ≠ 2 or V is rough, it stops short of the goal."""
     if failed_check := diagnostics.failed_check():
         return failed_check

@@ -37,7 +37,7 @@ def test_a_faint_singularity_past_hardys_has_no_solution():
 
 
 def test_a_slope_that_levels_off_holds_no_state():
-    with refused("not-held"):
+    with refused("no-start"):
         solve(Problem(dim=2, q=6, multiplier=-2, potential="tanh(x)"))
 
 

@@ -8,7 +8,7 @@ import pytest
 import hybrid
 from hybrid.ritz.frame import Frame
 from hybrid.ritz.plan import plan_for
-from hybrid.ritz.warm import _require_goal
+from hybrid.ritz.warm import _missed_goal
 
 
 def factor_of(profile):
@@ -37,4 +37,4 @@ def test_more_is_asked_of_a_narrow_network_that_is_not_radial(radial, stage, is_
     start = hybrid.solve(problem, method="shooting")
     plan = plan_for(Frame.around(problem, start.profile, -1, radial), "default")
     diagnostics = SimpleNamespace(residual=plan.goal / 2, unsettled=1.0, failed_check=lambda: None)
-    assert (_require_goal(diagnostics, plan, plan.stages[stage], start) is None) == is_met
+    assert (_missed_goal(diagnostics, plan, plan.stages[stage], start) is None) == is_met
