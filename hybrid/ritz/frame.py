@@ -75,9 +75,9 @@ class Frame:
             and math.dist(self.center, other.center) < _NEAR * self.length
         )
 
-    def rule(self, fineness: float, rng: np.random.Generator, stretch: float = 1.0) -> Rule:
-        """A rule in the chart's units, out to `stretch` times its reach. The nodes per axis grow as `fineness`."""
-        chart, reach = self.chart, stretch * self.chart.reach
+    def rule(self, fineness: float, rng: np.random.Generator, margin: float = 1.0) -> Rule:
+        """A rule in the chart's units, out to `margin` times its reach. The nodes per axis grow as `fineness`."""
+        chart, reach = self.chart, margin * self.chart.reach
         # A radial rule is even in log r down to the finest scale. Any other is turned at random, because users'
         # channels and ridges follow the axes, where a ray would sample them alone.
         core, resolution = _FINEST if chart.radial else 1.0, self._resolution(fineness, reach)

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import optimize
 
 from hybrid.arrays import Array
-from hybrid.problem import Problem, energy
-from hybrid.problem.energy import EnergyTerms
+from hybrid.problem import Problem
+from hybrid.problem.energy import EnergyTerms, source
 from hybrid.process.parallel import ALONE, Ranks
 from hybrid.quadrature import Rule
 from hybrid.solution.profile import Profile
@@ -21,11 +21,6 @@ def signed_power(values: Array, exponent: float) -> Array:
     return np.sign(values) * np.abs(values) ** exponent
 
 
-def source(problem: Problem, multiplier: float, potential: Array, values: Array) -> Array:
-    """The equation's terms of order zero: the strong residual is this minus Δ_p u."""
-    return energy.source(problem.nonlinearity, potential - multiplier, values)
-
-
 @dataclass(frozen=True)
 class Integrals:
     """Integrals over R^N. For a radial profile the rule may have one direction; V must then be radial too."""
@@ -34,13 +29,13 @@ class Integrals:
     norm: float  # ∫|u|^p
     kinetic: float  # A = ∫|∇u|^p
     interaction: float  # B = ∫u f(u)
+    primitive: float  # ∫F(u)
     potential: float  # ∫V|u|^p
     virial: float  # ∫⟨∇V, x − profile.center⟩|u|^p
     force: Array  # ∫∇V|u|^p
     center: Array  # barycentre of |u|^p
     stiffness: Array  # second derivative of ∫V|u|^p under a rigid translation; zero if radial
     peak_node: Array  # the node with the largest |u|
-    primitive: float | None = None  # ∫F(u); unless given, it follows from B by the scaling law
 
     @classmethod
     def of(cls, problem: Problem, profile: Profile, rule: Rule, ranks: Ranks = ALONE) -> Self:
@@ -66,9 +61,9 @@ class Integrals:
             force, shift, stiffness = 0 * force, 0 * shift, 0 * stiffness
         top = np.argmax(np.abs(values))
         peak_node = max(ranks.gather((abs(values[top]), local.points[top])), key=lambda pair: pair[0])[1]
-        scalars = (terms.norm, terms.kinetic, terms.interaction, terms.potential, virial)
+        scalars = (terms.norm, terms.kinetic, terms.interaction, terms.primitive, terms.potential, virial)
         center, stiffness = profile.center + shift, (stiffness + stiffness.T) / 2
-        return cls(problem, *scalars, force, center, stiffness, peak_node, terms.primitive)
+        return cls(problem, *scalars, force, center, stiffness, peak_node)
 
     @classmethod
     def mean(cls, parts: Sequence[Self]) -> Self:
@@ -84,16 +79,13 @@ class Integrals:
         changes = {name: factor**self.problem.p * getattr(self, name) for name in names}
         growth = factor**self.problem.nonlinearity.scaling.degree
         return replace(
-            self, interaction=growth * self.interaction, primitive=growth * self.terms.primitive, **changes
+            self, interaction=growth * self.interaction, primitive=growth * self.primitive, **changes
         )
 
     @property
     def terms(self) -> EnergyTerms:
-        primitive = self.primitive
-        if primitive is None:
-            primitive = self.interaction / self.problem.nonlinearity.scaling.degree
         return EnergyTerms(
-            self.problem.p, self.norm, self.kinetic, self.potential, self.interaction, primitive
+            self.problem.p, self.norm, self.kinetic, self.potential, self.interaction, self.primitive
         )
 
     @property
@@ -137,7 +129,8 @@ def strong_residual(
         values = profile.values(local.points)
         laplacian = profile.p_laplacian(local.points, problem.p)
         assert laplacian is not None
-        residual = np.abs(source(problem, multiplier, problem.potential(local.points), values) - laplacian)
+        barrier = problem.potential(local.points) - multiplier
+        residual = np.abs(source(problem.nonlinearity, barrier, values) - laplacian)
     power, weighted = ranks.sum(np.array([residual**conjugate, residual * np.abs(values)]) @ local.weights)
     return float(power ** (1 / conjugate)), float(weighted)
 

@@ -178,8 +178,8 @@ def test_exported_samples_are_the_closed_form(cli, sech_solution, tmp_path):
 def test_export_refusals(cli, shot_well, tmp_path):
     shot_well.save(tmp_path / "well")
     (tmp_path / "mine.csv").write_text("mine")
-    for options in ({"points": 5000}, {"radius": -1}):
-        with refused("bad-input"):
+    for options, cause in [({"points": 5000}, "limit"), ({"radius": -1}, "bad-input")]:
+        with refused(cause):
             view.exported(shot_well, **options)
     for arguments in [("--points", 5000), ("--radius", -1), ("--points", 2, "--out", tmp_path / "mine.csv")]:
         result = cli("export", tmp_path / "well", *arguments)
