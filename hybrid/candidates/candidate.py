@@ -16,8 +16,8 @@ from hybrid.errors import InputError, NotConverged
 from hybrid.landscape.resolution import resolving_edges
 from hybrid.landscape.survey import survey
 from hybrid.problem import Problem
+from hybrid.problem.counts import finite_number
 from hybrid.problem.potential import TorchFunction
-from hybrid.problem.problem import finite_number
 from hybrid.problem.vetting import probes
 from hybrid.process.state import without_warnings
 from hybrid.quadrature import Resolution, Rule, gauss_panels, graded_edges

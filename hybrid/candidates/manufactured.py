@@ -13,10 +13,11 @@ from hybrid.arrays import Array
 from hybrid.errors import InputError
 from hybrid.landscape.narrow import Search
 from hybrid.landscape.sampling import sampled
+from hybrid.problem.counts import finite_number
 from hybrid.problem.energy import EnergyTerms
 from hybrid.problem.nonlinearity import Nonlinearity
 from hybrid.problem.potential import TorchFunction, TorchPotential
-from hybrid.problem.problem import MAX_DIM, finite_number
+from hybrid.problem.problem import MAX_DIM
 from hybrid.process.state import without_warnings
 from hybrid.process.torch_state import own_torch_state
 from hybrid.quadrature import (

@@ -11,8 +11,7 @@ import numpy as np
 
 from hybrid.arrays import Array
 from hybrid.errors import InputError
-from hybrid.problem.counts import whole_number
-from hybrid.problem.problem import finite_number
+from hybrid.problem.counts import finite_number, whole_number
 from hybrid.process.files import scratch_folder
 from hybrid.process.state import signal_handlers_kept, without_warnings
 from hybrid.solution import Solution
