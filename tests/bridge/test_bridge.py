@@ -162,10 +162,13 @@ def test_a_radial_network_is_verified_sharply(name):
     )
 
 
-def test_refining_ends_when_flat_cells_keep_the_bounds_apart():
-    box = Problem(dim=2, q=3, mass=1, potential="1e10*(max(abs(x), abs(y)) > 1)")
-    report = verify(hybrid.solve(box, method="fem"), accuracy="low")
-    assert report.residual_upper < 2 * report.residual_lower and len(report.fields.cells) < 5000
+def test_refining_ends_when_the_flux_fit_keeps_the_bounds_apart(monkeypatch):
+    """Too few iterations stand for the flat cells behind a hard wall, on which a thousand are too few."""
+    monkeypatch.setattr("hybrid.mesh.krylov.MAX_ITERATIONS", 3)
+    problem, function, norm = bell(2, 2, 4, excess=1e-3)
+    report = verify(on_full_mesh(candidate(problem, function)))
+    assert report.residual_lower <= norm <= report.residual_upper
+    assert report.residual_upper > 1.1 * report.residual_lower and len(report.fields.cells) < 5000
 
 
 def test_no_symmetry_above_three_dimensions_gives_null_figures_and_the_reason():
