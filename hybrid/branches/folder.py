@@ -10,7 +10,7 @@ from pathlib import Path
 
 from hybrid.branches.result import Branch, Point
 from hybrid.branches.span import Span
-from hybrid.errors import InputError
+from hybrid.errors import InputCause, InputError
 from hybrid.loading import load
 from hybrid.problem import Problem, Settings
 from hybrid.problem.potential import TorchPotential
@@ -24,10 +24,6 @@ TABLES, PICTURE = ("branch.csv", "folds.csv"), "branch.png"
 
 _FORMAT = "hybrid-branch"
 _KINDS = ("points", "folds")
-_CAUSES = {
-    "file": "damaged",
-    "bad-input": "occupied",
-}  # a point is missing, or is of another callable potential
 
 
 class _Files(Folder):
@@ -117,6 +113,8 @@ class BranchFolder:
                 for index in range(len(record[kind]), len(solutions[kind])):
                     solutions[kind][index].save(self._place(kind, index), overwrite=True)
             kept = self._files.attachments() if all(record[kind] == state[kind] for kind in _KINDS) else {}
+            if state.items() <= record.items() and kept.keys() >= set(TABLES):
+                return  # a finished branch that is reported again stays as it is, in its own format
             tables = zip(TABLES, branch.tables(), strict=True)
             self._commit(state, kept, {name: text.encode() for name, text in tables if name not in kept})
 
@@ -144,9 +142,10 @@ class BranchFolder:
             given = potential.function if isinstance(potential, TorchPotential) else None
             solution = load(place, potential=given)
         except InputError as error:
+            causes: dict[str, InputCause] = {"bad-input": "occupied", "unsupported": "unsupported"}
             raise InputError(
                 f"The branch in {self.path} cannot be resumed, and --overwrite starts it afresh. {error}",
-                _CAUSES.get(error.cause, error.cause),
+                causes.get(error.cause, "damaged"),  # of another callable potential, too new, or not whole
             ) from None
         if solution.energy != energy:
             raise self._files.damaged(f"{place} holds another solution")

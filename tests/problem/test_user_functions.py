@@ -234,7 +234,7 @@ def test_a_part_that_autograd_misses_is_refused(name):
     ],
 )
 def test_other_faults_of_a_candidate_name_their_remedy(function, message):
-    with refused("bad-function", message):
+    with refused("limit" if "range of" in message else "bad-function", message):
         candidate(CUBIC, function)
 
 

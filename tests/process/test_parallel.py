@@ -72,7 +72,7 @@ def test_bad_input_is_reported_by_one_rank():
     [
         ("1 / 0", "fail()", 1, "ZeroDivisionError"),
         ("1 / 0", "main()", 1, "ZeroDivisionError"),
-        ("raise hybrid.NotConverged('alone')", "main()", 3, "rank 1: alone"),
+        ("raise hybrid.NotConverged('alone', 'diverged')", "main()", 3, "rank 1: alone [cause: diverged]"),
         ("os.kill(os.getpid(), signal.SIGINT)", "main()", 130, "Interrupted"),
         ("os.kill(os.getpid(), signal.SIGTERM)", "main()", 143, "Interrupted"),
     ],
