@@ -30,9 +30,9 @@ def rounding_of(state: State, nodes: Nodes, terms: Terms) -> Rounding:
     if terms.strong is None:  # the weak form takes differences of the test function across each cell
         flux = flux * (1 + nodes.integral(flux / nodes.domain.diameters[:, None]) / nodes.integral(flux))
     sizes = flux + np.abs(terms.source) + attraction
-    # A steep f magnifies the error of its argument, and its change of units that of their logarithms.
-    magnified = steepening * (1 + 2 * abs(math.log(state.height)))
-    magnified += state.p * attraction * (1 + 2 * abs(math.log(length)))
+    # A steep f magnifies the error of its argument, and a change of units that of its exponent.
+    magnified = steepening * (1 + abs(math.log(state.height)))
+    magnified += attraction * (state.p + abs(state.nonlinearity.log_strength))
     # V − λ loses digits under a large constant, and so do the points far from the origin.
     errors = _OPERATIONS * sizes + _EPSILON * (
         magnified + abs(state.multiplier) * momentum + np.abs(state.center).max() / length * sizes

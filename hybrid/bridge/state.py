@@ -89,7 +89,9 @@ class State:
 
     @cached_property
     def nonlinearity(self) -> Nonlinearity:
-        return self.solution.problem.nonlinearity.in_units(math.log(self.height), math.log(self.length))
+        """In these units. The scaling law moves the height into the length, or two large logarithms would cancel."""
+        given = self.solution.problem.nonlinearity
+        return given.in_units(0.0, math.log(self.length * self.height ** (given.scaling.excess / self.p)))
 
     @property
     def mass_unit(self) -> float:
