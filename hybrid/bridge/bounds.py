@@ -164,7 +164,8 @@ def _checked(enclosure: Enclosure, missed: float, last: bool) -> tuple[Bounds, l
     if unseen_by(check.nodes, problem, state.solution.profile) / state.energy_unit > _SETTLED * upper:
         needs.append(at_landmarks(enclosure.domain, problem).astype(float))
         return _no_bounds(enclosure, "the potential has a feature that is too narrow for the mesh"), needs
-    return Bounds(enclosure, max(lower - missed, 0.0), upper + missed, strong + missed, tuple(notes)), needs
+    lower = max(lower - missed - check.lower_rounding, 0.0)
+    return Bounds(enclosure, lower, upper + missed, strong + missed, tuple(notes)), needs
 
 
 def _no_bounds(enclosure: Enclosure, reason: str) -> Bounds:

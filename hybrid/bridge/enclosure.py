@@ -9,7 +9,7 @@ from hybrid.arrays import Array
 from hybrid.bridge.fluxes import Fluxes
 from hybrid.bridge.lower import Trial, riesz
 from hybrid.bridge.plan import Plan
-from hybrid.bridge.rounding import Rounding, rounding_of
+from hybrid.bridge.rounding import Rounding, flux_rounding, rounding_of
 from hybrid.bridge.state import State, Terms
 from hybrid.bridge.upper import balancing_flux, cell_bounds, fitted_flux
 from hybrid.mesh.domain import Domain
@@ -27,6 +27,7 @@ class Reading:
     nodes: Nodes
     terms: Terms
     lower: float
+    lower_rounding: float  # what the flux's rounding may have added to it
     upper: float
     strong: float  # ‖ϱ‖; infinite in the weak form
     gaps: Array  # each cell's share of upper − lower
@@ -72,6 +73,7 @@ class Enclosure:
         flux, source = terms.residual
         trial = Trial.of(state, nodes, self.riesz.function)
         lower = nodes.integral(trial.paired(flux, source))
+        lower_rounding = 0.0 if self.strong else flux_rounding(nodes, flux, trial.gradients)
 
         field, divergence = Fluxes(nodes, self._fluxes).sample(self._flux)
         defect = source - divergence - self.nodes.fitted(self.riesz.source, self.plan.degree, nodes.reference)
@@ -89,4 +91,4 @@ class Enclosure:
         strong = np.inf
         if terms.strong is not None:
             strong = (nodes.integral(np.abs(terms.strong / state.length) ** power)) ** (1 / power)
-        return Reading(nodes, terms, lower, upper, strong, gaps)
+        return Reading(nodes, terms, lower, lower_rounding, upper, strong, gaps)

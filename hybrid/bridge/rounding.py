@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from hybrid.arrays import Array
 from hybrid.bridge.state import State, Terms
 from hybrid.mesh.nodes import Nodes, log_modulus, modulus
 from hybrid.quadrature import sphere_area
@@ -39,6 +40,11 @@ def rounding_of(state: State, nodes: Nodes, terms: Terms) -> Rounding:
     )
     norm = nodes.integral(errors**power) ** (1 / power)
     return Rounding(min(norm / length, norm + nodes.integral(errors) * _far_field(state)), norm / length)
+
+
+def flux_rounding(nodes: Nodes, flux: Array, gradients: Array) -> float:
+    """Of ∫ flux·∇v. On tiny cells, the best test function is steep enough to pick up the flux's rounding."""
+    return _OPERATIONS * nodes.integral(modulus(flux) * modulus(gradients))
 
 
 def _far_field(state: State) -> float:
