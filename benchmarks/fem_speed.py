@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 
 import hybrid
+from hybrid.problem.sector import Sector
 from hybrid.process.parallel import ALONE, world
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
@@ -52,12 +53,12 @@ def plain(growth: float | None = None) -> dict:
     from hybrid.fem.equation import potential_at
     from hybrid.fem.plan import plan_for
     from hybrid.mesh import krylov
-    from hybrid.mesh.frame import Frame
+    from hybrid.mesh.frame import MeshFrame
     from hybrid.mesh.nodes import Nodes, rule_for
 
     problem, plan = problem_of(ROW, "multiplier"), plan_for(3, "default", 2)
     guess = scanned(problem, hybrid.problem.Settings())[0].start.guess
-    domain = Frame.around(guess, problem, False, plan.tail).domain(growth or plan.growth, ALONE)
+    domain = MeshFrame.around(guess, problem, Sector(3), plan.tail).domain(growth or plan.growth, ALONE)
     nodes, space = Nodes(domain, rule_for(3, plan.degrees[-1])), domain.lagrange(plan.degrees[-1])
     u, v, phi = dolfinx.Function(space), ufl.TrialFunction(space), ufl.TestFunction(space)
     u.interpolate(lambda y: domain.length * guess.values(domain.physical(y.T)))

@@ -18,7 +18,7 @@ from hybrid.process.parallel import ALONE
 from hybrid.ritz.energy import ReducedEnergy
 from hybrid.ritz.features import Features
 from hybrid.ritz.fibre import Group, Placement
-from hybrid.ritz.frame import Frame
+from hybrid.ritz.frame import ChartFrame
 from hybrid.ritz.network import Evaluation
 from hybrid.ritz.nodes import Nodes
 from hybrid.ritz.optimiser import descend
@@ -61,7 +61,7 @@ def jacobian(device: str) -> None:
 def nodes(device: str) -> None:
     problem = well(3)
     solved = hybrid.solve(problem, method="ritz", accuracy="low", device=device).profile
-    frame = Frame(problem, solved.center, solved.length, solved.network.chart)
+    frame = ChartFrame(problem, solved.center, solved.length, solved.network.chart)
     placement = Placement(math.log(problem.mass), math.log(frame.length), frame.center)
     first = None
     for fineness in (1.0, 1.5, 2.4, 3.3):

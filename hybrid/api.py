@@ -110,7 +110,7 @@ def ranks_of(comm: Any) -> Ranks:
 
 def loaded_start(start: Solution | Location | None) -> Solution | None:
     if isinstance(start, str | os.PathLike):
-        from hybrid.storage import load
+        from hybrid.loading import load
 
         return load(start)
     if start is not None and not isinstance(start, Solution):

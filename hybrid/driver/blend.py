@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Self
 
 from hybrid.arrays import Array
+from hybrid.landscape.well_states import WellState
 from hybrid.solution.profile import Profile
 from hybrid.solution.solution import Solution
-from hybrid.solution.well_states import WellState
 
 
 @dataclass(frozen=True)

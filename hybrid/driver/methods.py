@@ -4,11 +4,14 @@ from typing import NamedTuple
 
 from hybrid.errors import InputError
 from hybrid.landscape.roughness import rough_spot
+from hybrid.landscape.survey import survey
+from hybrid.landscape.walls import is_walled
 from hybrid.problem import Problem, Settings
 from hybrid.problem.settings import Method
 from hybrid.solution.corrector import Start
 
 _FELT = 1.5  # in widths: the scale on which V's roughness matters to a state
+_TAIL = 40.0  # in widths: a hard wall that far off still repels the trial shape's tail, which is why it is so narrow
 
 
 class Entry(NamedTuple):
@@ -42,8 +45,9 @@ def methods_for(problem: Problem, settings: Settings, start: Start) -> list[Meth
     """In the order in which they are tried. A method that the user names is never replaced."""
     if settings.method != "auto":
         return [settings.method]
-    rough = start.guess and rough_spot(problem.potential, start.center, _FELT * start.guess.width) is not None
-    return [method for method in _able(problem, start, bool(rough)) if not _unused(method, settings)]
+    return [
+        method for method in _able(problem, start, _is_rough(problem, start)) if not _unused(method, settings)
+    ]
 
 
 def alternative(problem: Problem, settings: Settings, start: Start) -> Method | None:
@@ -58,6 +62,14 @@ def require_used(settings: Settings) -> None:
     reasons = [_unused(method, settings) for method in methods]
     if all(reasons):
         raise InputError(f"The method {settings.method} {reasons[0]}")
+
+
+def _is_rough(problem: Problem, start: Start) -> bool:
+    if start.guess is None or survey(problem.potential).constant:
+        return False
+    potential, width = problem.potential, start.guess.width
+    spot = rough_spot(potential, start.center, _FELT * width)
+    return spot is not None or is_walled(potential, problem.p, start.center, width, _TAIL)
 
 
 def _able(problem: Problem, start: Start, rough: bool) -> list[Method]:

@@ -48,7 +48,7 @@ class Fit:
 def is_held(solution: Solution) -> bool:
     """False for a state that rests in a channel only because the floor has become flat there."""
     valley = Scan(solution.problem, maximum=False).valley(solution.profile.center, solution.width)
-    return valley is None or valley.holds()
+    return valley is None or valley.confines()
 
 
 class Scan:
@@ -133,7 +133,7 @@ class Scan:
         if any(_runs_on(height, found.x, way) for way in (found.x, *np.diag(found.x))):
             return None  # or onto a plateau at another level, as beside a step
         center = start + width * found.x
-        if (valley := self.valley(center, width)) and not valley.holds():
+        if (valley := self.valley(center, width)) and not valley.confines():
             rest = valley.rest()
             if rest is None or rest[1] != sense:
                 return None

@@ -230,7 +230,7 @@ class _Finder:
         if fit is None:
             return replace(self._scanned(point, None, in_well=True), floor=floor)
         valley = self.scan.valley(point, fit.guess.width)
-        if valley and not valley.holds():
+        if valley and not valley.confines():
             return None
         # The rigid shape slides out of this well, but a state that bends may stay.
         narrower = self.scan.at(point, fit.guess.width / 2)

@@ -17,11 +17,11 @@ from hybrid.landscape.existence import above_the_spectrum
 from hybrid.landscape.roughness import spelt
 from hybrid.landscape.sampling import sampled
 from hybrid.landscape.survey import survey
+from hybrid.landscape.well_states import Well, WellState, well_at
 from hybrid.problem import Settings
 from hybrid.solution.corrector import Start
 from hybrid.solution.guess import Guess
 from hybrid.solution.solution import Solution
-from hybrid.solution.well_states import Well, WellState, well_at
 
 _OCCUPIED = 0.3  # from this share of the amplitude on, the state lives in a well
 _ITSELF = 0.85  # a trial state that overlaps u by more has spread over u's own well

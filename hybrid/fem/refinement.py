@@ -13,7 +13,7 @@ from hybrid.fem.singularities import singular_sheet
 from hybrid.fem.stage import Stage, Task, solved
 from hybrid.landscape.survey import survey
 from hybrid.mesh.domain import Domain
-from hybrid.mesh.frame import Frame
+from hybrid.mesh.frame import MeshFrame
 from hybrid.mesh.marking import largest_indicators, room_for_marks
 from hybrid.mesh.space import MAX_UNKNOWNS, unknowns
 from hybrid.process.parallel import Ranks
@@ -49,7 +49,7 @@ class Result:
     mass_slope: float
 
 
-def find(task: Task, guess: Guess, ranks: Ranks) -> tuple[Frame, Stage]:
+def find(task: Task, guess: Guess, ranks: Ranks) -> tuple[MeshFrame, Stage]:
     """The state at the lowest degree, on a mesh that suits it."""
     frame = _frame(task, guess, ranks)
     for _ in range(_MAX_FRAMES):
@@ -68,7 +68,7 @@ def find(task: Task, guess: Guess, ranks: Ranks) -> tuple[Frame, Stage]:
     )
 
 
-def refine(task: Task, frame: Frame, start: Stage) -> Result:
+def refine(task: Task, frame: MeshFrame, start: Stage) -> Result:
     """Refine the mesh of `start` until the two highest degrees agree."""
     plan, domain = task.plan, start.equation.space.domain
     guess: Guess | Stage = start
@@ -154,9 +154,9 @@ def _stuck_on_sheet(task: Task, history: list[tuple[int, float]]) -> bool:
     return singular_sheet(task.problem, task.sector) is not None
 
 
-def _frame(task: Task, guess: Guess, ranks: Ranks) -> Frame:
+def _frame(task: Task, guess: Guess, ranks: Ranks) -> MeshFrame:
     with ranks.jointly():
-        return Frame.around(guess, task.problem, task.sector.radial, task.plan.tail)
+        return MeshFrame.around(guess, task.problem, task.sector, task.plan.tail)
 
 
 def _require_found(stage: Stage) -> None:
@@ -168,7 +168,7 @@ def _require_found(stage: Stage) -> None:
         )
 
 
-def _require_at_rest(frame: Frame, stage: Stage) -> None:
+def _require_at_rest(frame: MeshFrame, stage: Stage) -> None:
     """Far enough from V's features, a state has too little to gain by moving on. But it never comes to rest."""
     if len(stage.fixed_axes) == 0 or np.linalg.norm(drift := stage.drift()) < _AT_REST:
         return

@@ -69,7 +69,7 @@ class Valley:
             level, shift = lower, shift - step
         return level, shift
 
-    def holds(self) -> bool:
+    def confines(self) -> bool:
         """Whether, on each line along it, the floor rises on both sides, or falls on both, or is level."""
         level = self.floor(np.zeros(len(self.along)))[0]
         return all(self._trend(level, axis) == self._trend(level, -axis) for axis in np.eye(len(self.along)))

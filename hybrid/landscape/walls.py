@@ -7,6 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hybrid.arrays import Array
+from hybrid.landscape.sampling import potential_near, sampled
+from hybrid.problem.energy import decay_rate
+from hybrid.problem.potential import Potential
+from hybrid.quadrature import star
 
 HARD = 30.0  # decay lengths behind a wall, over its distance from the centre: even steps then miss the layer
 _SUDDEN = 8.0  # the decay rate's growth from one step to the next, which no smooth V has on resolving steps
@@ -34,3 +38,20 @@ def first_wall(rates: Callable[[Array], Array], way: Array, reach: float, least:
         heights = rates(ladder[:, None] * way)
         near, far = ladder[np.argmax(np.diff(heights)) + np.arange(2)]
     return Wall(far, heights[-1]) if np.ptp(heights) >= least else None
+
+
+@np.errstate(all="ignore")
+def is_walled(potential: Potential, p: float, center: Array, length: float, reach: float) -> bool:
+    """Whether a hard wall, for a state of this `length`, stands on an axis within `reach` lengths of `center`."""
+    floor = potential_near(potential, center[None])[0]
+
+    def rates(points: Array) -> Array:
+        barrier = np.nan_to_num(sampled(potential, center + length * points) - floor).clip(max=1e100)
+        return length * decay_rate(barrier, p)
+
+    for way in star(potential.dim):
+        wall = first_wall(rates, way, reach, 1.0)
+        # Far up a steep trap, rounding alone makes jumps, but they are small beside the rate before them.
+        if wall and wall.rate > _SUDDEN * rates((1 - 1e-9) * wall.distance * way[None])[0]:
+            return True
+    return False

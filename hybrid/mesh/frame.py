@@ -16,6 +16,7 @@ from hybrid.mesh.domain import Domain
 from hybrid.mesh.features import fitted_interval
 from hybrid.mesh.profile import MeshProfile
 from hybrid.problem import Problem
+from hybrid.problem.sector import Sector
 from hybrid.process.parallel import Ranks
 from hybrid.quadrature import Resolution, ball_rule, directions
 from hybrid.solution.extent import Extent, Hump, Tail
@@ -35,21 +36,21 @@ _SIMILAR, _NEAR, _ROOM = 0.3, 0.25, (0.9, 3.0)
 
 
 @dataclass(frozen=True)
-class Frame:
-    """Radii are in units of the core, along the ellipsoids that `stretch` makes of spheres."""
+class MeshFrame:
+    """Radii are in units of the core, along the ellipsoids that `semi_axes` makes of spheres."""
 
     problem: Problem
     radial: bool
     center: Array
-    stretch: Array  # the inverse of the whitening map
+    semi_axes: Array  # the inverse of the whitening map
     core: float  # the radius at half height
     bulk: float
     radius: float
 
     @classmethod
-    def around(cls, guess: Guess, problem: Problem, radial: bool, tail: float) -> Self:
+    def around(cls, guess: Guess, problem: Problem, sector: Sector, tail: float) -> Self:
         """The mesh leaves out about the share `tail` of the energy."""
-        degree = 7 if problem.dim == 3 else 23
+        radial, degree = sector.radial, 7 if problem.dim == 3 else 23
         rays = directions(problem.dim, radial, degree).points
         estimate = Hump(guess.center, guess.width, None if radial else _whitening(guess, degree))
         extent = Extent.near(guess, estimate, _LADDER[:: 1 if radial else 2], rays)
@@ -73,9 +74,9 @@ class Frame:
             )
         return cls(problem, radial, guess.center, extent.hump.semi_axes, core, bulk / core, radius / core)
 
-    def suits(self, needed: "Frame") -> bool:
+    def suits(self, needed: "MeshFrame") -> bool:
         """Whether this frame's mesh will do for a state that would have been given the other."""
-        shape = np.linalg.svd(np.linalg.solve(self.stretch, needed.stretch), compute_uv=False)
+        shape = np.linalg.svd(np.linalg.solve(self.semi_axes, needed.semi_axes), compute_uv=False)
         return bool(
             np.abs(np.log(shape * needed.core / self.core)).max() < _SIMILAR
             and np.linalg.norm(needed.center - self.center) < _NEAR * self.core
@@ -97,13 +98,13 @@ class Frame:
             return replace(
                 Domain.of(interval(edges), self.center, self.core, ranks, self.radial), fitted=True
             )
-        reach = radius * float(np.linalg.norm(self.stretch, 2))
+        reach = radius * float(np.linalg.norm(self.semi_axes, 2))
         with ranks.jointly():
             box = brick(problem, self.center, self.core, reach, growth)
         if box is not None:
             return replace(Domain.of(box[0], self.center, self.core, ranks), fitted=True, walls=box[1])
         unit = ranks.on_first(lambda: graded_ball(problem.dim, radius, bulk, growth))
-        return Domain.of(Simplices(unit.vertices @ self.stretch, unit.cells), self.center, self.core, ranks)
+        return Domain.of(Simplices(unit.vertices @ self.semi_axes, unit.cells), self.center, self.core, ranks)
 
 
 def own_domain(profile: MeshProfile, ranks: Ranks) -> Domain:

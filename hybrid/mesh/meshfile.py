@@ -17,7 +17,7 @@ from hybrid.mesh.conformity import Flaw, require_conforming
 from hybrid.mesh.domain import Domain
 from hybrid.mesh.frame import graded_ball
 from hybrid.mesh.locator import Locator, boundary
-from hybrid.problem.problem import finite_number
+from hybrid.problem.counts import finite_number
 from hybrid.process.files import scratch_folder
 from hybrid.process.parallel import Ranks
 from hybrid.solution.guess import Guess

@@ -87,8 +87,7 @@ def solved_core(
 ) -> Core | None:
     """For a radial `profile`, in the units `length` and exp(`log_amplitude`). None if it needs none."""
     p, dim, extent = problem.p, problem.dim, Extent.of(profile)
-    peak = extent.heights.max()
-    shells = np.cumsum(np.exp(p * np.log(extent.heights / peak) + dim * np.log(extent.radii / extent.core)))
+    peak, shells = extent.peak, np.cumsum(extent.shell_masses(p))
     radius = extent.radii[np.argmax(shells > _CORE_MASS * shells[-1])]
     even = radius * np.exp(_panels(dim, p))
     edges = np.log(np.union1d(even, resolving_edges(problem.potential, profile.center, even)) / radius)

@@ -11,7 +11,7 @@ from hybrid.landscape.survey import survey
 from hybrid.problem import Problem
 from hybrid.process.parallel import Ranks
 from hybrid.quadrature import Rule
-from hybrid.ritz.frame import Frame
+from hybrid.ritz.frame import ChartFrame
 from hybrid.ritz.profile import NetworkProfile
 from hybrid.solution.integrals import Integrals, strong_residual
 from hybrid.solution.unseen import unseen_potential
@@ -111,7 +111,7 @@ class Validation:
     @np.errstate(all="ignore")  # a network that overflows fails every comparison
     def __call__(
         self,
-        frame: Frame,
+        frame: ChartFrame,
         profile: NetworkProfile,
         seen: Rule,
         fineness: float,

@@ -11,6 +11,7 @@ from hybrid.arrays import Array
 from hybrid.errors import NotConverged
 from hybrid.landscape.resolution import resolving_edges
 from hybrid.problem import Problem
+from hybrid.problem.sector import Sector
 from hybrid.quadrature import Resolution, Rule
 from hybrid.ritz.features import Chart
 from hybrid.solution.extent import Extent, Hump, Tail
@@ -30,7 +31,7 @@ _SIMILAR, _NEAR = (0.75, 1.33), 0.3
 
 
 @dataclass(frozen=True)
-class Frame:
+class ChartFrame:
     problem: Problem
     center: Array
     length: float  # the unit of the chart
@@ -38,10 +39,16 @@ class Frame:
 
     @classmethod
     def around(
-        cls, problem: Problem, profile: Profile, multiplier: float, radial: bool, center: Array | None = None
+        cls,
+        problem: Problem,
+        profile: Profile,
+        multiplier: float,
+        sector: Sector,
+        center: Array | None = None,
     ) -> Self:
         """The tail is continued by its WKB form, in the direction in which it falls most slowly."""
         p, dim, center = problem.p, problem.dim, profile.center if center is None else center
+        radial = sector.radial
         with np.errstate(all="ignore"):
             extent = Extent.of(profile) if radial else Extent.whitened(profile, p)
         hump, trusted = replace(extent.hump, center=center), extent.reach(p, _TRUSTED_TAIL)
@@ -63,7 +70,7 @@ class Frame:
             problem, center, length, Chart(dim, radial, p, reach / length, rate * length, hump.whitening)
         )
 
-    def resembles(self, other: "Frame") -> bool:
+    def resembles(self, other: "ChartFrame") -> bool:
         ratios = (
             self.length / other.length,
             self.chart.reach / other.chart.reach,

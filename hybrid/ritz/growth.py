@@ -9,7 +9,7 @@ from hybrid.problem.energy import source
 from hybrid.process.parallel import Ranks
 from hybrid.quadrature import Rule
 from hybrid.ritz.features import Chart
-from hybrid.ritz.frame import Frame
+from hybrid.ritz.frame import ChartFrame
 from hybrid.ritz.network import Evaluation, Network
 from hybrid.ritz.profile import NetworkProfile
 from hybrid.solution import Profile
@@ -92,7 +92,7 @@ def _with_units(network: Network, anchors: Array, slopes: Array) -> Network:
 
 
 def fitted(
-    frame: Frame, target: Profile, width: int, rule: Rule, device: torch.device, rng: np.random.Generator
+    frame: ChartFrame, target: Profile, width: int, rule: Rule, device: torch.device, rng: np.random.Generator
 ) -> Network:
     """The least-squares fit of log u, up to a constant."""
     values = np.abs(target.values(frame.center + frame.length * rule.points))

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from hybrid.problem.settings import Accuracy
-from hybrid.ritz.frame import Frame
+from hybrid.ritz.frame import ChartFrame
 
 
 class Stage(NamedTuple):
     width: int
-    fineness: float  # of the rule: see Frame.rule
+    fineness: float  # of the rule: see ChartFrame.rule
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ _BY_DIMENSION = {
 }
 
 
-def plan_for(frame: Frame, accuracy: Accuracy) -> Plan:
+def plan_for(frame: ChartFrame, accuracy: Accuracy) -> Plan:
     chart, level = frame.chart, ("low", "default", "high").index(accuracy)
     sizes, goals = _RADIAL if chart.radial else _BY_DIMENSION.get(chart.dim, _SAMPLED)
     settling, *stages = (Stage(*size) for size in sizes)

@@ -21,7 +21,7 @@ from hybrid.ritz.diagnostics import Diagnostics, Levels, Validation
 from hybrid.ritz.early_stopping import while_confirmed
 from hybrid.ritz.energy import Iterate, ReducedEnergy
 from hybrid.ritz.fibre import Group, Placement
-from hybrid.ritz.frame import Frame
+from hybrid.ritz.frame import ChartFrame
 from hybrid.ritz.network import Network
 from hybrid.ritz.nodes import Nodes
 from hybrid.ritz.optimiser import descend
@@ -46,7 +46,7 @@ _VANISHING = 1e-3  # B/A of a state that training has driven against the bottom 
 class Fit:
     """A trained network, with the objective and the rule that it was trained on."""
 
-    frame: Frame
+    frame: ChartFrame
     rule: Rule
     energy: ReducedEnergy
     iterate: Iterate
@@ -87,7 +87,7 @@ class Training:
 
     def settle(self, guess: Profile, multiplier: float) -> Fit:
         """Train all weights of a small network, again in a new frame for as long as the state outgrows its own."""
-        framed = partial(Frame.around, self.group.problem, radial=self.group.sector.radial)
+        framed = partial(ChartFrame.around, self.group.problem, sector=self.group.sector)
         frame = self.ranks.on_first(partial(framed, guess, multiplier))
         for _ in range(_FRAMES):
             plan = plan_for(frame, self.accuracy)
@@ -154,7 +154,7 @@ class Training:
 
     def train(
         self,
-        frame: Frame,
+        frame: ChartFrame,
         rule: Rule,
         network: Network,
         damping: float,
@@ -183,7 +183,7 @@ class Training:
         placement = iterate.fibre.placement
         return Fit(replace(frame, center=placement.center, length=placement.length), rule, energy, iterate)
 
-    def _validation_nodes(self, frame: Frame, count: int) -> Nodes:
+    def _validation_nodes(self, frame: ChartFrame, count: int) -> Nodes:
         """Another rule, a little wider, with more than `count` nodes."""
         rules = (frame.rule(0.5 * 1.2**step, self.rng, 1.3) for step in itertools.count())
         return Nodes.of(

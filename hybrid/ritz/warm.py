@@ -13,7 +13,7 @@ from hybrid.quadrature import Rule
 from hybrid.ritz.diagnostics import Diagnostics, Levels
 from hybrid.ritz.energy import Iterate, ReducedEnergy
 from hybrid.ritz.fibre import AMPLITUDE
-from hybrid.ritz.frame import Frame
+from hybrid.ritz.frame import ChartFrame
 from hybrid.ritz.network import Evaluation, Network
 from hybrid.ritz.nodes import Nodes
 from hybrid.ritz.optimiser import Curvature
@@ -55,8 +55,8 @@ def _trained(training: Training, start: Solution, profile: NetworkProfile) -> tu
     layers = {name: getattr(profile.network, name).to(device) for name in ("hidden", "output", "linear")}
     network = replace(profile.network, frozen=True, **layers)
     guess = replace(profile, network=network, length=profile.length / narrowing, core=None)
-    frame = ranks.on_first(lambda: Frame.around(problem, guess, multiplier, guess.radial))
-    own = Frame(problem, guess.center, guess.length, network.chart)
+    frame = ranks.on_first(lambda: ChartFrame.around(problem, guess, multiplier, training.group.sector))
+    own = ChartFrame(problem, guess.center, guess.length, network.chart)
     # A new fit sheds the large weights that training piles up, and costs a radial network next to nothing.
     only_scales = abs(start.focusing_share - 1) < _SCALE_FREE
     keeps_chart = (only_scales or not guess.radial) and own.resembles(frame)
@@ -88,7 +88,7 @@ def _trained(training: Training, start: Solution, profile: NetworkProfile) -> tu
     return fit, diagnostics
 
 
-def _recharted(guess: NetworkProfile, frame: Frame, rule: Rule, training: Training) -> Network:
+def _recharted(guess: NetworkProfile, frame: ChartFrame, rule: Rule, training: Training) -> Network:
     """The same hidden units in the chart of another frame, with the output layer fitted to log u."""
     nodes = Nodes.of(rule, frame.chart.axes, training.ranks, training.device)
     network = replace(guess.network, chart=frame.chart)

@@ -14,10 +14,10 @@ from hybrid.arrays import Array
 from hybrid.errors import InputError
 from hybrid.landscape.survey import survey
 from hybrid.problem import Problem, Settings
+from hybrid.problem.counts import finite_number
 from hybrid.problem.formula.expression import evaluate, parameters_in, parse
 from hybrid.problem.formula.tree import with_values
 from hybrid.problem.nonlinearity import Nonlinearity
-from hybrid.problem.problem import finite_number
 from hybrid.problem.spelling import unknown_name
 from hybrid.process.files import Location, located
 from hybrid.process.state import without_warnings

@@ -12,6 +12,7 @@ import numpy as np
 from hybrid import api, storage
 from hybrid.arrays import Array
 from hybrid.errors import HybridError, InputError, NoSolution
+from hybrid.loading import load
 from hybrid.problem import Settings
 from hybrid.process.parallel import Ranks
 from hybrid.solution import Solution
@@ -124,7 +125,7 @@ def _kept(family: Family, instance: Array, folder: Path, overwrite: bool) -> Sol
     """The pair that an earlier run has left. A missing or damaged one is solved again."""
     solution = None
     with suppress(InputError):
-        solution = storage.load(folder)
+        solution = load(folder)
     if solution is None or solution.settings is None:
         return None
     if solution.problem == family.member(instance) and serves(solution.settings, family.settings):

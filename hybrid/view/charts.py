@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from hybrid.solution import Solution
 from hybrid.view.fibre import fibre_map
-from hybrid.view.frame import Frame, axis_names, colour_range, grid, mesh_fields, potential_at
+from hybrid.view.frame import Viewport, axis_names, colour_range, grid, mesh_fields, potential_at
 from hybrid.view.section import section
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ def state(figure: Figure, solution: Solution) -> None:
     if dim == 1 or (dim > 2 and solution.profile.radial):
         profile(figure, solution)
         return
-    frame = Frame.around(solution)
+    frame = Viewport.around(solution)
     points = frame.points(grid(_PLANE_POINTS, 2))
     values, potential = solution(points).reshape(_PLANE_POINTS, -1), potential_at(solution, points)
     panels = [("u", values, "viridis", (0.0, solution.peak))]
@@ -48,7 +48,7 @@ def state(figure: Figure, solution: Solution) -> None:
 def profile(figure: Figure, solution: Solution) -> None:
     """u on a linear and a logarithmic scale, and V, along the axes through the centre."""
     dim, radial = solution.problem.dim, solution.profile.radial and solution.problem.dim > 1
-    near, far = Frame.around(solution, 0.01), Frame.around(solution, 1e-8)
+    near, far = Viewport.around(solution, 0.01), Viewport.around(solution, 1e-8)
     offsets = np.linspace(1e-3 if radial else -1, 1, _LINE_POINTS)
     shown = 1 if radial else min(dim, 4)
     lines = [offsets[:, None] * np.eye(shown)[axis] for axis in range(shown)]
@@ -107,7 +107,7 @@ def history(figure: Figure, solution: Solution) -> None:
 
 def residual(figure: Figure, solution: Solution, fields: "Fields") -> None:
     """The residual and the estimated error on the mesh of a verification. Tetrahedra are cut by a plane."""
-    frame, where = Frame.around(solution, 1e-3), ""
+    frame, where = Viewport.around(solution, 1e-3), ""
     if fields.cells.shape[1] == 4:
         fields, where = section(fields, frame.center[2]), " in a plane through the centre"
     shown = mesh_fields(fields)

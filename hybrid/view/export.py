@@ -15,7 +15,7 @@ from hybrid.problem.counts import finite_number, whole_number
 from hybrid.process.files import scratch_folder
 from hybrid.process.state import signal_handlers_kept, without_warnings
 from hybrid.solution import Solution
-from hybrid.view.frame import Frame, axis_names, grid, potential_at
+from hybrid.view.frame import Viewport, axis_names, grid, potential_at
 
 Format = Literal["vtu", "xdmf", "csv", "npz"]
 
@@ -61,11 +61,11 @@ class _Samples:
         along = whole_number(
             "points along one axis", _DEFAULT_POINTS[axes] if count is None else count, 2, most
         )
-        frame = Frame.around(solution, _EDGE)
+        frame = Viewport.around(solution, _EDGE)
         if radius is not None:
             if finite_number("radius", radius) <= 0:
                 raise InputError(f"radius must be positive, not {radius:g}.")
-            frame = Frame(frame.center, radius)
+            frame = Viewport(frame.center, radius)
         points = frame.points(grid(along, axes))
         values, gradient = solution.profile.sample(points)
         potential = potential_at(solution, points)

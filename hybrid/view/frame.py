@@ -16,7 +16,7 @@ _SINGULAR = 3  # a field whose whole range is so many times that of its central 
 
 
 @dataclass(frozen=True)
-class Frame:
+class Viewport:
     """A cube around the state. Its own coordinates run from −1 to 1 along the first axes of space."""
 
     center: Array

@@ -13,7 +13,7 @@ from PIL import Image
 
 from hybrid.arrays import Array
 from hybrid.solution import Solution
-from hybrid.view.frame import Frame, MeshField, caption, colour_range, mesh_fields, potential_at
+from hybrid.view.frame import MeshField, Viewport, caption, colour_range, mesh_fields, potential_at
 
 if TYPE_CHECKING:
     from hybrid.bridge import Fields
@@ -33,7 +33,7 @@ _FONT = str(files("matplotlib") / "mpl-data/fonts/ttf/DejaVuSans.ttf")
 
 def state(solution: Solution, *, window: bool) -> bytes:
     """Isosurfaces and slices of u, and slices of V."""
-    frame = Frame.around(solution)
+    frame = Viewport.around(solution)
     # The grid is graded towards the centre, where a sharp peak needs it.
     volume = pv.RectilinearGrid(*[np.sinh(2 * np.linspace(-1, 1, _VOLUME_POINTS)) / np.sinh(2)] * 3)
     volume["u"] = solution(frame.points(np.asarray(volume.points, dtype=float))) / solution.peak
@@ -70,7 +70,7 @@ def state(solution: Solution, *, window: bool) -> bytes:
 
 def residual(solution: Solution, fields: "Fields", *, window: bool) -> bytes:
     """The residual and the estimated error, on slices through the mesh of a verification."""
-    frame = Frame.around(solution, 0.01)
+    frame = Viewport.around(solution, 0.01)
     mesh = pv.UnstructuredGrid(
         {pv.CellType.TETRA: fields.cells}, (fields.points - frame.center) / frame.radius
     )
@@ -124,7 +124,7 @@ def _paint(
     )
 
 
-def _render(panels: dict[str, Panel], frame: Frame, title: str, window: bool) -> bytes:
+def _render(panels: dict[str, Panel], frame: Viewport, title: str, window: bool) -> bytes:
     width, height = _PANEL_SIZE
     theme = pv.themes.DocumentTheme()
     theme.multi_samples, theme.anti_aliasing = 0, None
@@ -157,7 +157,7 @@ def _render(panels: dict[str, Panel], frame: Frame, title: str, window: bool) ->
         plotter.close()
 
 
-def _label_axes(plotter: Any, frame: Frame) -> None:
+def _label_axes(plotter: Any, frame: Viewport) -> None:
     """The scene is drawn in the frame's coordinates, which single precision holds at any scale."""
     for normal in np.eye(3):
         wall = pv.Plane(center=-normal, direction=normal, i_size=2, j_size=2).outline()

@@ -17,7 +17,7 @@ from hybrid.ritz.diagnostics import Validation
 from hybrid.ritz.energy import ReducedEnergy
 from hybrid.ritz.features import Chart
 from hybrid.ritz.fibre import Group, Placement
-from hybrid.ritz.frame import Frame
+from hybrid.ritz.frame import ChartFrame
 from hybrid.ritz.network import Evaluation, Network
 from hybrid.ritz.nodes import Nodes
 from hybrid.ritz.profile import NetworkProfile
@@ -83,7 +83,7 @@ def test_gradient_and_hessian_match_differences_of_the_reduced_energy(given, dil
     problem = problem_of("anisotropic well, plane", given)
     solution = solve(problem, accuracy="low")
     profile, rng = solution.profile, np.random.default_rng(0)
-    rule = Frame(problem, profile.center, profile.length, profile.network.chart).rule(1.0, rng)
+    rule = ChartFrame(problem, profile.center, profile.length, profile.network.chart).rule(1.0, rng)
     placement = Placement(math.log(solution.mass), math.log(profile.length), profile.center)
     energy = ReducedEnergy(
         Group(problem, dilation, Sector(2)), Nodes.of(rule, 2, ALONE, CPU), profile.network, placement, 0.0
@@ -103,7 +103,7 @@ def retrained(name, rule_for, smoothing=0.0):
     """The relative error of the discrete minimum, for the row's solution trained again on another rule."""
     problem = problem_of(name)
     profile = solve(problem).profile
-    frame = Frame(problem, profile.center, profile.length, profile.network.chart)
+    frame = ChartFrame(problem, profile.center, profile.length, profile.network.chart)
     training = Training(
         Group(problem, "maximum", Sector(problem.dim, tuple(profile.center))), "default", 0, CPU, ALONE
     )
@@ -160,7 +160,7 @@ def test_the_standard_error_matches_the_spread_over_fresh_samples():
     )
     profile = NetworkProfile(network, 0.0, 0.5, np.zeros(4))
     frame, validate = (
-        Frame(problem, profile.center, profile.length, network.chart),
+        ChartFrame(problem, profile.center, profile.length, network.chart),
         Validation(np.random.default_rng(0), ALONE),
     )
     seen = frame.rule(0.5, np.random.default_rng(1))

@@ -6,7 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 import hybrid
-from hybrid.ritz.frame import Frame
+from hybrid.problem.sector import Sector
+from hybrid.ritz.frame import ChartFrame
 from hybrid.ritz.plan import plan_for
 from hybrid.ritz.warm import _missed_goal
 
@@ -35,6 +36,9 @@ def test_only_the_latest_solution_keeps_a_factorisation_and_no_copy_does(tmp_pat
 def test_more_is_asked_of_a_narrow_network_that_is_not_radial(radial, stage, is_met):
     problem = hybrid.Problem(dim=1, q=4, multiplier=-1)
     start = hybrid.solve(problem, method="shooting")
-    plan = plan_for(Frame.around(problem, start.profile, -1, radial), "default")
+    plan = plan_for(
+        ChartFrame.around(problem, start.profile, -1, Sector(problem.dim, start.center if radial else None)),
+        "default",
+    )
     diagnostics = SimpleNamespace(residual=plan.goal / 2, unsettled=1.0, failed_check=lambda: None)
     assert (_missed_goal(diagnostics, plan, plan.stages[stage], start) is None) == is_met

@@ -19,7 +19,7 @@ import hybrid
 from hybrid import view
 from hybrid.view import charts
 from hybrid.view.fibre import fibre_map
-from hybrid.view.frame import Frame, grid
+from hybrid.view.frame import Viewport, grid
 from hybrid.view.section import section
 
 
@@ -35,8 +35,8 @@ def drawn(chart, solution):
 
 
 def test_the_frame_follows_the_state(planar, sech_solution):
-    assert Frame.around(planar).center == pytest.approx([3, -1], abs=1e-6)
-    assert Frame.around(sech_solution, 0.01).radius == pytest.approx(math.acosh(100), rel=0.1)
+    assert Viewport.around(planar).center == pytest.approx([3, -1], abs=1e-6)
+    assert Viewport.around(sech_solution, 0.01).radius == pytest.approx(math.acosh(100), rel=0.1)
 
 
 def test_the_fibre_map_of_a_trap_has_its_closed_form():

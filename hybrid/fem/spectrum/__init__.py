@@ -9,10 +9,11 @@ from hybrid.fem.spectrum.coverage import Coverage
 from hybrid.fem.spectrum.stability import Inertia, Spectrum, beside_lower_level
 from hybrid.landscape.survey import survey
 from hybrid.mesh.domain import Domain
-from hybrid.mesh.frame import Frame, own_domain
+from hybrid.mesh.frame import MeshFrame, own_domain
 from hybrid.mesh.nodes import Nodes, rule_for
 from hybrid.mesh.profile import MeshProfile
 from hybrid.mesh.symmetry import sector_of
+from hybrid.problem.potential import Formula
 from hybrid.process.parallel import ALONE, Ranks
 from hybrid.solution import Solution
 from hybrid.solution.classifier import classify
@@ -61,15 +62,22 @@ def _examine(solution: Solution, ranks: Ranks, dynamics: bool) -> Spectrum:
     if solution.multiplier > survey(problem.potential).ceiling:
         return _nothing("λ lies above the potential's level at infinity, so the Morse index is infinite")
     with ranks.jointly():
-        frame = outcome(Frame.around, Guess.of(solution), problem, sector.radial, plan.tail)
+        frame = outcome(MeshFrame.around, Guess.of(solution), problem, sector, plan.tail)
     if isinstance(frame, Failure):
         return _nothing("the function does not decay as a solution with its multiplier would")
     if sector.axes == 1:
-        return ranks.on_first(lambda: _in_all_wells(solution, frame, plan, dynamics, ALONE))
-    return _in_all_wells(solution, frame, plan, dynamics, ranks)
+        found = ranks.on_first(lambda: _in_all_wells(solution, frame, plan, dynamics, ALONE))
+    else:
+        found = _in_all_wells(solution, frame, plan, dynamics, ranks)
+    if found.morse_index is None or isinstance(problem.potential, Formula):
+        return found
+    note = "V is a callable, so the Morse index counts the wells that sampling has found. A formula's are all found."
+    return replace(found, notes=(*found.notes, note))
 
 
-def _in_all_wells(solution: Solution, frame: Frame, plan: _Plan, dynamics: bool, ranks: Ranks) -> Spectrum:
+def _in_all_wells(
+    solution: Solution, frame: MeshFrame, plan: _Plan, dynamics: bool, ranks: Ranks
+) -> Spectrum:
     """On a mesh that covers the vacant wells and, if one has a level below λ, on one that covers {V < λ}."""
 
     def on_meshes(coverage: Coverage) -> Inertia | None:
@@ -108,7 +116,7 @@ def _in_all_wells(solution: Solution, frame: Frame, plan: _Plan, dynamics: bool,
 
 
 def _meshes(
-    solution: Solution, frame: Frame, coverage: Coverage, plan: _Plan, ranks: Ranks
+    solution: Solution, frame: MeshFrame, coverage: Coverage, plan: _Plan, ranks: Ranks
 ) -> Iterator[tuple[Domain, float]]:
     """Meshes to try in turn, each with the defect that is accepted on it."""
     (coarse, fine), frame, profile = plan.growths, coverage.widened(frame), solution.profile

@@ -14,12 +14,12 @@ from hybrid.arrays import Array
 from hybrid.errors import NotConverged
 from hybrid.landscape.sampling import potential_near, sampled
 from hybrid.landscape.survey import survey
+from hybrid.landscape.well_states import well_at
 from hybrid.mesh.domain import Domain
-from hybrid.mesh.frame import Frame
+from hybrid.mesh.frame import MeshFrame
 from hybrid.mesh.nodes import Nodes
 from hybrid.quadrature import generic_directions
 from hybrid.solution import Solution
-from hybrid.solution.well_states import well_at
 
 _OCCUPIED = 0.3  # of the peak: the state's own mesh resolves a well in which it is this high
 _TRIAL_ERROR = 0.5  # of its kinetic part: the most by which a trial state is taken to overrate a level
@@ -64,7 +64,7 @@ class Coverage:
             if well is None or well.level - _TRIAL_ERROR * well.kinetic >= solution.multiplier:
                 continue
             state, binds = well.state, binds or well.level < solution.multiplier
-            lengths = np.linalg.eigvalsh(state.stretch)
+            lengths = np.linalg.eigvalsh(state.semi_axes)
             outward = (mark - state.center) / math.dist(mark, state.center) if ring else 0.0
             centers.append(state.center + state.ring * outward)
             widths.append(lengths[0])
@@ -83,9 +83,9 @@ class Coverage:
         allowed = radii[sampled(solution.problem.potential, points) < solution.multiplier]
         return replace(self, reach=max(self.reach, _MARGIN * allowed.max(initial=0.0)), everywhere=True)
 
-    def widened(self, frame: Frame) -> Frame:
+    def widened(self, frame: MeshFrame) -> MeshFrame:
         """A well's states get as much room to decay as the solution has."""
-        shortest = np.linalg.eigvalsh(frame.stretch)[0]
+        shortest = np.linalg.eigvalsh(frame.semi_axes)[0]
         return replace(frame, radius=frame.radius + self.reach / (shortest * frame.core))
 
     def fits_in(self, domain: Domain) -> bool:

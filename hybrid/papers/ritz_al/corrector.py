@@ -5,10 +5,10 @@ Those diagnostics do not bound the energy's error. The neural solver's energy do
 
 import logging
 import math
+from functools import partial
 
 import numpy as np
 
-from hybrid import quadrature
 from hybrid.errors import InputError, NotConverged
 from hybrid.landscape.resolution import resolving_edges
 from hybrid.landscape.survey import survey
@@ -18,7 +18,7 @@ from hybrid.papers.ritz_al.recipe import Recipe
 from hybrid.problem import Problem, Settings
 from hybrid.process.parallel import Ranks
 from hybrid.process.torch_state import own_torch_state
-from hybrid.quadrature import Rule
+from hybrid.quadrature import Resolution, Rule
 from hybrid.solution import Extent, Solution
 from hybrid.solution.classifier import wanted_state
 from hybrid.solution.corrector import Corrector, Start
@@ -138,15 +138,14 @@ def _unseen_rules(
 ) -> list[Rule]:
     """They cover the whole profile, also beyond the radius at which training stops."""
     extent = Extent.of(profile)
-    core, reach = extent.core, min(extent.reach(problem.p, 1e-14), extent.radii[-1])
+    core, reach = extent.core, extent.finite_reach(problem.p, 1e-14)
     if sampled:
         count = _REPLICATE_NODES // (8 if profile.radial else 1)
         rules = (
             sampled_rule(problem.dim, reach / core, count, profile.radial, rng) for _ in range(_REPLICATES)
         )
         return [rule.placed(profile.center, core) for rule in rules]
-    edges = resolving_edges(
-        problem.potential, profile.center, quadrature.graded_edges(core, reach, 60, levels=6)
-    )
-    radii = quadrature.gauss_panels(edges, 10)
-    return [quadrature.shells(*radii, quadrature.one_direction(problem.dim)).placed(profile.center)]
+    resolving = partial(resolving_edges, problem.potential, profile.center)
+    return [
+        extent.rule(True, reach, Resolution(panels=60, levels=6, order=10), resolving).placed(profile.center)
+    ]

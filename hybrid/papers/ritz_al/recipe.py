@@ -6,8 +6,7 @@ from typing import Any, Self
 
 from hybrid.errors import InputError
 from hybrid.papers.ritz_al.activations import ACTIVATIONS
-from hybrid.problem.counts import whole_number
-from hybrid.problem.problem import finite_number
+from hybrid.problem.counts import finite_number, whole_number
 from hybrid.problem.spelling import unknown_name
 
 _CHOICES = {

@@ -7,7 +7,7 @@ import numpy as np
 
 from hybrid.arrays import Array
 from hybrid.errors import InputError
-from hybrid.problem.problem import finite_number
+from hybrid.problem.counts import finite_number
 
 _MOST_DECADES = 140  # of an integral, whose square then stays finite
 

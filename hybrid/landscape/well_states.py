@@ -24,16 +24,16 @@ _LARGEST_STEP = 3  # in each logarithm, and in thirds of a width: further off li
 class WellState:
     """exp(−a (√(1 + s²/a) − 1)): a Gaussian for a large `tail` a, and exponential for a small one.
 
-    s is the distance from the centre, or from the sphere of radius `ring` around it, in units of `stretch`.
+    s is the distance from the centre, or from the sphere of radius `ring` around it, in units of `semi_axes`.
     """
 
     center: Array
-    stretch: Array  # symmetric; for a ring, a multiple of the identity
+    semi_axes: Array  # symmetric; for a ring, a multiple of the identity
     tail: float = 8.0
     ring: float = 0.0
 
     def sample(self, points: Array) -> tuple[Array, Array]:
-        inverse, offsets = np.linalg.inv(self.stretch), points - self.center
+        inverse, offsets = np.linalg.inv(self.semi_axes), points - self.center
         if self.ring:
             offsets = offsets * (1 - self.ring / (np.linalg.norm(offsets, axis=1, keepdims=True) + 1e-300))
         offsets = offsets @ inverse
@@ -45,7 +45,7 @@ class WellState:
         dim, count = len(self.center), 20 * fineness
         reach = math.sqrt(self.tail * ((1 + _LOG_NEGLECTED / self.tail) ** 2 - 1))
         if self.ring:
-            length, outward = self.stretch[0, 0], quadrature.graded_gauss(1.0, reach, count)
+            length, outward = self.semi_axes[0, 0], quadrature.graded_gauss(1.0, reach, count)
             inward = quadrature.graded_gauss(1.0, min(reach, self.ring / length), count)
             radii = self.ring + length * np.append(-inward[0], outward[0])
             weights = length * np.append(inward[1], outward[1])
@@ -55,7 +55,7 @@ class WellState:
             order=count, degree=degree, lines=32 * 2**fineness, per_line=14, seed=fineness
         )
         rule = quadrature.ball_rule(dim, False, 1.0, reach, resolution)
-        return rule.stretched(self.stretch).placed(self.center)
+        return rule.stretched(self.semi_axes).placed(self.center)
 
     def terms(self, potential: Potential, p: float, fineness: int) -> Array:
         """The kinetic and the potential part of the Rayleigh quotient."""
@@ -67,15 +67,17 @@ class WellState:
         return np.array([kinetic, density @ heights]) / density.sum()
 
     def changed(self, steps: Array) -> Self:
-        """By the logarithm of its tail; then by its place, in widths, and by the logarithm of its stretch."""
+        """By the logarithm of its tail; then by its place, in widths, and by the logarithm of its semi-axes."""
         dim, tail = len(self.center), self.tail * math.exp(steps[0])
         if self.ring:
-            ring = self.ring * math.exp(steps[1] * min(self.stretch[0, 0] / self.ring, 1))
-            return replace(self, stretch=self.stretch * math.exp(steps[2]), tail=tail, ring=ring)
+            ring = self.ring * math.exp(steps[1] * min(self.semi_axes[0, 0] / self.ring, 1))
+            return replace(self, semi_axes=self.semi_axes * math.exp(steps[2]), tail=tail, ring=ring)
         logarithm, upper = np.zeros((dim, dim)), np.triu_indices(dim)
         logarithm[upper] = logarithm.T[upper] = steps[1 + dim :]
-        center = self.center + self.stretch @ steps[1 : 1 + dim] / 3
-        return replace(self, center=center, stretch=self.stretch[0, 0] * linalg.expm(logarithm), tail=tail)
+        center = self.center + self.semi_axes @ steps[1 : 1 + dim] / 3
+        return replace(
+            self, center=center, semi_axes=self.semi_axes[0, 0] * linalg.expm(logarithm), tail=tail
+        )
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,7 @@ def well_at(
     if ring:
         assert landscape.radial_center is not None
         unit = replace(unit, center=landscape.radial_center, ring=math.dist(place, landscape.radial_center))
-    rounds = [replace(unit, stretch=length * unit.stretch) for length in np.geomspace(1e-7, 1e5, 49)]
+    rounds = [replace(unit, semi_axes=length * unit.semi_axes) for length in np.geomspace(1e-7, 1e5, 49)]
     terms = np.array([state.terms(potential, p, 1) for state in rounds])
     rises = np.flatnonzero(np.diff(terms.sum(axis=1)) > 0)
     if len(rises) == 0:
