@@ -5,7 +5,7 @@ import numpy as np
 from hybrid.bridge.state import State
 from hybrid.mesh.domain import Domain
 from hybrid.mesh.nodes import modulus
-from hybrid.quadrature import directions, gauss_panels, shells
+from hybrid.quadrature import Rule, directions, gauss_panels, shells
 
 # ∫|ϱ|^p′ over a small ball must shrink at least like this power of its radius, or no rule can integrate it.
 _SLOWEST_SHRINKING = 0.3
@@ -22,7 +22,7 @@ def has_strong_form(state: State) -> bool:
     if not profile.radial and dim - (2 - state.p) * state.conjugate < _SLOWEST_SHRINKING:
         return False
     radii = state.extent.core / state.length * np.array([1e-3, 1e-5])
-    terms = state.at(radii[:, None, None] * rays.points, strong=True)
+    terms = state.at(radii[:, None, None] * _rays(state).points, strong=True)
     assert terms.strong is not None
     rounding = _NOISE * np.abs(terms.source).min()
     outer, inner = (np.abs(terms.strong).max(axis=1) + rounding) ** state.conjugate
@@ -33,9 +33,8 @@ def tail(state: State, domain: Domain, strong: bool) -> float:
     """The L^p′ norm of (F, s / length) outside the largest ball in the mesh; infinite if it diverges."""
     # The first panels are thin, because the integrand may fall by many decades within a width.
     edges = domain.inner_radius * (1 + np.append(0, np.geomspace(1e-3, 1e9, 41)))
-    rays = directions(len(state.center), state.radial, 15)
     rule, power = (
-        shells(*gauss_panels(edges, 6), directions(len(state.center), state.radial, 15)).share(domain.ranks),
+        shells(*gauss_panels(edges, 6), _rays(state)).share(domain.ranks),
         state.conjugate,
     )
     with domain.ranks.jointly(), np.errstate(over="ignore", invalid="ignore"):
@@ -44,3 +43,7 @@ def tail(state: State, domain: Domain, strong: bool) -> float:
         parts = np.where(density == 0, 0.0, rule.weights * density)
     total, farthest = domain.ranks.sum(np.array([parts.sum(), parts[-len(parts) // 8 :].sum()]))
     return float(total ** (1 / power)) if farthest <= _CONVERGED * total else np.inf
+
+
+def _rays(state: State) -> Rule:
+    return directions(len(state.center), state.radial, 15)
