@@ -137,6 +137,8 @@ def _checked_potential(given: object, dim: int, parameters: Mapping[str, float])
     match given:
         case MissingPotential():
             return given
+        case Formula(text=text) if given.dim != dim:  # a new formula, even if its text was saved
+            potential = Formula.parsed(str(text), dim, parameters)
         case Formula(text=text) | str(text):
             potential = Formula.parsed(text, dim, parameters)
         case TorchPotential(function=function):

@@ -1,5 +1,6 @@
 """Formulas as the users of other languages type them: each gets its one meaning, or hints that are right formulas."""
 
+import pickle
 import re
 
 import numpy as np
@@ -8,11 +9,13 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from references import refused
 
-from hybrid import InputError, read_problem
+from hybrid import InputError, Problem, load, read_problem, solve
+from hybrid.problem.formula.expression import SavedText
 from hybrid.problem.potential import Formula
 
 POINTS = np.array([[0.3, -1.2, 2.0], [-0.7, 0.4, 0.9], [0.95, 1.7, -0.2]])
 PARAMETERS = {"a": 1.5, "k": 0.6, "V0": 4.0, "omega": 2.5}
+DISTANCES = ["abs(x - a)", "sqrt((x - a)**2 + y**2 + z**2)", "sqrt((x - a)**2 + (y - a)**2 + (z - a)**2)"]
 
 
 def value(text, dim=3, **parameters):
@@ -33,7 +36,7 @@ def hints(refusal):
     ("text", "meaning"),
     [
         ("0.5*x.^2", "x**2/2"),
-        ("@(x, y) x.^2./2 + 2.*y;", "x**2/2 + 2*y"),
+        ("@(x, y, z) x.^2./2 + 2.*y;", "x**2/2 + 2*y"),
         ("x < 0 | y > 1", "(x < 0) | (y > 1)"),
         ("~(x > 0)*5", "5*(x <= 0)"),
         ("1d-3*x^2", "x**2/1000"),
@@ -47,16 +50,22 @@ def hints(refusal):
         ("sin x cos y + ln r", "sin(x)*cos(y) + log(r)"),
         ("||x| - 1| + |x||y|", "abs(abs(x) - 1) + abs(x*y)"),
         ("V = x^2", "x**2"),
-        ("V(x, y) = √(1 + x²)", "sqrt(1 + x**2)"),
+        ("V(x, y, z) = √(1 + x²)", "sqrt(1 + x**2)"),
+        ("V(x_1, x_2, x_3, a) = a x_2", "a*y"),
+        ("V(x) = x_1^2 + x_2 r", "x**2 + y*r"),
+        ("V(r) = x^2 + 2y^2", "x**2 + 2*y**2"),
+        ("x·x + y·y + |x - a|", "x**2 + y**2 + abs(x - a)"),
+        ("abs(x - a) + 2·x·a + r·r + |r - 1| + ‖r‖", "abs(x - a) + 2*x*a + r**2 + abs(r - 1) + r"),
+        ("Clip[y] + airy(2, x) - airybi(x) + airy(0, z) - airyai(z)", "clip(y, -1, 1)"),
         ("x>0 and x<1", "(x > 0) & (x < 1)"),
         ("not x > 0 or y > 1 and z < 0", "(x <= 0) | ((y > 1) & (z < 0))"),
         ("0 < x < 0.5", "(x > 0) & (x < 0.5)"),
         ("1 if x < 0 else y", "where(x < 0, 1, y)"),
-        ("lambda x, y: np.exp(-np.abs(x)) * np.maximum(y, 0)", "exp(-abs(x))*maximum(y, 0)"),
+        ("lambda x, y, z: np.exp(-np.abs(x)) * np.maximum(y, 0)", "exp(-abs(x))*maximum(y, 0)"),
         ("np.sinc(x) + Sinc[y]", "sinc(x) + sin(y)/y"),
         ("math.log(r, 2) + Log[3, r]", "log2(r) + log(r)/log(3)"),
         ("Exp[-x^2]", "exp(-x**2)"),
-        ("V[x_, y_] := -2 Sech[x]^2 Sqrt[Pi y^2]", "-2*sqrt(pi*y**2)/cosh(x)**2"),
+        ("V[x_, y_, z_] := -2 Sech[x]^2 Sqrt[Pi y^2]", "-2*sqrt(pi*y**2)/cosh(x)**2"),
         ("ArcTan[x, y] + 2 atan(x, y)", "arctan2(y, x) + 2*arctan2(x, y)"),
         (
             r"1.5*^-3 E^x If[y > 0, \[Omega], Max[x, y, z]]",
@@ -86,6 +95,32 @@ def test_one_meaning(text, meaning):
         (r"\cos 2x", ["cos(2*x)", "cos(2)*x"]),
         ("|x|^2", ["x**2", "r**2"]),
         ("V(x) = exp(-x^2)", ["exp(-x**2)", "exp(-r**2)"]),
+        ("V(r,z) = r^2+4z^2", ["x**2 + y**2 + 4*z**2", "r**2 + 4*z**2"]),
+        (r"V(\rho, \theta, z) = z/\rho", ["z/hypot(x, y)", "z/r"]),
+        ("@(x, r) x.*r", ["x*hypot(y, z)", "x*r"]),
+        ("V(x, y) = x^2 + y^2", ["x**2 + y**2"]),
+        ("V(x, y) = x/r", ["x/hypot(x, y)", "x/r"]),
+        ("V(x) = (x - y)^2", ["(x - y)**2"]),
+        ("V(r) = -z/r", ["-z/r"]),
+        ("V(x, a) = (x - a)^2", [f"({distance})**2" for distance in DISTANCES]),
+        *[(text, DISTANCES) for text in ("|x - a|", "|a - x|", r"\|x-a\|", "norm(x - a)", "V(x) = |x - a|")],
+        ("-1/|x-a|", [f"-1/{distance}" for distance in DISTANCES]),
+        ("|(x - a)/2|^2", [f"{distance}**2/4" for distance in DISTANCES]),
+        ("(x - a)·(x - a)", [f"{distance}**2" for distance in DISTANCES]),
+        ("‖r - a‖", ["abs(r - a)", *DISTANCES[1:]]),
+        ("‖x‖^2 + z^2", ["x**2 + z**2", "r**2 + z**2"]),
+        ("|-2x|", ["2*abs(x)", "2*r"]),
+        *[(text, ["2*x**2", "2*r**2"]) for text in ("2x·x", r"2 x\cdot x", "x⋅2x", "x·2·x")],
+        ("e^-x·x", ["exp(-x)*x", "exp(-x**2)", "exp(-r**2)"]),
+        ("x_1^2 + |x|^2", ["x**2 + r**2"]),
+        ("abs(x)^1/2", ["sqrt(abs(x))", "abs(x)/2"]),
+        ("r**1./3.*y", ["cbrt(r)*y", "r*y/3"]),
+        ("r^-1/2", ["r**-0.5", "0.5/r"]),
+        ("r^(1)/2x", ["r*x/2", "r/(2*x)"]),
+        ("-2e-x²", ["-2*exp(-x**2)"]),
+        ("e(-r)", ["exp(-r)", "-e*r"]),
+        *[(text, ["x**2/1000"]) for text in ("1e(-3)*x^2", "1e - 3*x^2")],
+        ("1E^3*x^2", ["1000*x**2", "e**3*x**2", "exp(3*x**2)"]),
         ("|2|y| - 1|", ["2*y", "abs(2*abs(y) - 1)"]),
         ("log(r, 2)", ["log2(r)", "1/log2(r)"]),
         ("sinc(x).^2", ["sinc(x)**2", "(sin(x)/x)**2"]),
@@ -120,6 +155,34 @@ def test_a_parameter_makes_a_second_meaning():
     assert [value(hint, d=5)[0] for hint in hints(refusal.value)] == [0.001, 2]
     with refused("bad-formula", "hides the function"):
         value("gamma(x)", gamma=2)
+
+
+def test_on_the_line_a_vector_is_its_coordinate():
+    assert value("V(x) = x·x + ‖x - a‖ + norm(x - 1)", dim=1) == pytest.approx(
+        python("x**2 + abs(x - a) + abs(x - 1)")
+    )
+
+
+def test_a_value_settles_what_a_name_means():
+    assert value("x - x_1", x_1=2) == pytest.approx(python("x - 2"))
+    assert value("2e^2 + 2e-x", e=3) == pytest.approx(python("24 - x"))
+
+
+@pytest.mark.parametrize(("text", "meaning"), [("x·x", "x**2"), ("r^2 + (x - x1)", "r**2"), ("r^1/2", "r/2")])
+def test_a_saved_formula_keeps_its_meaning(text, meaning):
+    with refused("bad-formula"):
+        Problem(q=4, mass=1, potential=text)
+    saved = Problem(q=4, mass=1, potential=SavedText(text))
+    for problem in (saved, saved.replace(mass=2, parameters={"a": 1}), pickle.loads(pickle.dumps(saved))):
+        assert problem.potential(POINTS) == pytest.approx(python(meaning))
+    with refused("bad-formula"):
+        saved.replace(dim=2)
+
+
+def test_a_folder_loads_though_its_formula_would_be_refused(tmp_path):
+    problem = Problem(dim=1, q=4, multiplier=-1, potential=SavedText("r^1/2"))
+    solve(problem, method="shooting").save(tmp_path / "out")
+    assert load(tmp_path / "out").problem == problem
 
 
 def test_a_file_with_latex(tmp_path):

@@ -116,6 +116,8 @@ def meanings(word: Token, count: int, bracket: str, vectorised: bool) -> tuple[s
             return ("atan2(b, a)",)
         case "atan", 2 if word.text == "ArcTan":
             return ("atan2(b, a)", "atan2(a, b)")
+        case "clip", 1 if is_mathematica:
+            return ("min(max(a, -1), 1)",)
         case "mod", 2 if word.text == "MOD":  # Fortran's
             return ("fmod(a, b)", "mod(a, b)")
         case "sinc", 1 if word.mark.startswith(_NORMALISING):
@@ -127,6 +129,12 @@ def meanings(word: Token, count: int, bracket: str, vectorised: bool) -> tuple[s
         case _, 1 if name in GUESSES:
             return GUESSES[name]
     return _MEANINGS.get((name, count), ())
+
+
+def argument_counts(name: str) -> list[int]:
+    """Empty for a name that is no function."""
+    counts = {count for known, count in (*_MEANINGS, ("norm", 1), ("airy", 2)) if known == name}
+    return sorted(counts | {FUNCTIONS[name][0]} if name in FUNCTIONS else counts)
 
 
 def unknown_function(word: str) -> str:

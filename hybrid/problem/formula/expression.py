@@ -19,6 +19,10 @@ from hybrid.problem.formula.tree import SHORTER, Node, too_deep
 MAX_LENGTH = 100_000
 
 
+class SavedText(str):
+    """The formula of a saved result. It keeps the meaning that it was solved with, even if a new one is refused."""
+
+
 def variables(dim: int) -> dict[str, Node]:
     """The names that every expression in `dim` dimensions may use."""
     axes = [Node("coordinate", value=axis) for axis in range(dim)]
@@ -38,7 +42,7 @@ def parse(text: str, dim: int, parameters: Mapping[str, float]) -> Node:
             "limit",
         )
     names = variables(dim) | {name: Node("number", value=value) for name, value in parameters.items()}
-    vocabulary = Vocabulary(names, norms={"x": "r"} if dim > 1 else {})
+    vocabulary = Vocabulary(names, norms={"x": "r"} if dim > 1 else {}, is_saved=isinstance(text, SavedText))
     try:
         return only_meaning(text, functools.partial(read, vocabulary))
     except RecursionError:

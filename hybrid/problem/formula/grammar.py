@@ -2,12 +2,14 @@
 
 import functools
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NoReturn
 
 from hybrid.errors import InputError
-from hybrid.problem.formula import dialects
+from hybrid.problem.formula import dialects, vectors
+from hybrid.problem.formula.coordinates import head_of, numbered_axes, twins
 from hybrid.problem.formula.functions import FUNCTIONS
 from hybrid.problem.formula.readings import Reading
 from hybrid.problem.formula.tokens import Token, known_as, tokens_of
@@ -17,6 +19,7 @@ from hybrid.problem.formula.tree import (
     SHORTER,
     Node,
     applied,
+    is_literal_one,
     number,
     within_limits,
 )
@@ -37,6 +40,10 @@ _EULER = applied("exp", number("1"))
 _VALUE = "A parameter needs a value, under [parameters] or with --param."
 _ALONE = " Give the formula alone, and its parameters under [parameters] or with --param."
 _STRAYS = {"=": _ALONE, ";": _ALONE, "#": " Put a comment outside the quotes."}
+# What follows the e of a number, as in 1e(-3) and 1E^3, with a space after each token.
+_TEN_POWER = re.compile(
+    r"(?:\^ )?[({\[] (?:[-+] )?[0-9]{1,2} [)}\]] |(?:\^ (?:[-+] )?|[-+] )[0-9]{1,2} (?!\^)"
+)
 _LONGEST_PRODUCT = 24  # letters of a word that is tried as a product, such as ax
 
 
@@ -46,6 +53,7 @@ class Vocabulary:
     norms: Mapping[
         str, str
     ]  # a name that may also stand for a whole vector, and the name of that one's length
+    is_saved: bool = False  # so x·x, x − x1 and x^1/2 are read to the letter
 
 
 def read(vocabulary: Vocabulary, text: str, reading: Reading) -> Node:
@@ -100,7 +108,11 @@ class _Parser:
         # Beside a sister of one letter, as in |x| + |y|, a name is a coordinate for certain.
         letters = {name for name in self.used if len(name) == 1 and not self.names[name].is_constant}
         self.norms = {name: norm for name, norm in vocabulary.norms.items() if letters <= {name, norm}}
-        self.sole_argument = arguments[0] if len(arguments) == 1 else None
+        self.all_norms, self.is_saved = vocabulary.norms, vocabulary.is_saved
+        self.head = head_of(arguments, self.names, self.used)
+        self.respelt: dict[str, str] = {}  # how a coordinate was typed, as x_1 for x1
+        axes = [self.names[name].value for name in self.used if self.names[name].operation == "coordinate"]
+        self.has_twins = len(set(axes)) < len(axes) and not self.is_saved
 
     @property
     def next(self) -> Token:
@@ -137,7 +149,35 @@ class _Parser:
         tree = self.expression()
         if self.next is not _END:
             self.fail()
+        if self.head.doubt:
+            self.reading.guess(self.head.doubt)
+        if self.head.is_vector and vectors.mentions(within_limits(tree), "x"):
+            tree = self.with_lengths(tree) if self.means_vector("x") else tree
+            self.reading.guess("For a problem on the line, set dim = 1.")
+        if self.has_twins and self.respelt:
+            leaves = {
+                node.spelling: node for node in within_limits(tree).walk() if node.operation == "coordinate"
+            }
+            for name in self.respelt:
+                if any(node == self.names[name] for other, node in leaves.items() if other != name):
+                    self.lacks_parameter(name)
         return tree
+
+    def require_no_twins(self, terms: Sequence[Node]) -> None:
+        """As in x − x1 and x < x1."""
+        if not self.has_twins or not (found := twins(map(within_limits, terms))):
+            return
+        letter, name = found
+        if name in self.respelt:
+            self.lacks_parameter(name)
+        raise InputError(
+            f"In the potential, {name} and {letter} are two names of one coordinate, so {letter} - {name} is 0. "
+            f"If {name} is meant as a parameter, give it another name, such as x_{name[1:]}. {_VALUE}",
+            "bad-formula",
+        )
+
+    def lacks_parameter(self, name: str) -> NoReturn:
+        raise InputError(f"Unknown name {self.respelt[name]!r} in the potential. {_VALUE}", "bad-formula")
 
     def expression(self, weaker: int = _ANY) -> Node:
         """As far as the operators bind more tightly than `weaker`."""
@@ -150,6 +190,7 @@ class _Parser:
                 while self.sees("+", "-"):
                     is_negative, term = self.take().text == "-", self.expression(_SUM)
                     terms.append(applied("USub", term) if is_negative else term)
+                self.require_no_twins(terms)
                 left = applied("Sum", *terms)
             elif binding == _COMPARISON:
                 left = self.comparisons(left)
@@ -199,6 +240,7 @@ class _Parser:
         links, directions = [], set()
         while self.sees(*COMPARISONS):
             sign, right = self.take().text, self.expression(_COMPARISON)
+            self.require_no_twins([left, right])
             links.append(applied(COMPARISONS[sign], left, right))
             directions.add(sign[0])
             left = right
@@ -213,8 +255,12 @@ class _Parser:
     def product(self, left: Node, sign: str) -> Node:
         if not sign:
             return self.juxtaposed(left)
-        self.take()
-        right = self.factor()
+        is_dot, right = self.take().mark == "·" and not self.is_saved, self.factor()
+        for name in self.norms if is_dot else ():
+            while right.is_constant and self.infix() == "" and vectors.is_vector(left, name):  # x·2x
+                right = self.juxtaposed(right)
+            if (dotted := self.scalar_product(left, right, name)) is not None:
+                return dotted
         if sign != "*" and self.infix() == "":
             cause = "A factor without a * after a division may stand above the line or below it."
             if self.reading.choice((sign, self.next.spaced), cause):
@@ -228,6 +274,19 @@ class _Parser:
         if sign == "//" and not self.reading.choice(sign, "// rounds down in Python, but not in Julia."):
             return applied("floor", applied("Div", left, right))
         return applied("Mult" if sign == "*" else "Div", left, right)
+
+    def scalar_product(self, left: Node, right: Node, name: str) -> Node | None:
+        if not (vectors.is_vector(right, name) and vectors.is_vector(left, name)):
+            return None
+        if not self.means_vector(name):
+            return None
+        if not vectors.is_shifted(left, name) and not vectors.is_shifted(right, name):
+            radius = [self.leaf(self.norms[name])]
+            return applied(
+                "Mult", *(vectors.components(each, name, radius, False)[0] for each in (left, right))
+            )
+        pairs = zip(self.components(left, name), self.components(right, name), strict=True)
+        return vectors.total(applied("Mult", *pair) for pair in pairs)
 
     def juxtaposed(self, left: Node) -> Node:
         is_power_of_ten = self.next.text == "10" and self.waiting[-2].text == "^"
@@ -248,9 +307,15 @@ class _Parser:
             return applied("Sub", number("1"), *_conditions(self.factor()))
         if self.skips("¬"):
             return applied("Sub", number("1"), *_conditions(self.expression(_NOT)))
+        follows_number = self.last.kind == "number" and not self.next.spaced
         first, base = self.next, self.atom()
-        tree = self.power(base) if self.sees("^") else base
         is_letter = base is _EULER and first.text in ("e", "E") and first.mark in ("", "\\")
+        if is_letter and self.sees("-", *_CLOSING) and not self.next.spaced:  # as e-x², copied from a page
+            cause = f"{first.text} may have lost the ^ before its exponent."
+            self.reading.guess(cause)
+            if (follows_number and self.sees("-")) or not self.reading.choice("lost ^", cause):
+                self.waiting.append(Token("symbol", "^", False))
+        tree = self.power(base) if self.sees("^") else base
         if is_letter and tree.is_constant:  # as the charge in e^2/r, or the field in E*x
             self.reading.guess(f"{first.text} has no value, and may be Euler's number. {_VALUE}")
         return tree
@@ -267,14 +332,29 @@ class _Parser:
                 base = applied("Pow", base, replace(exponent, arguments=(first,)) if is_signed else first)
                 exponent = second
         sign = self.infix()
+        if (
+            is_open
+            and sign in ("/", "//")
+            and is_literal_one(inner)
+            and base is not _EULER
+            and not self.is_saved
+        ):
+            cause = "A fraction in an exponent needs parentheses."
+            self.reading.guess(cause)
+            if not self.reading.choice("^1/", cause):
+                self.take()
+                exponent, sign = applied("Div", exponent, self.factor()), None
+            elif not is_signed:
+                return base
         may_go_on = sign == "" and (is_signed or not self.next.spaced)
         if base is _EULER:  # as in e^-x^2/2 and e^a*x, where paper has the whole exponent raised
             may_go_on |= sign == "/" or (sign in ("", "*") and exponent.is_constant)
+            may_go_on |= self.next.mark == "·" and any(vectors.is_vector(exponent, x) for x in self.norms)
         if is_open and may_go_on:
             cause = "An exponent without parentheses may end at its first factor or go on."
             if self.reading.choice(("^", sign, base is _EULER), cause):
                 exponent = self.prolonged(exponent)
-        tree = applied("exp", exponent) if base is _EULER else applied("Pow", base, exponent)
+        tree = applied("exp", exponent) if base is _EULER else vectors.raised(base, exponent)
         self.latest_power = (tree, is_dotted)
         return tree
 
@@ -308,38 +388,90 @@ class _Parser:
                 if self.waiting[-2].text in ("+", "-") and self.waiting[-3].kind == "number":
                     self.reading.guess("An f after a number is an exponent in Julia, and nothing in C.")
                 self.take()
-            return number(token.text)
+            return number(token.text + self.power_of_ten(token))
         return self.variable(token) if token.kind == "name" else self.word(token)
 
-    def magnitude(self, inside: Node) -> Node:
-        if inside.operation == "abs" or inside.spelling in self.norms.values():
+    def power_of_ten(self, digits: Token) -> str:
+        """The e-3 of 1e(-3), 1e^-3 or 1e - 3."""
+        if self.next[:3] not in (("word", "e", False), ("word", "E", False)) or "e" in digits.text.lower():
+            return ""
+        found = _TEN_POWER.match("".join(f"{token.text} " for token in self.waiting[-2:-8:-1]))
+        if not found:
+            return ""
+        cause = "A power of ten is written as in 1e-3, with nothing after the e but a sign and digits."
+        self.reading.guess(cause)
+        if found[0].startswith("^") and self.reading.choice("e^", cause):
+            return ""
+        for _ in range(1 + found[0].count(" ")):
+            self.take()
+        return "e" + re.sub(r"[^-0-9]", "", found[0])
+
+    def magnitude(self, inside: Node, is_norm: bool = False) -> Node:
+        """Between bars. Double ones and norm(…) may hold a vector even beside y, and r is then one too."""
+        if inside.operation == "abs":
+            inside, is_norm = inside.arguments[0], True
+        if inside.spelling in self.norms.values() or inside.spelling == vectors.LENGTH:
             return inside
-        if inside.spelling in self.norms and self.means_vector(inside.spelling):
-            return self.leaf(self.norms[inside.spelling])
+        for name in [*self.all_norms, *self.all_norms.values()] if is_norm else self.norms:
+            if inside.spelling != "r" and vectors.is_vector(inside, name) and self.means_vector(name):
+                return self.length(inside, name)
         return applied("abs", inside)
 
     def means_vector(self, name: str) -> bool:
-        cause = f"{name} is one coordinate here, and the length of the whole vector is {self.norms[name]}."
+        cause = (
+            f"{name} is one coordinate here, and the length of the whole vector is {self.all_norms[name]}."
+            if name in self.all_norms
+            else f"{name} is a length here, not a vector."
+        )
+        self.reading.guess(cause)
         return bool(self.reading.choice(("vector", name), cause))
+
+    def components(self, vector: Node, name: str) -> list[Node]:
+        cause = "A number a beside a vector may be the point (a, 0, …) or (a, a, …)."
+        is_diagonal = vectors.is_shifted(vector, name) and bool(self.reading.choice("shift", cause))
+        return vectors.components(vector, name, [*map(self.leaf, numbered_axes(self.names))], is_diagonal)
+
+    def length(self, vector: Node, name: str) -> Node:
+        if vectors.is_shifted(vector, name):
+            return vectors.length(self.components(vector, name))
+        (scaled,) = vectors.components(vector, name, [self.leaf("r")], False)
+        return applied("abs", scaled) if scaled.arguments else scaled
+
+    def with_lengths(self, node: Node) -> Node:
+        """Under the head V(x), where x² and (x − a)² may be squares of vectors."""
+        match node.operation, node.arguments:
+            case _, ():
+                return self.leaf("r") if node.spelling == "x" else node
+            case "abs", (inside,) if vectors.is_vector(inside, "x"):
+                return self.length(inside, "x")
+            case "Pow", (base, exponent) if vectors.is_vector(base, "x") and vectors.is_shifted(base, "x"):
+                return vectors.raised(self.length(base, "x"), self.with_lengths(exponent))
+            case "Pow", (base, exponent):
+                return vectors.raised(self.with_lengths(base), self.with_lengths(exponent))
+        return applied(node.operation, *map(self.with_lengths, node.arguments))
+
+    def radius(self, name: str) -> Node:
+        """The r or rho of a head that lists only some coordinates."""
+        across = ", ".join(self.head.across)
+        cause = f"By its head, {name} may be measured in {across} alone, but r takes all coordinates."
+        self.reading.guess(cause)
+        if self.reading.choice("radius", cause):
+            return self.leaf("r")
+        return vectors.length([*map(self.leaf, self.head.across)])
 
     def leaf(self, name: str) -> Node:
         return replace(self.names[name], spelling=name)
 
     def variable(self, token: Token) -> Node:
         name, typed = token.text, token.mark
-        is_respelt = typed != name and not self.names[name].is_constant
-        if is_respelt and self.names[name] in [self.names[other] for other in self.used - {name}]:
-            raise InputError(
-                f"Unknown name {typed!r} in the potential. {_VALUE}", "bad-formula"
-            )  # the x_1 of x − x_1
+        if typed != name and self.names[name].operation == "coordinate":
+            self.respelt[name] = typed
         if self.sees("(", "[") and (element := self.element(name)):
             return element
         if self.sees("(", "[") and (not self.next.spaced or name in dialects.NAMES):
             hidden = " It hides the function of that name: rename it to call that." * (name in FUNCTIONS)
             self.reading.guess(f"{name} is not a function, and a product needs its *.{hidden}")
-        if name == self.sole_argument and name in self.norms and self.means_vector(name):
-            return self.leaf(self.norms[name])
-        return self.leaf(name)
+        return self.radius(name) if name in self.head.radii else self.leaf(name)
 
     def element(self, name: str) -> Node | None:
         """x(1), x[0], x[:, 0] or x[[1]], for a name that has numbered sisters."""
@@ -365,6 +497,8 @@ class _Parser:
         name = dialects.our_name(token)
         if token.text in ("Pi", "PI", "M_PI", "pi") and "pi" in self.names:
             return self.leaf("pi")
+        if known_as(token.text, self.head.radii):
+            return self.radius(token.text)
         if token.text in ("e", "E", "M_E", "ℯ", "ⅇ"):
             return _EULER
         if token.mark == "\\" and name == "frac":
@@ -433,15 +567,17 @@ class _Parser:
             chosen = self.reading.choice(meanings, cause, len(meanings)) if len(meanings) > 1 else 0
             names = dict(zip("abc", arguments, strict=False)) | {"pi": self.leaf("pi")}
             return within_limits(_Template(names, meanings[chosen]).whole())
-        if name == "norm" and count == 1 and not arguments[0].arguments:
-            return self.magnitude(arguments[0])
-        if name not in FUNCTIONS:
+        if name == "norm" and count == 1:
+            return self.norm(*arguments)
+        if name == "airy" and count == 2:
+            return self.airy(*arguments)
+        if not (counts := dialects.argument_counts(name)):
             raise InputError(dialects.unknown_function(token.text), "bad-formula")
         if name in dialects.VARIADIC and count > 2:
             return functools.reduce(functools.partial(applied, name), arguments)
-        if count != FUNCTIONS[name][0]:
+        if name not in FUNCTIONS or count != FUNCTIONS[name][0]:
             raise InputError(
-                f"{token.text} takes {FUNCTIONS[name][0]} argument(s), but the potential gives it {count}.",
+                f"{token.text} takes {' or '.join(map(str, counts))} argument(s), but the potential gives it {count}.",
                 "bad-formula",
             )
         if name.startswith("bessel") and not arguments[0].is_constant:
@@ -456,6 +592,26 @@ class _Parser:
             else:
                 arguments.append(applied("Pow", modulus, number("2")))
         return applied(name, *arguments)
+
+    def norm(self, inside: Node) -> Node:
+        for name in self.all_norms:
+            if vectors.mentions(inside, name) and not vectors.is_vector(inside, name):
+                raise InputError(
+                    f"In the potential, norm takes {name}, scaled or shifted. Write another length in "
+                    "coordinates, as sqrt(x^2 + 4*y^2), and the size of a number as abs(…).",
+                    "bad-formula",
+                )
+        return self.magnitude(inside, is_norm=True)
+
+    def airy(self, kind: Node, argument: Node) -> Node:
+        """MATLAB's."""
+        if kind.spelling not in ("0", "2"):
+            raise InputError(
+                "In the potential, the k of airy(k, …) must be 0, for airyai, or 2, for airybi. "
+                "A formula does not have their derivatives.",
+                "bad-formula",
+            )
+        return applied("airyai" if kind.spelling == "0" else "airybi", argument)
 
     def unknown(self, token: Token) -> Node:
         """A word without a meaning. It may be a name in another case, or several names, as ax and sinx are."""

@@ -15,7 +15,7 @@ class Token(NamedTuple):
     ]  # a name has a value, and a word has none
     text: str
     spaced: bool = True  # from the token before it
-    mark: str = ""  # the module, backslash or dot in front of it; for a name, how it was typed
+    mark: str = ""  # the module, backslash or dot in front of it; for a name or a ·, how it was typed
     starts_line: bool = False
 
 
@@ -30,7 +30,8 @@ _LOWERED = str.maketrans("₀₁₂₃₄₅₆₇₈₉", "0123456789")
 _RAISED = str.maketrans(_SUPERSCRIPTS, "0123456789-+")
 _SIGNS = {
     "-": "− – ‐ ‑",
-    "*": r"× · ⋅ ∗ \cdot \times \ast",
+    "*": r"× ∗ \times \ast",
+    "·": r"⋅ \cdot",
     "/": r"÷ ∕ ⁄ \div",
     "<=": r"≤ ⩽ \le \leq \leqslant .le.",
     ">=": r"≥ ⩾ \ge \geq \geqslant .ge.",
@@ -64,6 +65,7 @@ _REWRITES: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"\\(?:mathrm|mathit|operatorname|text)\s*\{\s*(\w+)\s*\}": r"\1 ",
     r"(?<=\w) _\{": "_{",
     r"_\{\s*(\w+)\s*\}": r"_\1 ",
+    r"[·*]{2}": "**",
     r"\\[dt]frac": r"\\frac",
     r"\\frac\s*([0-9])\s*([0-9])": r"\\frac{\1}{\2}",
     r"\\\s|\.\.\.[ \t]*\r?\n|;\s*$": " ",  # a continued line, and the end of a statement
@@ -93,7 +95,7 @@ _SLIPS = (
 )
 _FORTRAN = re.compile(rf"{_START}({_DIGITS})[dD]([-+]?[0-9]+)(?!\w|\.[0-9])")
 _NAME = r"[^\W\d]\w*"
-_ARGUMENTS = rf"{_NAME}(?:\s*,\s*{_NAME})*"
+_ARGUMENTS = rf"\\?{_NAME}(?:\s*,\s*\\?{_NAME})*"
 _HEADS = [
     rf"\s*(?P<name>\\?{_NAME})\s*(?:[(\[]\s*(?P<arguments>{_ARGUMENTS})\s*[)\]]\s*)?:?=(?!=)",
     rf"\s*@\s*\(\s*(?P<arguments>{_ARGUMENTS})\s*\)",
@@ -105,7 +107,7 @@ _TOKEN = re.compile(
     rf"(?P<number>{_DIGITS}(?:[eE][-+]?[0-9]+)?)"
     rf"|(?P<command>\\[A-Za-z]+(?:_[^\W_]+)?)"
     rf"|(?P<module>(?:(?:{_MODULES})(?:\.|::)(?=[^\W\d])){{0,3}})(?P<name>{_NAME})"
-    r"|(?P<dot>\.?)(?P<symbol>\*\*|//|[<>=!]=|[-+*/^()\[\]{},<>|&∨¬!~%?:])|\S"
+    r"|(?P<dot>\.?)(?P<symbol>\*\*|//|[<>=!]=|[-+*·/^()\[\]{},<>|&∨¬!~%?:])|\S"
 )
 _WORDS = {"and": "&", "or": "∨", "not": "¬", "if": "if", "else": "else"}
 
@@ -124,7 +126,7 @@ def tokens_of(text: str, names: Collection[str], reading: Reading) -> tuple[list
     arguments: list[str] = []
     for pattern in _HEADS:
         if (head := re.match(pattern, text)) and head.groupdict().get("name") not in names:
-            text, arguments = text[head.end() :], re.findall(r"[^\W_]+", head["arguments"] or "")
+            text, arguments = text[head.end() :], re.findall(r"\\?\w*[^\W_]", head["arguments"] or "")
     tokens: list[Token] = []
     for line in text.splitlines():
         found = [token for match in _TOKEN.finditer(line) for token in _read(match, names)]
@@ -161,6 +163,8 @@ def _read(match: re.Match[str], names: Collection[str]) -> Iterator[Token]:
     word = match["command"] or match["name"]
     if match["number"]:
         yield Token("number", match[0], spaced)
+    elif match["symbol"] == "·":
+        yield Token("symbol", "*", spaced, "·")
     elif match["symbol"]:
         yield Token("symbol", "^" if match["symbol"] == "**" else match["symbol"], spaced, match["dot"])
     elif not word:

@@ -43,6 +43,10 @@ def number(spelling: str) -> Node:
     return Node("number", value=float(spelling), spelling=spelling.removesuffix("."))
 
 
+def is_literal_one(node: Node) -> bool:
+    return node.spelling[:1].isdigit() and node.value == 1
+
+
 def with_values(node: Node, parameters: Mapping[str, Any]) -> Node:
     """With other values for some parameters. Arrays broadcast against the points."""
     if node.spelling in parameters:
@@ -91,6 +95,8 @@ def _bound(node: Node) -> tuple[int, str]:
             return _PRODUCT, f"{head}{'*' if node.operation == 'Mult' else '/'}{written(right, _POWER)}"
         case "USub" | "UAdd", (operand,):
             return _SIGNED, f"{'-' if node.operation == 'USub' else '+'}{written(operand, _POWER)}"
+        case "Pow", (base, exponent) if is_literal_one(exponent):  # x^1/2 has two readings
+            return _POWER, f"{written(base, _ATOM)}^({exponent.spelling})"
         case "Pow", (base, exponent):
             return _POWER, f"{written(base, _ATOM)}^{written(exponent, _ATOM)}"
         case operation, (left, right) if operation in _SIGNS:
