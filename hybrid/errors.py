@@ -42,6 +42,9 @@ type NotConvergedCause = Literal[
     "library",
 ]
 
+# Raised by a method, these say nothing against another one.
+_OF_ONE_METHOD = ("unsupported", "too-singular", "missing-package", "launcher")
+
 
 class HybridError(Exception):
     exit_status = 1
@@ -96,8 +99,8 @@ class Failure:
         return cls(type(error), error.cause, str(error))
 
     @property
-    def is_proof(self) -> bool:
-        """Whether it shows that there is no solution, which no other method could then find."""
+    def is_no_solution(self) -> bool:
+        """Whether it says that there is none, at least on the branch that was searched."""
         return self.kind is NoSolution
 
     def error(self) -> HybridError:
@@ -109,10 +112,6 @@ def outcome[**P, T](work: Callable[P, T], *arguments: P.args, **keywords: P.kwar
     try:
         return work(*arguments, **keywords)
     except HybridError as error:
-        if isinstance(error, InputError) and error.cause not in (
-            "unsupported",
-            "missing-package",
-            "launcher",
-        ):
+        if isinstance(error, InputError) and error.cause not in _OF_ONE_METHOD:
             raise
         return Failure.of(error)

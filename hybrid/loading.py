@@ -6,7 +6,6 @@ import pkgutil
 import safetensors.numpy
 
 from hybrid.errors import InputError
-from hybrid.problem.formula.expression import SavedText
 from hybrid.problem.potential import TorchFunction
 from hybrid.process.files import Location
 from hybrid.process.state import without_warnings
@@ -43,8 +42,6 @@ def _decoded(record: Record, block: bytes) -> Solution:
     kind = record["profile"]["kind"]
     if kind == "surrogate":
         raise InputError("This folder holds a surrogate, not a solution. Use `hybrid surrogate predict`.")
-    if text := record["problem"]["potential"]:
-        record = record | {"problem": record["problem"] | {"potential": SavedText(text)}}
     asked, figures = saved_question(record), restored(record["figures"])
     if asked is None or kind not in PROFILES or figures.keys() - Solution.__dataclass_fields__:
         raise InputError(

@@ -121,7 +121,7 @@ def _first_solution(problem: Problem, span: Span, solve: Callable[[Problem], Sol
     _log.info("%s Starting from the other end of the range.", here.message)
     if isinstance(there := solve(span.posed(problem, last)), Solution):
         return there
-    weaker = there if here.is_proof else here  # a proof is needed at both ends
+    weaker = there if here.is_no_solution else here  # a proof is needed at both ends
     raise weaker.kind(
         "The branch can start at neither end of its range. "
         f"At {first:.7g}: {here.message} At {last:.7g}: {there.message}",

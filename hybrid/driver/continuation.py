@@ -18,7 +18,7 @@ _LINEAR = 0.02  # the focusing share of such a state
 _DROPS = (0.02, 0.7, 7.0)  # below λ, in units of the gap at which V and the nonlinearity both matter
 
 
-def reached(correct: Correct, problem: Problem, near: Solution | None) -> Solution | Failure:
+def reach_multiplier(correct: Correct, problem: Problem, near: Solution | None) -> Solution | Failure:
     """Along the branch of `near`; else with no start; else along the branch from a lower λ.
 
     A state near the top of λ's range is the hardest to find with no start.
@@ -36,7 +36,7 @@ def reached(correct: Correct, problem: Problem, near: Solution | None) -> Soluti
 
 
 def _is_final(found: Solution | Failure) -> bool:
-    return isinstance(found, Solution) or found.is_proof
+    return isinstance(found, Solution) or found.is_no_solution
 
 
 def _followed(correct: Correct, problem: Problem, near: Solution, solves: int) -> Solution | Failure:

@@ -8,6 +8,7 @@ from hybrid.errors import Failure, InputError, NotConverged
 from hybrid.landscape.roughness import rough_spot, too_rough
 from hybrid.landscape.sampling import sampled
 from hybrid.landscape.survey import survey
+from hybrid.landscape.walls import is_walled
 from hybrid.problem import Problem
 from hybrid.problem.settings import Method
 from hybrid.solution.corrector import SUBTRACT_CONSTANT, Start
@@ -16,7 +17,7 @@ _DROWNED = 1e5  # V over the kinetic term: an energy's minimum then has too few 
 _METHODS_OWN = ("diverged", "unresolved", "rough-potential", "other-well", "search-lost")
 
 
-def explained(failure: Failure, problem: Problem, start: Start) -> Failure:
+def traced_to_potential(failure: Failure, problem: Problem, start: Start) -> Failure:
     """The failure of a method that needs a smooth V, traced to V if that is huge, rough or a bump at the start."""
     if start.guess is None or start.near or failure.cause not in ("diverged", "unresolved", "search-lost"):
         return failure
@@ -25,6 +26,11 @@ def explained(failure: Failure, problem: Problem, start: Start) -> Failure:
     if np.nanmin(np.abs(levels)) * width**problem.p > _DROWNED:
         message = f"The potential's constant part drowns the state in rounding. {SUBTRACT_CONSTANT}"
         return Failure(NotConverged, "rounding", message)
+    if is_walled(problem.potential, problem.p, start.center, width):
+        message = (
+            "The potential has a hard wall, behind which the state decays too fast for the network. Lower it."
+        )
+        return Failure(NotConverged, "rough-potential", message)
     if start.sector.radial:
         return failure
     # The scan's rigid shape spreads far over a bump, but a state bends within its decay length.
@@ -40,13 +46,21 @@ def explained(failure: Failure, problem: Problem, start: Start) -> Failure:
     )
 
 
-def verdict(failures: dict[Method, Failure], alternative: Method | None) -> Failure:
-    """The cause is that of the first method that could take the problem. `alternative` was not tried."""
+def verdict(failures: dict[Method, Failure], alternative: Method | None, telling: tuple[str, ...]) -> Failure:
+    """With the first of the `telling` causes that a method met, or else the first method's.
+
+    `alternative` is a method that was not tried.
+    """
     ran = {method: failure for method, failure in failures.items() if failure.kind is not InputError}
-    first = next(iter((ran or failures).values()))
+    met = list((ran or failures).values())
+    chosen = next((failure for cause in telling for failure in met if failure.cause == cause), met[0])
+    message = chosen.message
     if len({failure.message for failure in ran.values()}) > 1:
         told = " ".join(f"By {method}: {failure.message}" for method, failure in ran.items())
-        return replace(first, message=f"No method has solved this problem. {told}")
-    if alternative and first.cause in _METHODS_OWN:
-        return replace(first, message=f'{first.message} The method "{alternative}" may solve it.')
-    return first
+        message = f"No method has solved this problem. {told}"
+    for method, failure in failures.items():
+        if ran and failure.cause in ("missing-package", "launcher"):
+            message += f" The method {method} could not be tried. {failure.message}"
+    if alternative and chosen.cause in _METHODS_OWN:
+        message += f' The method "{alternative}" may solve it.'
+    return replace(chosen, message=message)

@@ -13,7 +13,7 @@ _LINEAR = 1e-4  # B/A, below which the nonlinearity hardly shapes the state
 _NEGLECTED, _NO_DIGITS = 1e-12, 1e-8
 
 
-def corrected(problem: Problem, sample: Sample) -> Solution:
+def at_exact_mass(problem: Problem, sample: Sample) -> Solution:
     """The last trace of mismatch, removed to first order with dJ/dm = λ m^(p−1)."""
     solution = sample.solution
     assert problem.mass is not None

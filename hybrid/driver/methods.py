@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from hybrid.driver.first_multiplier import top_and_gap
 from hybrid.errors import InputError
 from hybrid.landscape.roughness import rough_spot
 from hybrid.landscape.survey import survey
@@ -11,7 +12,6 @@ from hybrid.problem.settings import Method
 from hybrid.solution.corrector import Start
 
 _FELT = 1.5  # in widths: the scale on which V's roughness matters to a state
-_TAIL = 40.0  # in widths: a hard wall that far off still repels the trial shape's tail, which is why it is so narrow
 
 
 class Entry(NamedTuple):
@@ -45,15 +45,23 @@ def methods_for(problem: Problem, settings: Settings, start: Start) -> list[Meth
     """In the order in which they are tried. A method that the user names is never replaced."""
     if settings.method != "auto":
         return [settings.method]
-    return [
-        method for method in _able(problem, start, _is_rough(problem, start)) if not _unused(method, settings)
-    ]
+    if settings.mesh is not None:
+        return [method for method, entry in METHODS.items() if entry.uses_mesh]
+    order = _able(start, _is_rough(problem, start))
+    if settings.center is not None or start.near is not None:  # shooting would leave the user's start behind
+        order = [method for method in order if method != "shooting"]
+    return [method for method in order if not _unused(method, settings)]
 
 
 def alternative(problem: Problem, settings: Settings, start: Start) -> Method | None:
-    """A method that can take this start, other than the one that the user named."""
-    others = (method for method in _able(problem, start, rough=True) if method != settings.method)
-    return None if settings.method == "auto" else next(others, None)
+    """A method that the user did not name, and that may do better."""
+    if settings.method == "auto":
+        return None
+    rough = _is_rough(problem, start)
+    others = (
+        each for each in _able(start, rough) if each != settings.method and not (rough and each == "ritz")
+    )
+    return next(others, None)
 
 
 def require_used(settings: Settings) -> None:
@@ -65,14 +73,14 @@ def require_used(settings: Settings) -> None:
 
 
 def _is_rough(problem: Problem, start: Start) -> bool:
-    if start.guess is None or survey(problem.potential).constant:
+    if survey(potential := problem.potential).constant:
         return False
-    potential, width = problem.potential, start.guess.width
+    width = start.guess.width if start.guess else top_and_gap(problem)[1] ** (-1 / problem.p)
     spot = rough_spot(potential, start.center, _FELT * width)
-    return spot is not None or is_walled(potential, problem.p, start.center, width, _TAIL)
+    return spot is not None or is_walled(potential, problem.p, start.center, width)
 
 
-def _able(problem: Problem, start: Start, rough: bool) -> list[Method]:
+def _able(start: Start, rough: bool) -> list[Method]:
     meshable = start.sector.axes <= 3
     return [
         method for method in _ORDER[start.sector.radial, rough] if meshable or not METHODS[method].uses_mesh

@@ -25,7 +25,8 @@ class Record:
     ranks: Ranks
     held: ExitStack  # for as long as the solve lasts
     attempts: list[Attempt] = field(default_factory=list)
-    costly_failures: Counter[Method] = field(default_factory=Counter)
+    last_failures: dict[Method, Failure] = field(default_factory=dict)
+    _costly_failures: Counter[Method] = field(default_factory=Counter)
     _correctors: dict[Method, Corrector | Failure] = field(default_factory=dict)
     _zero: float = field(default_factory=time.perf_counter)
 
@@ -47,7 +48,17 @@ class Record:
             )
         return self._correctors[method]
 
+    def count(self, method: Method, failure: Failure, costly: bool) -> None:
+        """Of each call that fails, also inside a search."""
+        self.last_failures[method] = failure
+        self._costly_failures[method] += costly
+
+    def has_given_up(self, corrector: Corrector) -> bool:
+        return self._costly_failures[corrector.name] >= corrector.patience
+
     def failed(self, method: Method, failure: Failure, since: float) -> Failure:
+        """Of each attempt that fails."""
+        self.last_failures[method] = failure
         log.info("%s: %s", method, failure.message)
         self.attempts.append(Attempt(method, failure.cause, self.seconds() - since))
         return failure

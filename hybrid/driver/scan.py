@@ -187,7 +187,7 @@ class Scan:
         changes = (means - means[0])[np.abs(means - means[0]) > 1e-10 * abs(means[0] + self.offset)]
         return bool(len(changes) and changes[0] < 0)
 
-    def flattened(self, guess: Guess) -> Fit:
+    def with_fitted_axes(self, guess: Guess) -> Fit:
         """The shape of least level, if its axes may change their lengths."""
         center, dim, p = guess.center, self.problem.dim, self.problem.p
         round_fit, weights = self.at(center, guess.width), self.directions.weights

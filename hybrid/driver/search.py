@@ -4,7 +4,7 @@ import dataclasses
 import logging
 import math
 
-from hybrid.driver.exact_mass import corrected, only_amplitude_differs, with_amplitude
+from hybrid.driver.exact_mass import at_exact_mass, only_amplitude_differs, with_amplitude
 from hybrid.driver.first_multiplier import SolveAt, first_solution
 from hybrid.driver.mass_curve import LEFT, RIGHT, MassCurve, Sample, crossing, jumps
 from hybrid.errors import Failure, NoSolution, NotConverged
@@ -55,7 +55,7 @@ def at_mass(
     if not isinstance(found, Sample):
         return found or search.refusal(state, either=settings.state == "auto")
     # Rescaling reaches bound states of masses so small that λ cannot tell them apart.
-    return with_amplitude(problem, found) if only_amplitude_differs(found) else corrected(problem, found)
+    return with_amplitude(problem, found) if only_amplitude_differs(found) else at_exact_mass(problem, found)
 
 
 @dataclasses.dataclass

@@ -1,13 +1,15 @@
-"""The path of one solve, from top to bottom. A failure is a value here, and each step says what follows one.
+"""The path of one solve, from top to bottom. Each step says what follows a failure.
 
     solve                    refuses what cannot exist, and signs the result
-      answer                 the user's start; if that fails, V's wells and bumps, the best first
+      answer                 the user's start; the ring around a hard core; then V's wells and bumps, the best first
         by_each_method       the table's methods for one start, until one succeeds
           in_all_wells       one more start for the same method, if its result leaves out another well
-            as_posed         the problem as it is; if that fails at a given mass, a search over λ
-              corrected      one call of the method
+            as_posed         the problem as it is; if that fails at a given mass, a search over λ (search_step)
+              by_method      the method's own work
         lowest_nearby        a lower state in a well that the scan could not rank, or beside a saddle
+        against_reference    the one way of a method that has no checks of its own
 
+Failures are values. Only bad input that no other method could take, such as a V that is not finite, is raised.
 All ranks take the same path, since each step gives all of them the same result.
 """
 
@@ -15,15 +17,17 @@ import logging
 import math
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 
 from hybrid.driver import checks, starts, wells
-from hybrid.driver.continuation import reached
-from hybrid.driver.diagnosis import explained, verdict
+from hybrid.driver.continuation import reach_multiplier
+from hybrid.driver.diagnosis import traced_to_potential, verdict
 from hybrid.driver.methods import METHODS, alternative, methods_for
 from hybrid.driver.record import Record
 from hybrid.driver.search import at_mass
 from hybrid.driver.starts import Scanned
-from hybrid.errors import Failure, InputError, NotConverged, outcome
+from hybrid.errors import Failure, InputError, outcome
+from hybrid.landscape.survey import survey
 from hybrid.problem import Problem, Settings
 from hybrid.process.parallel import Ranks
 from hybrid.solution import Solution
@@ -33,7 +37,19 @@ from hybrid.solution.corrector import Corrector, Start
 log = logging.getLogger(__name__)
 
 _STARTS = 3  # wells or bumps that are tried before a problem is refused
-_BELONGS_HERE = ("rough-potential", "other-well")  # after these, a state from a worse start would mislead
+
+# What follows a failure, by its cause. Any failure but a `NoSolution` also hands over to the next method.
+# A search over λ follows a failure at a given mass, unless it would fail in the same way at every λ:
+_NO_SEARCH = ("rounding",)
+_NO_SEARCH_WITHOUT_SYMMETRY = (
+    "unresolved",
+    "rough-potential",
+)  # where it is costly, and cannot move V's features
+# In that search, a step that has lost its neighbour's state is taken again from a fresh start:
+_LOST_NEIGHBOUR = ("diverged", "not-held")
+# The next well or bump follows, unless the state belongs at this one, so that another's would mislead:
+_STATE_BELONGS_HERE = ("rough-potential", "other-well")
+_STATE_FOUND_IN_WELL = ("unresolved",)
 
 
 def solve(problem: Problem, settings: Settings, near: Solution | None, ranks: Ranks) -> Solution | Failure:
@@ -50,7 +66,7 @@ def solve(problem: Problem, settings: Settings, near: Solution | None, ranks: Ra
     seconds, history, attempts = ranks.on_first(
         lambda: (record.seconds(), found.history, tuple(record.attempts))
     )
-    return checks.other_state(found, settings) or replace(
+    return replace(
         found, problem=problem, settings=settings, seconds=seconds, history=history, attempts=attempts
     )
 
@@ -74,7 +90,13 @@ class _Driver:
 
         if near is not None:
             found = self.by_each_method(starts.continuing(problem, settings, near))
-            if isinstance(found, Solution) or found.is_proof:
+            # A start's own branch may end where another well's goes on.
+            alone = len(survey(problem.potential).extrema) == 1
+            if (
+                isinstance(found, Solution)
+                or found.cause == "above-spectrum"
+                or (found.is_no_solution and alone)
+            ):
                 return found
             log.info("The start leads to no solution. Solving without it.")
         if ring := self.ranks.on_first(lambda: starts.around_hard_core(problem, settings)):
@@ -86,55 +108,70 @@ class _Driver:
             return ranked
         failures: list[Failure] = []
         for index, scanned in enumerate(ranked[:_STARTS]):
-            found = self.by_each_method(self.flattened(problem, scanned.start))
+            found = self.by_each_method(self.with_fitted_axes(problem, scanned.start))
             if isinstance(found, Solution):
                 return self.lowest_nearby(found, scanned, ranked[index + 1 : _STARTS])
-            if found.cause in _BELONGS_HERE:
+            held = scanned.fit is not None and scanned.start.in_well
+            if found.cause in _STATE_BELONGS_HERE or (held and found.cause in _STATE_FOUND_IN_WELL):
                 return found
             failures.append(found)
         # That there is no solution can be said only if every start says so.
-        return next((failure for failure in failures if not failure.is_proof), failures[0])
+        return next((failure for failure in failures if not failure.is_no_solution), failures[0])
 
     def by_each_method(self, start: Start) -> Solution | Failure:
-        """Hands over to the next method after any failure but a proof that there is no solution."""
+        """A `NoSolution` is about the start's branch, so no other method would find one there."""
         failures = {}
-        for method in methods_for(self.problem, self.settings, start):
+        for method in self.ranks.on_first(lambda: methods_for(self.problem, self.settings, start)):
             corrector = self.record.corrector(method)
-            found = corrector if isinstance(corrector, Failure) else self.in_all_wells(corrector, start)
-            if isinstance(found, Solution) or found.is_proof:
+            if isinstance(corrector, Failure):
+                found: Solution | Failure = corrector
+            elif self.record.has_given_up(corrector):
+                found = self.record.last_failures[method]
+            else:
+                found = self.in_all_wells(corrector, start)
+            if isinstance(found, Solution):
+                return checks.other_state(found, self.settings) or found
+            if found.is_no_solution:
                 return found
             failures[method] = found
-        return verdict(failures, alternative(self.problem, self.settings, start))
+        untried = self.ranks.on_first(lambda: alternative(self.problem, self.settings, start))
+        return verdict(failures, untried, _STATE_BELONGS_HERE + _STATE_FOUND_IN_WELL)
 
     def in_all_wells(self, corrector: Corrector, start: Start) -> Solution | Failure:
         """A method works where its start lies. If the state belongs in another well too, it is led there once."""
         since, found = self.record.seconds(), self.as_posed(corrector, start)
         if isinstance(found, Failure):
-            return explained(found, self.problem, start) if corrector.needs_smooth_potential else found
+            return found
         if corrector.searches_sector or (neglect := self.neglected_well(found)) is None:
             return found
         failure = self.record.failed(corrector.name, wells.failure(found, neglect), since)
         user_chose = start.near is not None or self.settings.center is not None
-        if failure.is_proof or (neglect.is_deeper and user_chose):
+        if failure.is_no_solution or (neglect.is_deeper and user_chose):
             return failure
         restart = self.ranks.on_first(lambda: outcome(wells.restart, found, self.settings, neglect))
-        again = restart if isinstance(restart, Failure) else self.as_posed(corrector, restart)
-        return again if isinstance(again, Solution) and not self.neglected_well(again) else failure
+        if isinstance(restart, Failure):
+            return failure
+        since, again = self.record.seconds(), self.as_posed(corrector, restart)
+        if isinstance(again, Solution) and (still := self.neglected_well(again)):
+            self.record.failed(corrector.name, wells.failure(again, still), since)
+            return failure
+        return again if isinstance(again, Solution) else failure
 
     def as_posed(self, corrector: Corrector, start: Start) -> Solution | Failure:
-        """Near a fold a method may miss the state at its mass, or find the other one. But each λ has one state."""
+        """Near a fold a method may miss the state at its mass, or find the other one. At a given λ there is no fold."""
         problem, near, since = self.problem, start.near, self.record.seconds()
         if problem.mass is None:
-            return self.concluded(corrector, self.corrected(corrector, problem, start), since)
+            return self.end_of_attempt(corrector, start, self.by_method(corrector, problem, start), since)
         if corrector.takes_mass and start.guess:
-            found = self.corrected(corrector, problem, start)
+            found = self.by_method(corrector, problem, start)
             if isinstance(found, Solution) and found.state not in (
                 wanted_state(problem, self.settings),
                 "critical",
             ):
                 near, found = found, checks.OTHER_KIND
-            found = self.concluded(corrector, found, since)
-            if isinstance(found, Solution) or not _search_may_mend(found, start):
+            searches = isinstance(found, Failure) and _search_may_mend(found, start)
+            found = self.end_of_attempt(corrector, start, found, since)
+            if not searches or self.record.has_given_up(corrector):
                 return found
             log.info("Searching over the multiplier instead.")
 
@@ -142,46 +179,53 @@ class _Driver:
             return self.search_step(corrector, problem.replace(multiplier=multiplier), near, start)
 
         since = self.record.seconds()
-        return self.concluded(corrector, at_mass(problem, self.settings, solve_at, near), since)
+        return self.end_of_attempt(corrector, start, at_mass(problem, self.settings, solve_at, near), since)
 
     def search_step(
         self, corrector: Corrector, problem: Problem, near: Solution | None, origin: Start
     ) -> Solution | Failure:
         """From the nearest known state or, if the method loses that, afresh where the search began."""
         if corrector.searches_sector:
-            return self.corrected(corrector, problem, replace(origin, near=near))
+            return self.by_method(corrector, problem, replace(origin, near=near))
         if near is not None:
             start = replace(starts.continuing(problem, self.settings, near), interim=True)
-            found = self.corrected(corrector, problem, start)
-            if isinstance(found, Solution) or found.cause not in ("diverged", "not-held"):
+            found = self.by_method(corrector, problem, start)
+            if isinstance(found, Solution) or found.cause not in _LOST_NEIGHBOUR:
                 return found
         there = replace(self.settings, method=corrector.name, center=tuple(origin.center))
         if isinstance(ranked := self.ranked_starts(problem, there), Failure):
             return ranked
-        return self.corrected(
-            corrector, problem, replace(self.flattened(problem, ranked[0].start), interim=True)
+        return self.by_method(
+            corrector, problem, replace(self.with_fitted_axes(problem, ranked[0].start), interim=True)
         )
 
-    def corrected(self, corrector: Corrector, problem: Problem, start: Start) -> Solution | Failure:
-        if corrector.searches_sector:  # it needs no guess, but short steps from a neighbour of its own kind
-            own = start.near if start.near and start.near.method == corrector.name else None
-            return reached(
-                lambda posed, near: corrector.correct(posed, replace(start, near=near)), problem, own
+    def by_method(self, corrector: Corrector, problem: Problem, start: Start) -> Solution | Failure:
+        """One call of it; or several short steps in λ, for a method that takes no guess."""
+        if corrector.searches_sector:
+            near = start.near
+            if near and (near.method, near.problem.nonlinearity) != (corrector.name, problem.nonlinearity):
+                near = None
+            return reach_multiplier(
+                lambda posed, last: corrector.correct(posed, replace(start, near=last)), problem, near
             )
         if start.guess is None:
             return starts.NO_START
-        if self.record.costly_failures[corrector.name] >= corrector.patience:
-            return Failure(NotConverged, "diverged", "The method has failed from every start that was tried.")
+        if self.record.has_given_up(corrector):  # in the middle of a search
+            return self.record.last_failures[corrector.name]
         found = corrector.correct(problem, start)
         if isinstance(found, Failure):
-            self.record.costly_failures[corrector.name] += not (start.sector.radial or found.is_proof)
+            self.record.count(corrector.name, found, costly=not (start.sector.radial or found.is_no_solution))
             return found
         return self.ranks.on_first(lambda: checks.slid_away(found, start)) or found
 
-    def concluded(self, corrector: Corrector, found: Solution | Failure, since: float) -> Solution | Failure:
-        """The end of one attempt: a solution whose digits rounding has left, or a failure, which is recorded."""
+    def end_of_attempt(
+        self, corrector: Corrector, start: Start, found: Solution | Failure, since: float
+    ) -> Solution | Failure:
+        """The end of one attempt: a solution with enough digits, or a failure, which is traced to V and recorded."""
         if isinstance(found, Solution):
             found = checks.lost_to_rounding(found, corrector) or found
+        elif corrector.needs_smooth_potential:
+            found = self.ranks.on_first(partial(traced_to_potential, found, self.problem, start))
         return self.record.failed(corrector.name, found, since) if isinstance(found, Failure) else found
 
     def lowest_nearby(self, found: Solution, origin: Scanned, untried: list[Scanned]) -> Solution:
@@ -211,7 +255,7 @@ class _Driver:
             starts.continuing(self.problem, self.settings, reference), near=near, reference=reference
         )
         since = self.record.seconds()
-        return self.concluded(corrector, self.corrected(corrector, self.problem, start), since)
+        return self.end_of_attempt(corrector, start, self.by_method(corrector, self.problem, start), since)
 
     def ranked_starts(self, problem: Problem, settings: Settings) -> list[Scanned] | Failure:
         """The best first. The scan's shape is crude, so a coarse solve decides between wells that come close."""
@@ -224,20 +268,20 @@ class _Driver:
 
     def coarse_level(self, problem: Problem, settings: Settings, start: Start) -> float:
         """By the first method that stays where it is started."""
-        for corrector in map(self.record.corrector, methods_for(problem, settings, start)):
+        methods = self.ranks.on_first(lambda: methods_for(problem, settings, start))
+        for corrector in map(self.record.corrector, methods):
             if isinstance(corrector, Corrector) and not corrector.searches_sector:
-                return corrector.coarse_level(problem, self.flattened(problem, start))
+                return corrector.coarse_level(problem, self.with_fitted_axes(problem, start))
         return math.inf
 
-    def flattened(self, problem: Problem, start: Start) -> Start:
-        return self.ranks.on_first(lambda: starts.flattened(problem, self.settings, start))
+    def with_fitted_axes(self, problem: Problem, start: Start) -> Start:
+        return self.ranks.on_first(lambda: starts.with_fitted_axes(problem, self.settings, start))
 
     def neglected_well(self, found: Solution) -> wells.Neglect | None:
         return self.ranks.on_first(lambda: wells.neglected_well(found))
 
 
 def _search_may_mend(failure: Failure, start: Start) -> bool:
-    """Without symmetry a search is costly, and a state that missed its checks would miss them at every λ."""
-    if failure.kind is InputError or failure.cause == "rounding":
+    if failure.kind is InputError or failure.cause in _NO_SEARCH:
         return False
-    return start.sector.radial or failure.cause not in ("unresolved", "rough-potential")
+    return start.sector.radial or failure.cause not in _NO_SEARCH_WITHOUT_SYMMETRY

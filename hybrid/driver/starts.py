@@ -95,12 +95,12 @@ def reordered(problem: Problem, found: list[Scanned], levels: list[float]) -> li
     return [best, *(each for each in found if each is not best)]
 
 
-def flattened(problem: Problem, settings: Settings, start: Start) -> Start:
+def with_fitted_axes(problem: Problem, settings: Settings, start: Start) -> Start:
     """With the trial shape's axes fitted to an anisotropic V."""
     guess = start.guess
     if guess is None or not isinstance(guess.shape, Trial) or start.sector.axes == 1:
         return start
-    fit = _scan(problem, settings).flattened(guess)
+    fit = _scan(problem, settings).with_fitted_axes(guess)
     return replace(start, guess=fit.guess, mean_potential=fit.mean_potential)
 
 

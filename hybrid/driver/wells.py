@@ -63,7 +63,11 @@ def restart(solution: Solution, settings: Settings, neglect: Neglect) -> Start |
     problem = solution.problem
     if neglect.is_deeper and not neglect.well.state.ring:
         ranked = starts.scanned(problem, replace(settings, center=tuple(neglect.point.tolist())))
-        return ranked if isinstance(ranked, Failure) else starts.flattened(problem, settings, ranked[0].start)
+        return (
+            ranked
+            if isinstance(ranked, Failure)
+            else starts.with_fitted_axes(problem, settings, ranked[0].start)
+        )
     blend = Blend.of(solution, neglect.well.state, neglect.share)
     guess = Guess(blend, blend.center, solution.width, solution.multiplier)
     start = starts.from_guess(problem, settings, guess, solution.mean_potential)

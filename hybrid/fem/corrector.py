@@ -28,8 +28,13 @@ class FiniteElements(Corrector):
         with ranks.jointly():
             require_finite_elements(settings.mesh)
             require_passable(problem)
-        from hybrid.mesh import runtime  # noqa: I001 (before DOLFINx)
-        from hybrid.fem.solver import Solver
+        try:
+            from hybrid.mesh import runtime  # noqa: I001 (before DOLFINx)
+            from hybrid.fem.solver import Solver
+        except ImportError as error:
+            raise InputError(
+                f"DOLFINx is installed, but does not load: {error}.", "missing-package"
+            ) from error
 
         self._isolated, self._solver = runtime.isolated, Solver.of(problem, settings, ranks)
 

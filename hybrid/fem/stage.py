@@ -141,7 +141,7 @@ def solved(
         inverse = Multigrid(state.equation.space, held)
         descended = outcome(descend, state, inverse, phase_conditions(state, unstable), task.minimizing)
         if isinstance(descended, Failure):
-            if descended.is_proof:
+            if descended.is_no_solution:
                 _require_no_spike(state)
             raise descended.error()
         state = descended

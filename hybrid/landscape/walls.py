@@ -14,6 +14,7 @@ from hybrid.quadrature import star
 
 HARD = 30.0  # decay lengths behind a wall, over its distance from the centre: even steps then miss the layer
 _SUDDEN = 8.0  # the decay rate's growth from one step to the next, which no smooth V has on resolving steps
+_TAIL = 40.0  # in widths of a trial shape, which a hard wall that far off still repels
 
 
 class Wall(NamedTuple):
@@ -41,8 +42,8 @@ def first_wall(rates: Callable[[Array], Array], way: Array, reach: float, least:
 
 
 @np.errstate(all="ignore")
-def is_walled(potential: Potential, p: float, center: Array, length: float, reach: float) -> bool:
-    """Whether a hard wall, for a state of this `length`, stands on an axis within `reach` lengths of `center`."""
+def is_walled(potential: Potential, p: float, center: Array, length: float) -> bool:
+    """Whether a hard wall, for a state of this `length`, stands on an axis within its tail."""
     floor = potential_near(potential, center[None])[0]
 
     def rates(points: Array) -> Array:
@@ -50,7 +51,7 @@ def is_walled(potential: Potential, p: float, center: Array, length: float, reac
         return length * decay_rate(barrier, p)
 
     for way in star(potential.dim):
-        wall = first_wall(rates, way, reach, 1.0)
+        wall = first_wall(rates, way, _TAIL, 1.0)
         # Far up a steep trap, rounding alone makes jumps, but they are small beside the rate before them.
         if wall and wall.rate > _SUDDEN * rates((1 - 1e-9) * wall.distance * way[None])[0]:
             return True

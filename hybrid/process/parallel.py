@@ -1,6 +1,7 @@
 """The processes that share one computation. A serial run never loads MPI through this module."""
 
 import os
+import pickle
 import socket
 import sys
 import time
@@ -52,7 +53,8 @@ class Ranks:
             return work()
         with self.jointly():
             result = work() if self.rank == 0 else None
-        return self.communicator.bcast(result)
+            packed = pickle.dumps(result)  # here, so that all ranks learn if it cannot be sent
+        return pickle.loads(self.communicator.bcast(packed))
 
     @contextmanager
     def jointly(self) -> Iterator[None]:

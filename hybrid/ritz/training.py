@@ -20,6 +20,7 @@ from hybrid.ritz import growth
 from hybrid.ritz.diagnostics import Diagnostics, Levels, Validation
 from hybrid.ritz.early_stopping import while_confirmed
 from hybrid.ritz.energy import Iterate, ReducedEnergy
+from hybrid.ritz.features import Chart
 from hybrid.ritz.fibre import Group, Placement
 from hybrid.ritz.frame import ChartFrame
 from hybrid.ritz.network import Network
@@ -85,10 +86,19 @@ class Training:
         self.history: list[tuple[float, float]] = []
         self._began = time.perf_counter()
 
+    def frame_around(self, profile: Profile, multiplier: float, center: Array | None = None) -> ChartFrame:
+        """The first rank's. Each rank keeps its own problem, since a callable potential cannot be sent."""
+        problem = self.group.problem
+
+        def placed() -> tuple[Array, float, Chart]:
+            frame = ChartFrame.around(problem, profile, multiplier, self.group.sector, center)
+            return frame.center, frame.length, frame.chart
+
+        return ChartFrame(problem, *self.ranks.on_first(placed))
+
     def settle(self, guess: Profile, multiplier: float) -> Fit:
         """Train all weights of a small network, again in a new frame for as long as the state outgrows its own."""
-        framed = partial(ChartFrame.around, self.group.problem, sector=self.group.sector)
-        frame = self.ranks.on_first(partial(framed, guess, multiplier))
+        frame = self.frame_around(guess, multiplier)
         for _ in range(_FRAMES):
             plan = plan_for(frame, self.accuracy)
             width, fineness = plan.settling
@@ -99,7 +109,7 @@ class Training:
             )
             fit = self.train(frame, rule, network, _HIDDEN_DAMPING, _ROUGH_TOLERANCE, plan.smoothing)
             guess, center = fit.profile, fit.barycentre if self.group.free_translations else None
-            frame = self.ranks.on_first(partial(framed, guess, fit.multiplier, center=center))
+            frame = self.frame_around(guess, fit.multiplier, center)
             if frame.resembles(fit.frame):
                 return fit
         raise NotConverged("The state's shape does not settle.", "diverged")

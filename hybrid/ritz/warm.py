@@ -55,7 +55,7 @@ def _trained(training: Training, start: Solution, profile: NetworkProfile) -> tu
     layers = {name: getattr(profile.network, name).to(device) for name in ("hidden", "output", "linear")}
     network = replace(profile.network, frozen=True, **layers)
     guess = replace(profile, network=network, length=profile.length / narrowing, core=None)
-    frame = ranks.on_first(lambda: ChartFrame.around(problem, guess, multiplier, training.group.sector))
+    frame = training.frame_around(guess, multiplier)
     own = ChartFrame(problem, guess.center, guess.length, network.chart)
     # A new fit sheds the large weights that training piles up, and costs a radial network next to nothing.
     only_scales = abs(start.focusing_share - 1) < _SCALE_FREE

@@ -28,12 +28,14 @@ class Start:
         None  # the solution that the guess rescales, for a method that can reuse more of it
     )
     spans_wells: bool = False  # whether the guess has humps in two wells, with uncertain shares
-    interim: bool = False  # whether this is a step of a search over λ, whose J is not reported
+    interim: bool = False  # whether this is a step of a search for a mass, which corrects J to that mass
     reference: Solution | None = None  # for a method that is checked against another's result
 
 
 class Corrector(ABC):
-    """It never tries another start or another method: the driver does. All ranks call it together.
+    """It may train or iterate in several ways, but only the driver tries another start or another method.
+
+    All ranks call it together, and all get the same result or failure.
 
     The constructor raises an `InputError` with the cause "unsupported" if the method cannot take the problem.
     """

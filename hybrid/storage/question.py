@@ -6,6 +6,7 @@ import numpy as np
 
 from hybrid.arrays import Array
 from hybrid.problem import Problem, Settings
+from hybrid.problem.formula.expression import SavedText
 from hybrid.problem.potential import MissingPotential, Potential
 from hybrid.storage.record import Record, plain, restored
 
@@ -24,7 +25,8 @@ def saved_question(record: Record) -> tuple[Problem, Settings] | None:
     if keys.keys() - Problem.__dataclass_fields__ or settings.keys() - Settings.__dataclass_fields__:
         return None
     missing = MissingPotential(keys["dim"], restored(record.get("potential_samples", [])))
-    return Problem(**keys | {"potential": keys["potential"] or missing}), Settings(**settings)
+    potential = SavedText(keys["potential"]) if keys["potential"] else missing
+    return Problem(**keys | {"potential": potential}), Settings(**settings)
 
 
 def same_question(record: Record, problem: Problem, settings: Settings, answered_by: str | None) -> bool:

@@ -9,6 +9,7 @@ import safetensors.numpy
 from numpy.typing import ArrayLike
 
 from hybrid.errors import InputError
+from hybrid.problem.formula.expression import SavedText
 from hybrid.process.files import Location
 from hybrid.process.state import without_warnings
 from hybrid.storage import REPORT
@@ -92,7 +93,8 @@ def attach(surrogate: Surrogate, path: Location, files: Mapping[str, bytes]) -> 
 
 
 def _family(record: Record) -> Family:
-    return Family(**record["problem"], solver=record["settings"])
+    keys = record["problem"] | {"potential": SavedText(record["problem"]["potential"])}
+    return Family(**keys, solver=record["settings"])
 
 
 def _resumes(asked: Family, saved: Family) -> bool:

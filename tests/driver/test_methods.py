@@ -3,10 +3,12 @@
 import ast
 import math
 import re
+import sys
 from pathlib import Path
 from typing import NamedTuple, get_args
 
 import pytest
+from launching import mpirun
 from references import ROWS, problem_of, refused
 
 import hybrid
@@ -54,12 +56,14 @@ TABLE = {
         "anisotropic well, four dimensions", fem="unsupported", **NOT_RADIAL
     )._replace(settings={"accuracy": "low"}),
     "hard ball": Case(
-        Problem(q=4, multiplier=0, potential="1e4*(r>1)"), 25.33975261, FREE_ONLY | {"ritz": "unresolved"}
+        Problem(q=4, multiplier=0, potential="1e4*(r>1)"),
+        25.33975261,
+        FREE_ONLY | {"ritz": "rough-potential"},
     ),
     "hard box": Case(
         Problem(dim=1, q=4, mass=1, potential="where(x<0,1e10,where(x>1,1e10,0))"),
         4.557998513,
-        FREE_ONLY | {"ritz": "search-lost"},
+        FREE_ONLY | {"ritz": "rough-potential"},
     ),
     "above the spectrum": nowhere(Problem(q=4, multiplier=4, potential="r^2"), "above-spectrum", **FREE_ONLY),
     "past the fold": nowhere(Problem(q=4, mass=5, potential="r^2"), "mass-out-of-range", **FREE_ONLY),
@@ -136,9 +140,7 @@ def test_the_default_hands_over_and_records_what_failed():
 
 
 def test_a_restart_in_a_neglected_well_is_on_record():
-    found = hybrid.solve(
-        Problem(dim=1, q=4, mass=1e-3, potential="3000*(x^2 - 0.25)^2 + 0.1*x")
-    )
+    found = hybrid.solve(Problem(dim=1, q=4, mass=1e-3, potential="3000*(x^2 - 0.25)^2 + 0.1*x"))
     assert (found.attempts[0].method, found.attempts[0].cause) == ("ritz", "other-well")
 
 
@@ -169,3 +171,51 @@ def test_no_solver_reads_the_exponent():
         if isinstance(node, ast.Attribute) and node.attr == "q"
     ]
     assert readers == []
+
+
+def test_the_default_keeps_to_the_users_center_and_start():
+    """Shooting would take the lower radial state, with a hump in each outer well."""
+    problem = Problem(dim=1, q=4, multiplier=-9, potential="-exp(-4*abs(x)) - 8*exp(-(abs(x)-6)^2)")
+    central = hybrid.solve(problem, center=[0])
+    assert central.energy == pytest.approx(hybrid.solve(problem, method="ritz", center=[0]).energy, rel=1e-6)
+    moved = hybrid.solve(problem.replace(multiplier=-9.1), start=central)
+    assert moved([[0]])[0] == pytest.approx(moved.peak, rel=1e-6)
+
+
+@pytest.mark.parametrize("method", ["auto", "shooting"])
+def test_a_start_with_another_p_bounds_no_multiplier(method):
+    other = hybrid.solve(Problem(dim=1, p=3, q=4, mass=0.01, potential="abs(x)"), method="shooting")
+    problem = Problem(dim=1, q=4, multiplier=1, potential="abs(x)")
+    expected = hybrid.solve(problem, method="fem").energy
+    assert hybrid.solve(problem, method=method, start=other).energy == pytest.approx(expected, rel=1e-7)
+
+
+def test_one_methods_refusal_does_not_end_the_default():
+    """Far out in the tail, the pole is nothing to the network."""
+    problem = Problem(dim=1, q=4, mass=2, potential="-2*exp(-abs(x)) + 0.01/(abs(x)-30)^2")
+    found, alone = hybrid.solve(problem), hybrid.solve(problem.replace(potential="-2*exp(-abs(x))"))
+    assert [each.cause for each in found.attempts] == ["too-singular"] * 2
+    assert found.energy == pytest.approx(alone.energy + 0.01 / 30**2 * 2**2 / 2, rel=1e-6)
+
+
+def test_the_end_of_one_wells_branch_is_no_proof_for_another():
+    wells = Problem(dim=1, q=8, mass=1.4, potential="-3*exp(-(x-8)^2) - exp(-(x+8)^2/9)")
+    narrow = hybrid.solve(wells.replace(multiplier=-3), center=[8])
+    assert hybrid.solve(wells, start=narrow).center[0] == pytest.approx(-8, abs=1e-3)
+    other = hybrid.solve(wells.replace(multiplier=-2.5), state="mountain-pass")
+    assert (other.state, other.center[0]) == ("mountain-pass", pytest.approx(-8, abs=1e-3))
+
+
+def test_a_mesh_above_three_dimensions_is_refused():
+    with refused("unsupported"):
+        hybrid.solve(Problem(dim=4, q=2.5, mass=1), mesh=__file__)
+
+
+def test_ranks_share_a_potential_that_cannot_be_sent():
+    script = (
+        "import hybrid, torch;"
+        "problem = hybrid.Problem(dim=1, q=4, multiplier=-1, potential=lambda x: -torch.cosh(x[:, 0]) ** -2);"
+        "assert abs(hybrid.solve(problem, method='ritz').peak - 1) < 1e-6"  # u = sech x
+    )
+    job = mpirun(2, sys.executable, "-c", script, timeout=120)
+    assert job.returncode == 0, job.stderr
