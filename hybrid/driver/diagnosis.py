@@ -14,12 +14,13 @@ from hybrid.problem.settings import Method
 from hybrid.solution.corrector import SUBTRACT_CONSTANT, Start
 
 _DROWNED = 1e5  # V over the kinetic term: an energy's minimum then has too few digits left
+_SYMPTOMS = ("diverged", "unresolved", "overflow", "search-lost")  # what a difficult V may lie behind
 _METHODS_OWN = ("diverged", "unresolved", "rough-potential", "other-well", "search-lost")
 
 
 def traced_to_potential(failure: Failure, problem: Problem, start: Start) -> Failure:
     """The failure of a method that needs a smooth V, traced to V if that is huge, rough or a bump at the start."""
-    if start.guess is None or start.near or failure.cause not in ("diverged", "unresolved", "search-lost"):
+    if start.guess is None or start.near or failure.cause not in _SYMPTOMS:
         return failure
     landscape, width = survey(problem.potential), start.guess.width
     levels = (start.mean_potential, landscape.limit, *sampled(problem.potential, start.center[None]))

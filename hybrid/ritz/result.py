@@ -16,7 +16,8 @@ from hybrid.solution.integrals import Integrals, peak_value
 from hybrid.solution.symmetry_breaking import is_translation_saddle
 
 _CUSP = 1e-3  # of the peak: the tallest cusp that a profile may leave out
-_FLAT = 1e-3  # of the stiffest translation: a softer one is a symmetry of V, up to the rule's error
+# Of the stiffest translation, a softer one is free: along a channel to rounding, and around a ring to the rule's error.
+_ROUNDING, _ROTATION = 1e-10, 1e-3
 
 
 def accepted(
@@ -69,8 +70,9 @@ def _is_saddle(fit: Fit, integrals: Integrals) -> bool:
         return is_translation_saddle(
             frame.problem, frame.center, radii, ray.weights, np.log(values), gradients[:, 0] / values
         )
-    curvatures = np.linalg.eigvalsh(integrals.stiffness)
-    return bool(curvatures[0] < -_FLAT * np.abs(curvatures).max())
+    curvatures = np.linalg.eigvals(integrals.stiffness).real
+    flat = _ROUNDING if survey(frame.problem.potential).radial_center is None else _ROTATION
+    return bool(curvatures.min() < -flat * np.abs(curvatures).max())
 
 
 def _remedy(diagnostics: Diagnostics, settings: Settings) -> str:

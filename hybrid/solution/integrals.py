@@ -34,7 +34,9 @@ class Integrals:
     virial: float  # ∫⟨∇V, x − profile.center⟩|u|^p
     force: Array  # ∫∇V|u|^p
     center: Array  # barycentre of |u|^p
-    stiffness: Array  # second derivative of ∫V|u|^p under a rigid translation; zero if radial
+    # The second derivative of ∫V|u|^p under a rigid translation; zero if radial. It is left unsymmetrised, so that
+    # a direction in which V is constant has the eigenvalue zero whatever the rule's error.
+    stiffness: Array
     peak_node: Array  # the node with the largest |u|
 
     @classmethod
@@ -62,8 +64,7 @@ class Integrals:
         top = np.argmax(np.abs(values))
         peak_node = max(ranks.gather((abs(values[top]), local.points[top])), key=lambda pair: pair[0])[1]
         scalars = (terms.norm, terms.kinetic, terms.interaction, terms.primitive, terms.potential, virial)
-        center, stiffness = profile.center + shift, (stiffness + stiffness.T) / 2
-        return cls(problem, *scalars, force, center, stiffness, peak_node)
+        return cls(problem, *scalars, force, profile.center + shift, stiffness, peak_node)
 
     @classmethod
     def mean(cls, parts: Sequence[Self]) -> Self:

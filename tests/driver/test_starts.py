@@ -98,3 +98,18 @@ def test_a_flat_stretch_of_a_channel_is_no_answer():
         fem(problem, center=[12, 0])
     aside = fem(problem.replace(potential="4*y^2 - exp(-(x-9)^2)"))
     assert fem(problem, start=aside).center == pytest.approx((0, 0), abs=1e-2)
+
+
+@pytest.mark.parametrize(
+    ("potential", "is_saddle"),
+    [
+        ("4*y^2 + 0.001*exp(-x^2)", True),
+        ("4*(0.6*y - 0.8*x)^2 + 1e-5*exp(-(0.6*x + 0.8*y)^2)", True),
+        ("4*(0.6*y - 0.8*x)^2", False),
+        ("4*y^2 - 0.001*exp(-x^2)", False),
+    ],
+)
+def test_the_default_feels_a_faint_bump_in_a_channel(potential, is_saddle):
+    found = hybrid.solve(Problem(dim=2, q=3, multiplier=0, potential=potential), accuracy="low")
+    assert found.translation_saddle == is_saddle
+    assert found.energy == pytest.approx(12.0763, abs=0.011)  # the plain channel, and the bump to first order
