@@ -53,6 +53,8 @@ def is_walled(potential: Potential, p: float, center: Array, length: float) -> b
     for way in star(potential.dim):
         wall = first_wall(rates, way, _TAIL, 1.0)
         # Far up a steep trap, rounding alone makes jumps, but they are small beside the rate before them.
-        if wall and wall.rate > _SUDDEN * rates((1 - 1e-9) * wall.distance * way[None])[0]:
+        if wall and is_wall(
+            rates((1 - 1e-9) * wall.distance * way[None]), *np.array([[wall.rate], [wall.distance]])
+        ):
             return True
     return False

@@ -122,16 +122,22 @@ def test_the_energy_converges_like_epsilon_to_the_power_min_p_2(name, order):
     assert fine < 1e-5
 
 
-def test_the_energy_converges_exponentially_in_the_radius():
+def error_on(rule_for):
+    """Of the free cubic state's energy on another rule. Training there would exploit a rule this poor."""
     problem = problem_of("free cubic")
     profile = solve(problem).profile
     group = Group(problem, "maximum", Sector(3, (0.0, 0.0, 0.0)))
     placement = Placement(math.log(problem.mass), math.log(profile.length), profile.center)
+    nodes = Nodes.of(ray(*rule_for(profile)), 1, ALONE, CPU)
+    energy = ReducedEnergy(group, nodes, profile.network, placement, 0.0)
+    return abs(energy.start.objective / ROWS["free cubic"]["energy"] - 1)
 
+
+def test_the_energy_converges_exponentially_in_the_radius():
     def error(radius):
-        rule = ray(*quadrature.gauss_panels(np.linspace(0, radius / profile.length, 40), 10))
-        energy = ReducedEnergy(group, Nodes.of(rule, 1, ALONE, CPU), profile.network, placement, 0.0)
-        return abs(energy.start.objective / ROWS["free cubic"]["energy"] - 1)
+        return error_on(
+            lambda profile: quadrature.gauss_panels(np.linspace(0, radius / profile.length, 40), 10)
+        )
 
     # u² falls like exp(−2r) at λ = −1.
     assert math.log(error(7) / error(10)) / 3 == pytest.approx(2, abs=0.15)
@@ -141,12 +147,7 @@ def test_the_energy_converges_exponentially_in_the_radius():
 def test_the_energy_converges_at_the_order_of_the_rule():
     def error(panels):
         # The two-point Gauss rule has order 4.
-        return retrained(
-            "free cubic",
-            lambda frame: ray(
-                *quadrature.gauss_panels(quadrature.graded_edges(0.3, frame.chart.reach, panels), 2)
-            ),
-        )
+        return error_on(lambda _: quadrature.gauss_panels(quadrature.graded_edges(0.3, 40, panels), 2))
 
     coarse, fine = error(100), error(200)
     assert math.log2(coarse / fine) == pytest.approx(4, abs=0.3)
