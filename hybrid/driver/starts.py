@@ -101,7 +101,9 @@ def with_fitted_axes(problem: Problem, settings: Settings, start: Start) -> Star
     if guess is None or not isinstance(guess.shape, Trial) or start.sector.axes == 1:
         return start
     fit = _scan(problem, settings).with_fitted_axes(guess)
-    return replace(start, guess=fit.guess, mean_potential=fit.mean_potential)
+    return replace(
+        start, guess=fit.guess, mean_potential=fit.mean_potential, trial_width=_trial_width(fit.guess)
+    )
 
 
 def continuing(problem: Problem, settings: Settings, near: Solution) -> Start:
@@ -120,7 +122,13 @@ def from_guess(problem: Problem, settings: Settings, guess: Guess, mean_potentia
     """The sector is radial if the guess lies at V's centre, to which it is then moved exactly."""
     sector = _sector(problem, settings, guess.center, guess.width)
     center = guess.center if sector.center is None else np.array(sector.center)
-    return Start(center, sector, replace(guess, center=center), mean_potential=mean_potential)
+    return Start(
+        center,
+        sector,
+        replace(guess, center=center),
+        mean_potential=mean_potential,
+        trial_width=_trial_width(guess),
+    )
 
 
 def beside_saddle(settings: Settings, saddle: Solution) -> list[Start]:
@@ -270,6 +278,11 @@ class _Finder:
 
     def _sector(self, center: Array, width: float) -> Sector:
         return _sector(self.problem, self.settings, center, width)
+
+
+def _trial_width(guess: Guess) -> float | None:
+    """Before any whitening."""
+    return guess.dilation * guess.shape.width() if isinstance(guess.shape, Trial) else None
 
 
 def _scan(problem: Problem, settings: Settings) -> Scan:

@@ -12,6 +12,7 @@ from hybrid.problem import Problem, Settings
 from hybrid.process.parallel import Ranks
 from hybrid.process.torch_state import own_torch_state
 from hybrid.ritz.fibre import AboveSpectrum, Group
+from hybrid.ritz.free_state import first_shape
 from hybrid.ritz.result import accepted
 from hybrid.ritz.training import Fit, Training
 from hybrid.ritz.warm import carried_on
@@ -80,7 +81,7 @@ class Ritz(Corrector):
     def _settled(self, training: Training, start: Start) -> Fit:
         assert start.guess is not None
         log.info("Training a %s network", start.sector)
-        return training.settle(start.guess, start.guess.multiplier)
+        return training.settle(first_shape(training.group.problem, start), start.guess.multiplier)
 
     def _training(self, problem: Problem, start: Start, free_translations: bool) -> Training:
         assert start.guess is not None

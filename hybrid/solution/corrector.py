@@ -24,6 +24,7 @@ class Start:
     guess: Guess | None = None  # a method that `searches_sector` may get none
     in_well: bool = False  # whether the state is a minimum under translations, and not on a bump
     mean_potential: float = 0.0  # of V over the guess
+    trial_width: float | None = None  # if the guess is only a trial shape, which a better one may replace
     near: Solution | None = (
         None  # the solution that the guess rescales, for a method that can reuse more of it
     )
