@@ -104,9 +104,11 @@ class Folder:
     def require_room(self, names: Iterable[str] = ()) -> None:
         """Refuse to write where that fails, or where a user's file or edit of one of ours would be lost."""
         require_writable(self.path)
+        # First, or a manifest that another writer adds meanwhile would pass for the user's.
+        present = [name for name in (self.manifest, *names) if os.path.lexists(self.path / name)]
         ours = [*self.attachments(), self.manifest] if self.holds_result() else []
-        for name in (self.manifest, *names):
-            if name not in ours and os.path.lexists(self.path / name):
+        for name in present:
+            if name not in ours:
                 raise users_file(self.path / name)
 
     @contextmanager
