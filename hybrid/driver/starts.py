@@ -274,7 +274,7 @@ class _Finder:
         if fit is None:
             return Scanned(Start(point, self._sector(point, 0.0), in_well=in_well), None)
         start = from_guess(self.problem, self.settings, fit.guess, fit.mean_potential)
-        return Scanned(replace(start, in_well=in_well), fit)
+        return Scanned(replace(start, in_well=in_well, descends=in_well), fit)
 
     def _sector(self, center: Array, width: float) -> Sector:
         return _sector(self.problem, self.settings, center, width)

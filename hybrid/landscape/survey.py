@@ -39,6 +39,7 @@ class Landscape:
     ceiling: float
     radial_center: Array | None  # a point about which V is radial, to rounding
     extrema: Array  # (k ≥ 1, dim): local minima and maxima in turn, the lowest and the highest first
+    minima: Array  # (k ≥ 0, dim): all local minima that were met, equal ones too, the lowest first
     landmarks: Array  # (n, dim): the extrema, and where V has a narrow feature, a kink or a jump
 
 
@@ -103,9 +104,9 @@ def _surveyed(potential: Potential, features: Array) -> Landscape:
     low, high = np.nanmin(values), np.nanmax(values)
     if high - low <= 4e-16 * abs(low) < np.inf:  # within the last digit
         level = float(np.nanmedian(values))
-        return Landscape(True, level, level, origin[0], origin, origin)
+        return Landscape(True, level, level, origin[0], origin, origin[:0], origin)
 
-    minima, maxima = _extrema(potential, marks, cloud)
+    (minima, bottoms), (maxima, _) = _extrema(potential, marks, cloud)
     extrema = _in_turn(minima, maxima, dim)
     middles = [(points[0] + other) / 2 for points in (minima, maxima) for other in points[1:3]]
     # Every point of a box's floor is a minimum, and only its walls tell where the middle is.
@@ -114,11 +115,15 @@ def _surveyed(potential: Potential, features: Array) -> Landscape:
     center = radial_center(potential, guesses, np.vstack([extrema, samples]))
     if center is not None:
         extrema = _one_per_sphere(potential, extrema, center)
+        if dim == 1:
+            bottoms = np.vstack([bottoms, 2 * center - bottoms])
+        elif len(bottoms):
+            bottoms = _one_per_sphere(potential, bottoms, center, with_center=False)
     elif len(extrema) == 0:
         extrema = marks
     extrema = extrema[:_MAX_EXTREMA]
     limit, marks = lower_limit(potential, extrema), _distinct(np.vstack([extrema, marks]))
-    return Landscape(False, limit, ceiling(potential, limit), center, extrema, marks)
+    return Landscape(False, limit, ceiling(potential, limit), center, extrema, bottoms, marks)
 
 
 def _middle_of_floor(potential: Potential, extremum: Array) -> Array:
@@ -146,8 +151,8 @@ def _surroundings(marks: Array) -> Array:
     return (marks[:, None] + offsets).reshape(-1, marks.shape[1])
 
 
-def _extrema(potential: Potential, marks: Array, cloud: Array) -> tuple[list[Array], list[Array]]:
-    """Local minima and local maxima, each from the most extreme on."""
+def _extrema(potential: Potential, marks: Array, cloud: Array) -> list[tuple[list[Array], Array]]:
+    """`_lowest` of the local minima, and of the local maxima."""
     radii = np.linalg.norm(cloud, axis=1)
     shell_of = np.searchsorted(np.geomspace(1e-3, 3e3, _SHELLS), radii)
     shells = [np.flatnonzero(shell_of == shell) for shell in range(_SHELLS + 1)]
@@ -164,11 +169,11 @@ def _extrema(potential: Potential, marks: Array, cloud: Array) -> tuple[list[Arr
     at_mark = np.arange(len(points)) % (len(points) // 2) < len(marks)
     strides[at_mark] = 1e-4 * strides[at_mark] + 1e-6
     ends = descend(lambda rows, trial: signs[rows, None] * sampled(potential, trial), points, strides)
-    return _lowest(potential, ends[signs > 0], 1.0), _lowest(potential, ends[signs < 0], -1.0)
+    return [_lowest(potential, ends[signs == sign], sign) for sign in (1.0, -1.0)]
 
 
-def _lowest(potential: Potential, points: Array, sign: float) -> list[Array]:
-    """The distinct true minima of sign·V among `points`. Of equal ones, the two nearest to the origin."""
+def _lowest(potential: Potential, points: Array, sign: float) -> tuple[list[Array], Array]:
+    """The distinct true minima of sign·V among `points`: of equal ones the two nearest to the origin; and all."""
     points = _distinct(points[np.linalg.norm(points, axis=1) < _ESCAPED])
     distances = np.linalg.norm(points, axis=1)
     radii = (1e-3 + distances[:, None]) * 4.0 ** np.arange(-18, 18)
@@ -205,7 +210,7 @@ def _lowest(potential: Potential, points: Array, sign: float) -> list[Array]:
                 break
         if len(kept) == _MAX_EXTREMA:
             break
-    return kept
+    return kept, _distinct(np.vstack([*kept, points[valid]]), _SAME_SPHERE)
 
 
 def _in_turn(minima: list[Array], maxima: list[Array], dim: int) -> Array:
@@ -213,13 +218,14 @@ def _in_turn(minima: list[Array], maxima: list[Array], dim: int) -> Array:
     return _distinct(np.reshape(mixed, (-1, dim)))
 
 
-def _one_per_sphere(potential: Potential, extrema: Array, center: Array) -> Array:
-    """The extrema of a radial V, turned onto the first axis; the centre is always among them."""
+def _one_per_sphere(potential: Potential, extrema: Array, center: Array, with_center: bool = True) -> Array:
+    """The extrema of a radial V, turned onto the first axis."""
     radii = np.linalg.norm(extrema - center, axis=1)
     inward = sampled(potential, center + np.linspace(0, 1, 9)[:, None, None] * (extrema - center))
     level = np.all(np.abs(inward - inward[-1]) <= 1e-11 * np.abs(inward[-1]) + 1e-20, axis=0)
     radii[level | (radii < 1e-9 * (1 + np.linalg.norm(center)))] = 0.0
-    return center + _distinct(np.append(radii, 0.0)[:, None], _SAME_SPHERE) * np.eye(potential.dim)[0]
+    radii = np.append(radii, 0.0) if with_center else radii
+    return center + _distinct(radii[:, None], _SAME_SPHERE) * np.eye(potential.dim)[0]
 
 
 def _distinct(points: Array, closeness: float = _SAME_PLACE) -> Array:

@@ -23,6 +23,8 @@ class Start:
     sector: Sector
     guess: Guess | None = None  # a method that `searches_sector` may get none
     in_well: bool = False  # whether the state is a minimum under translations, and not on a bump
+    # Whether to follow negative curvature to the lowest state, or to converge to the nearest of whatever index.
+    descends: bool = False
     mean_potential: float = 0.0  # of V over the guess
     trial_width: float | None = None  # if the guess is only a trial shape, which a better one may replace
     near: Solution | None = (
@@ -31,6 +33,15 @@ class Start:
     spans_wells: bool = False  # whether the guess has humps in two wells, with uncertain shares
     interim: bool = False  # whether this is a step of a search for a mass, which corrects J to that mass
     reference: Solution | None = None  # for a method that is checked against another's result
+
+
+@dataclass(frozen=True, eq=False)
+class Sketch:
+    """A state on a method's coarsest discretisation, by which wells are compared."""
+
+    guess: Guess  # its shape is the method's own profile, and its centre the barycentre
+    level: float  # the energy or, at a given multiplier, the action
+    error: float  # of the level, generously
 
 
 class Corrector(ABC):
@@ -62,6 +73,10 @@ class Corrector(ABC):
         found = outcome(self._solve, problem, start)
         return found if isinstance(found, Failure) else replace(found, method=self.name)
 
+    def sketch(self, problem: Problem, start: Start) -> Sketch | Failure:
+        """Cheaply, but with every well that the state reaches."""
+        return outcome(self._sketch, problem, start)
+
     def coarse_level(self, problem: Problem, start: Start) -> float:
         """The energy or, at a given multiplier, the action near `start`, cheaply. Infinite if it finds none."""
         level = outcome(self._coarse_level, problem, start)
@@ -70,6 +85,10 @@ class Corrector(ABC):
     @abstractmethod
     def _solve(self, problem: Problem, start: Start) -> Solution:
         """Raises a `SolveError` with its cause wherever the work cannot go on."""
+
+    def _sketch(self, problem: Problem, start: Start) -> Sketch:
+        found = self._solve(problem, start)
+        return Sketch(Guess.of(found), found.level, 0.0)
 
     def _coarse_level(self, problem: Problem, start: Start) -> float:
         return self._solve(problem, start).level

@@ -28,6 +28,10 @@ class Profile(ABC):
         """div(|∇u|^(p−2) ∇u), or None where that is not a function, as for finite elements."""
         return None
 
+    def covers(self, points: Array) -> np.ndarray:
+        """Whether the method that made it would have seen a state gather in a well at each of these points."""
+        return np.zeros(len(points), dtype=bool)
+
     def amplified(self, factor: float) -> Self:
         """factor · u. A profile that a method returns has this, and the two below."""
         raise NotImplementedError

@@ -1,0 +1,54 @@
+"""Which of V's wells a state reaches by tunnelling, so that a discretisation must cover them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hybrid.arrays import Array
+from hybrid.landscape.basins import Basin, basins
+from hybrid.landscape.sampling import sampled
+from hybrid.problem import Problem
+from hybrid.problem.energy import decay_rate
+from hybrid.solution.profile import Profile
+
+_LEVEL_ERROR = 0.35  # of a well's kinetic term: how far below its estimate the well's level may lie
+_LEAST_DETUNING = 1e-4  # of that term, for a well that may resonate with the state
+_OCCUPIED = 0.3  # of the largest height: a well from which the state tunnels
+_SOURCES = 8
+_PATH = (np.arange(32) + 0.5) / 32
+
+
+class Reached(NamedTuple):
+    basin: Basin
+    height: float  # |u| at its centre, over the largest such
+    bound: float  # roughly the most that the true state may have there, in the same unit
+
+
+@np.errstate(all="ignore")
+def wells_reached(problem: Problem, profile: Profile, multiplier: float, tolerance: float) -> list[Reached]:
+    """Those whose `bound` exceeds `tolerance`, the fullest first. The profile may be a guess that ignores them.
+
+    The bound is the WKB coupling over the detuning from λ.
+    """
+    wells = basins(problem.potential, problem.p)
+    if not wells:
+        return []
+    centers = np.array([*(well.center for well in wells), profile.center])
+    heights = np.abs(profile.values(centers))
+    heights = heights / (heights.max() or 1.0)
+    sources = np.argsort(-heights, kind="stable")[:_SOURCES]
+    sources = sources[heights[sources] >= _OCCUPIED]
+    couplings = heights[sources, None] * _transmission(problem, multiplier, centers[sources], centers[:-1])
+    detunings = np.array([(well.level - multiplier) / well.kinetic - _LEVEL_ERROR for well in wells])
+    tunnelled = couplings.max(axis=0, initial=0.0) / detunings.clip(_LEAST_DETUNING, 1.0)
+    bounds = np.maximum(heights[:-1], tunnelled).clip(max=1.0)
+    order = np.lexsort((-bounds, -heights[:-1]))
+    return [Reached(wells[k], float(heights[k]), float(bounds[k])) for k in order if bounds[k] > tolerance]
+
+
+def _transmission(problem: Problem, multiplier: float, starts: Array, ends: Array) -> Array:
+    """(starts, ends): the WKB factor along each straight path."""
+    ways = ends - starts[:, None]
+    potential = sampled(problem.potential, starts[:, None, None] + _PATH[:, None] * ways[:, :, None])
+    rates = decay_rate(np.nan_to_num(potential - multiplier).clip(max=1e100), problem.p)
+    return np.exp(-rates.mean(axis=2) * np.linalg.norm(ways, axis=2))
