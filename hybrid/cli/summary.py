@@ -22,6 +22,7 @@ _ERRORS = {
 }
 _STATES = {
     "minimizer": "minimizer (the mass falls as λ rises)",
+    "saddle": "saddle (the mass falls as λ rises, but another direction lowers the energy)",
     "mountain-pass": "mountain pass (the mass rises with λ)",
     "critical": "critical (the mass does not change with λ)",
     None: "not determined",

@@ -10,7 +10,7 @@ from hybrid.landscape.roughness import spelt
 from hybrid.landscape.survey import survey
 from hybrid.problem import Problem, Settings
 from hybrid.solution import Solution
-from hybrid.solution.classifier import classify, free_slope_sign
+from hybrid.solution.classifier import free_slope_sign, is_of_kind, state_of
 from hybrid.solution.corrector import SUBTRACT_CONSTANT, Corrector, Start
 
 _DESERTED = 0.1  # of the peak: a ring's centre is far from any place on it, but u is high there
@@ -21,8 +21,8 @@ OTHER_KIND = Failure(NotConverged, "other-state", "That is the other state of th
 
 def no_free_state(problem: Problem, settings: Settings) -> Failure | None:
     """With a constant V, all solutions are of one kind. At a mass-critical one's mass, the search says more."""
-    only = classify(problem, free_slope_sign(problem)).state
-    if not survey(problem.potential).constant or settings.state in ("auto", only):
+    only = state_of(free_slope_sign(problem))
+    if not survey(problem.potential).constant or is_of_kind(only, settings.state):
         return None
     if only == "critical" and problem.mass is not None:
         return None
@@ -36,7 +36,7 @@ def no_free_state(problem: Problem, settings: Settings) -> Failure | None:
 
 def other_state(found: Solution, settings: Settings) -> Failure | None:
     """A multiplier leaves no choice of the state's kind."""
-    if found.problem.mass is not None or settings.state in ("auto", found.state):
+    if found.problem.mass is not None or is_of_kind(found.state, settings.state):
         return None
     return Failure(
         NoSolution,

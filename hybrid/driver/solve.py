@@ -31,7 +31,7 @@ from hybrid.landscape.survey import survey
 from hybrid.problem import Problem, Settings
 from hybrid.process.parallel import Ranks
 from hybrid.solution import Solution
-from hybrid.solution.classifier import wanted_state
+from hybrid.solution.classifier import is_of_kind, wanted_state
 from hybrid.solution.corrector import Corrector, Start
 
 log = logging.getLogger(__name__)
@@ -164,9 +164,8 @@ class _Driver:
             return self.end_of_attempt(corrector, start, self.by_method(corrector, problem, start), since)
         if corrector.takes_mass and start.guess:
             found = self.by_method(corrector, problem, start)
-            if isinstance(found, Solution) and found.state not in (
-                wanted_state(problem, self.settings),
-                "critical",
+            if isinstance(found, Solution) and not (
+                found.state == "critical" or is_of_kind(found.state, wanted_state(problem, self.settings))
             ):
                 near, found = found, checks.OTHER_KIND
             searches = isinstance(found, Failure) and _search_may_mend(found, start)
@@ -236,12 +235,20 @@ class _Driver:
         for deeper in (each for each in untried if each.is_unranked_well and each.floor < origin.floor):
             log.info("Trying a deeper well too.")
             other = self.by_each_method(deeper.start)
-            if isinstance(other, Solution) and other.state == found.state and other.level < found.level:
+            if (
+                isinstance(other, Solution)
+                and is_of_kind(other.state, found.state)
+                and other.level < found.level
+            ):
                 found = other
         for start in self.ranks.on_first(lambda: starts.beside_saddle(self.settings, found)):
             log.info("That state lies on a barrier. Trying the well beside it.")
             other = self.by_each_method(start)
-            if isinstance(other, Solution) and other.state == found.state and not other.translation_saddle:
+            if (
+                isinstance(other, Solution)
+                and is_of_kind(other.state, found.state)
+                and not other.translation_saddle
+            ):
                 return other
         return found
 

@@ -12,9 +12,9 @@ from hybrid.landscape.sampling import sampled
 from hybrid.landscape.survey import survey
 from hybrid.problem import Problem, Settings
 
-type State = Literal["minimizer", "mountain-pass", "critical"]
+type State = Literal["minimizer", "saddle", "mountain-pass", "critical"]
 
-_STATES: dict[int, State] = {-1: "minimizer", 0: "critical", 1: "mountain-pass"}
+_SIGNS: dict[State, int] = {"minimizer": -1, "saddle": -1, "critical": 0, "mountain-pass": 1}
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,27 @@ def free_slope_sign(problem: Problem) -> int:
 
 def sign_of(state: State) -> int:
     """The sign of dm/dλ at such a state."""
-    return next(sign for sign, name in _STATES.items() if name == state)
+    return _SIGNS[state]
+
+
+def state_of(slope: int, morse_index: int = 1) -> State:
+    """`slope` is the sign of dm/dλ, and the index counts the directions within the class that was asked for."""
+    if slope < 0:
+        return "saddle" if morse_index > 1 else "minimizer"
+    return "mountain-pass" if slope else "critical"
+
+
+def least_index(settings: Settings | None, translation_saddle: bool | None) -> int:
+    """What is known of that index without a spectrum: u itself descends, and a translation is not radial."""
+    only_radial = settings is not None and settings.symmetry == "radial"
+    return 2 if translation_saddle and not only_radial else 1
+
+
+def is_of_kind(state: State | None, wanted: State | Literal["auto"] | None) -> bool:
+    """Whether `state` serves where `wanted` is asked for. By dm/dλ alone, so a saddle serves as a minimizer."""
+    if wanted == "auto" or state is None or wanted is None:
+        return wanted in ("auto", state)
+    return sign_of(state) == sign_of(wanted)
 
 
 def classify(
@@ -48,7 +68,7 @@ def classify(
     translation_saddle: bool | None = None,
 ) -> Classification:
     """`slope` is the sign of dm/dλ. None stands for what is not known. The first line that applies decides."""
-    state = None if slope is None else _STATES[slope]
+    state = None if slope is None else state_of(slope)
     if translation_saddle:
         return Classification(state, False, "moving the state lowers its energy")
     if problem.p != 2:

@@ -13,7 +13,7 @@ from hybrid.arrays import Array
 from hybrid.errors import InputError
 from hybrid.problem import Problem, Settings
 from hybrid.problem.settings import Method
-from hybrid.solution.classifier import State, classify, slope_sign
+from hybrid.solution.classifier import State, least_index, slope_sign, state_of
 from hybrid.solution.profile import Profile
 
 # Below this, the relative change of m per relative change of λ cannot be told from zero.
@@ -65,7 +65,7 @@ class Solution:
         if self.mass_slope is None:
             return None
         sign = slope_sign(self.mass_slope / self.width**self.problem.p, _FLAT_SLOPE)
-        return classify(self.problem, sign or 0).state
+        return state_of(sign or 0, least_index(self.settings, self.translation_saddle))
 
     @property
     def level(self) -> float:
