@@ -18,6 +18,7 @@ from hybrid.storage.record import Record, restored
 PROFILES = {
     "network": "hybrid.ritz.profile:NetworkProfile",
     "ansatz": "hybrid.papers.ritz_al.ansatz:AnsatzProfile",
+    "spectral": "hybrid.spectral.profile:GridProfile",
     "fem": "hybrid.mesh.profile:MeshProfile",
     "shooting": "hybrid.shooting.profile:ShootingProfile",
 }

@@ -24,6 +24,7 @@ class Entry(NamedTuple):
 
 METHODS: dict[Method, Entry] = {
     "ritz": Entry("hybrid.ritz.corrector:Ritz", uses_device=True),
+    "spectral": Entry("hybrid.spectral.corrector:Spectral", uses_device=True),
     "fem": Entry("hybrid.fem.corrector:FiniteElements", uses_mesh=True),
     "shooting": Entry("hybrid.shooting.corrector:Shooting"),
     "ritz-al": Entry(

@@ -9,7 +9,7 @@ from hybrid.errors import InputError
 from hybrid.problem.counts import finite_number
 from hybrid.problem.spelling import unknown_name
 
-Method = Literal["auto", "ritz", "ritz-al", "fem", "shooting", "petviashvili"]
+Method = Literal["auto", "ritz", "ritz-al", "spectral", "fem", "shooting", "petviashvili"]
 Accuracy = Literal["low", "default", "high"]
 Symmetry = Literal["auto", "radial", "none"]
 WantedState = Literal["auto", "minimizer", "mountain-pass"]

@@ -12,12 +12,14 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from hybrid.arrays import Array
 from hybrid.errors import HybridError, InputError
 from hybrid.process import launcher
 from hybrid.process.files import remove_temporary
+
+_NAP = 2e-4  # seconds
 
 
 @dataclass(frozen=True)
@@ -109,6 +111,27 @@ class Ranks:
                 if torch:
                     torch.set_num_threads(before)
 
+    def on_first_with_all_cores[T](self, work: Callable[[], T]) -> T:
+        """As `on_first`. The others sleep meanwhile, where MPI would spin, and so leave their cores to its BLAS."""
+        if self.size == 1 or "OMP_NUM_THREADS" in os.environ:
+            return self.on_first(work)
+
+        def wait_for_all() -> None:
+            arrival = self.communicator.Ibarrier()
+            while not arrival.Test():
+                time.sleep(_NAP)
+
+        def with_all_cores() -> T:
+            try:
+                with threadpool_limits(min(len(_usable_cores()), self.size * _blas_threads())):
+                    return work()
+            finally:
+                wait_for_all()
+
+        if self.rank:
+            wait_for_all()
+        return self.on_first(with_all_cores)
+
     def abort(self, status: int) -> None:
         """End the whole job, since the other ranks may be waiting for this one."""
         if self.size > 1:
@@ -144,6 +167,10 @@ def team(communicator: Any) -> Ranks:
     if ranks.size > 1:
         _abort_on_uncaught_exceptions()
     return ranks
+
+
+def _blas_threads() -> int:
+    return max((pool["num_threads"] for pool in threadpool_info()), default=1)
 
 
 def _usable_cores() -> set[int]:

@@ -138,15 +138,17 @@ def strong_residual(
 
 def peak_value(profile: Profile, integrals: Integrals) -> float:
     """max |u|, climbing from the highest node."""
-    width = integrals.width
-    height, central = np.abs(profile.values(np.array([integrals.peak_node, profile.center]))).tolist()
+    return climbed_peak(profile, integrals.peak_node, integrals.width)
+
+
+def climbed_peak(profile: Profile, start: Array, width: float) -> float:
+    height, central = np.abs(profile.values(np.array([start, profile.center]))).tolist()
     if profile.radial and central >= (1 - _CENTRAL_PEAK) * height:
         return central
 
     def depth(offset: Array) -> tuple[float, Array]:
-        values, gradients = profile.sample((integrals.peak_node + width * offset)[None])
+        values, gradients = profile.sample((start + width * offset)[None])
         return -abs(values[0]) / height, -np.sign(values[0]) * gradients[0] * width / height
 
-    start = np.zeros_like(integrals.peak_node)
-    top = optimize.minimize(depth, start, jac=True, method="BFGS", options={"gtol": 1e-7, "maxiter": 50})
+    top = optimize.minimize(depth, 0 * start, jac=True, method="BFGS", options={"gtol": 1e-7, "maxiter": 50})
     return float(max(-top.fun * height, central))

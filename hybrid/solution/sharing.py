@@ -9,5 +9,5 @@ from hybrid.solution.solution import Solution
 
 def solved_on_first(ranks: Ranks, problem: Problem, solve: Callable[[], Solution]) -> Solution:
     """The first rank's solution on every rank. A callable potential cannot be sent, and each has its own."""
-    figures = ranks.on_first(lambda: vars(solve()) | {"problem": None})
+    figures = ranks.on_first_with_all_cores(lambda: vars(solve()) | {"problem": None})
     return Solution(**figures | {"problem": problem})  # type: ignore[arg-type]

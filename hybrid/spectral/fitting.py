@@ -1,0 +1,101 @@
+"""The box and the stretching with which the fewest nodes resolve a state to a tolerance."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from hybrid.landscape.sampling import sampled
+from hybrid.problem.potential import Potential
+from hybrid.spectral.axis import Axis
+from hybrid.spectral.grid import Grid
+from hybrid.spectral.outline import Outline
+
+_LADDER = np.append(0, np.geomspace(0.02, 1e5, 96))  # outwards, in the outline's own extent
+_LINES = 7  # along each other axis, on which V's least value across the box is sought
+_FLATTENING = 0.7  # a tail may decay this much more slowly further out
+_GROWTH = 4.0  # the most by which a box grows at once where nothing shows how the state decays
+# A profile that bends like sech(κx) has poles at ±i _POLE/κ, and its spectrum falls like exp(−k _POLE/κ).
+_POLE = 1.5
+_STRIP = 0.5  # of π: the half-width in s of the strip in which an exponential tail still decays
+_LEAST_DIGITS = 3.0  # natural ones, to which any hump that counts is resolved
+_CENTERS, _LENGTHS = np.linspace(0, 1, 11), np.geomspace(0.5, 400, 24)
+
+
+def reaches(
+    potential: Potential,
+    multiplier: float,
+    grid: Grid,
+    index: int,
+    parts: Sequence[Outline],
+    tolerance: float,
+) -> tuple[float, float]:
+    """Where, on each side, the state has fallen to `tolerance`. `parts` are its outline, and other wells' humps."""
+    ahead = _reach(potential, multiplier, grid, index, 1, parts, tolerance)
+    if grid.axes[index].parity:
+        return -ahead, ahead
+    return -_reach(
+        potential, multiplier, grid, index, -1, [each.mirrored() for each in parts], tolerance
+    ), ahead
+
+
+def fitted_axis(outline: Outline, ends: tuple[float, float], tolerance: float, parity: int) -> Axis:
+    """Each place of the outline is a pole off the real line, and the spacing may grow with the distance from it."""
+    digits = outline.logs - math.log(tolerance)
+    counts = (outline.bends > 0) & (digits > 0)
+    places, depths = outline.places[counts], _POLE / outline.bends[counts]
+    digits = digits[counts].clip(min=_LEAST_DIGITS)
+    samples = np.append(places, np.linspace(*ends, 17))
+    spacings = (np.pi * np.hypot(depths, samples[:, None] - places) / digits).min(axis=1)
+    finest = depths[np.argmin(depths / digits)]
+    tight = samples[spacings < 2 * spacings.min()]
+    centers = np.zeros((1, 1)) if parity else (tight.min() + _CENTERS * np.ptp(tight))[:, None]
+    lengths = finest * _LENGTHS
+    steps = (spacings / np.hypot(lengths[:, None], samples - centers[..., None])).min(axis=2)
+    steps = steps.clip(max=_STRIP * np.pi**2 / -math.log(tolerance))
+    sizes = (np.arcsinh((ends[1] - centers) / lengths) - np.arcsinh((ends[0] - centers) / lengths)) / steps
+    row, column = np.unravel_index(np.argmin(sizes), sizes.shape)
+    return Axis.spanning(
+        float(centers[row, 0]), float(lengths[column]), float(steps[row, column]), ends, parity
+    )
+
+
+def _reach(
+    potential: Potential,
+    multiplier: float,
+    grid: Grid,
+    index: int,
+    sign: int,
+    parts: Sequence[Outline],
+    tolerance: float,
+) -> float:
+    """The tail goes on as it began, or faster where V, at its least from there on, demands it."""
+    own = parts[0]
+    start, fallen = own.places[-1], own.logs[-1]
+    extent = max(np.ptp(own.places) / 2, 1 / own.bends.max())
+    shoulder = np.flatnonzero(own.logs > -1)[-1]
+    measured = (own.logs[shoulder] - fallen) / max(start - own.places[shoulder], 1e-300)
+    least = max(_FLATTENING * measured, -math.log(tolerance) / (_GROWTH * extent) * (fallen > -3))
+    places = start + extent * _LADDER
+    lines = [
+        axis.nodes[np.unique(np.linspace(0, len(axis) - 1, _LINES).round().astype(int))] for axis in grid.axes
+    ]
+    lines = [np.append(each, axis.center) for each, axis in zip(lines, grid.axes, strict=True)]
+    lines[index] = sign * places
+    values = np.nan_to_num(sampled(potential, grid.points_at(lines)), nan=np.inf).clip(max=1e200)
+    lowest = (
+        np.moveaxis(values.reshape([len(each) for each in lines]), index, 0)
+        .reshape(len(places), -1)
+        .min(axis=1)
+    )
+    rates = np.sqrt((np.minimum.accumulate(lowest[::-1])[::-1] - multiplier).clip(min=0)).clip(min=least)
+    falls = np.append(
+        0, np.cumsum(np.sqrt(rates[:-1] * np.minimum(rates[1:], 4 * rates[:-1])) * np.diff(places))
+    )
+    outermost = [(part.places.max(), part.logs[np.argmax(part.places)]) for part in parts]
+    needed = max(
+        np.interp(x, places, falls) + max(log - math.log(tolerance), 0.5)
+        for x, log in outermost
+        if x >= start
+    )
+    return float(np.interp(needed, falls, places))

@@ -1,0 +1,195 @@
+"""Which grid comes next: the first one for a guess, one fitted to a state, or a finer one of the same shape."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from hybrid.arrays import Array
+from hybrid.errors import NotConverged
+from hybrid.landscape.mirrors import mirror_frame
+from hybrid.problem import Problem
+from hybrid.problem.sector import Sector
+from hybrid.quadrature import generic_directions
+from hybrid.solution.guess import Guess
+from hybrid.solution.profile import Profile
+from hybrid.solution.reach import wells_reached
+from hybrid.spectral.axis import Axis
+from hybrid.spectral.fitting import fitted_axis, reaches
+from hybrid.spectral.grid import Grid
+from hybrid.spectral.outline import Outline
+from hybrid.spectral.profile import GridProfile
+from hybrid.spectral.state import GridState
+
+MAX_POINTS = 6_000_000  # about 1.2 GB
+MAX_NODES = 2000  # on one axis, whose matrices are dense
+
+_WELLS = 8  # that are put into the box beforehand; a lattice's others show at its ends
+_RESONANCE = 30.0  # a well in the box may turn out to hold this much more, once it is resolved better
+_NOISE = 3.0  # times a state's error: below it, its outline is not trusted
+_AIM = 0.4  # of the tolerance, so that a new grid seldom just misses it
+_COARSEST, _FINEST = 0.75, 2.0  # the bounds on one correction of the step
+_GUESS_ERROR = 1e-3  # a guess is sampled to this, in at most so many rounds:
+_GUESS_ROUNDS = 3
+
+
+@dataclass
+class Layout:
+    """`fineness` corrects the model of each axis's step by what the grids so far have needed."""
+
+    problem: Problem
+    sector: Sector
+    fineness: list[float] = field(default_factory=lambda: [1.0, 1.0, 1.0])
+
+    def first_state(self, guess: Guess, asymmetry: float) -> GridState:
+        """The guess on a grid. V's mirrors are used where the guess departs from them by less than `asymmetry`."""
+        own = _own_state(guess, self.problem)
+        frame = self._frame(guess, None if own is None else own.grid.rotation, asymmetry)
+        if own is not None:
+            shifts = frame.coordinates(own.grid.origin)
+            axes = [
+                _as_parity(axis.unfolded().moved(1, shift), wanted.parity)
+                for axis, wanted, shift in zip(own.grid.axes, frame.axes, shifts, strict=True)
+            ]
+            return own.on(replace(frame, axes=tuple(axes)))
+        semi_axes = np.eye(self.problem.dim) if guess.whitening is None else np.linalg.inv(guess.whitening)
+        widths = (
+            guess.width * math.sqrt(self.problem.dim / 2) * np.linalg.norm(frame.rotation @ semi_axes, axis=1)
+        )
+        outlines = [Outline.hump(0.0, width) for width in widths]
+        wells = self._wells(frame, guess, guess.multiplier, _GUESS_ERROR)
+        grid = self._fitted(frame, guess.multiplier, outlines, wells, _GUESS_ERROR)
+        for remaining in reversed(range(_GUESS_ROUNDS)):
+            values = np.nan_to_num(np.abs(guess.values(grid.points())))
+            if not 0 < values.max() < 1e150:
+                raise NotConverged("The start has vanished or overflowed on the grid.", "diverged")
+            state = GridState(grid, grid.roots * values, guess.multiplier, _GUESS_ERROR)
+            if not remaining or state.missed < 30 * _GUESS_ERROR:
+                break
+            grid = self.fitted(state, _GUESS_ERROR)
+        return state
+
+    def fitted(self, state: GridState, tolerance: float) -> Grid:
+        wells = self._wells(state.grid, state.profile(), state.multiplier, tolerance)
+        return self._fitted(state.grid, state.multiplier, _outlines(state), wells, tolerance)
+
+    def refined(self, state: GridState, tolerance: float, least: float = 1.0) -> Grid:
+        """With the same stretching, which makes the error predictable. Each step shrinks by at `least` this."""
+        grid, axes = state.grid, []
+        wells = self._wells(grid, state.profile(), state.multiplier, tolerance)
+        for index, (axis, outline, found) in enumerate(
+            zip(grid.axes, _outlines(state), state.resolutions, strict=True)
+        ):
+            low, high = self._reaches(grid, state.multiplier, index, [outline, *wells[index]], tolerance)
+            if found.edge > tolerance:  # whatever the model says
+                low, high = min(low, axis.ends[0]), max(high, axis.ends[1])
+            factor = min(max(found.refinement(_AIM * tolerance), least), _FINEST)
+            axes.append(Axis.spanning(axis.center, axis.length, axis.step / factor, (low, high), axis.parity))
+        return self._with(grid, axes)
+
+    def learn(self, state: GridState, tolerance: float) -> None:
+        """From a solution on a grid that was `fitted` to this tolerance."""
+        for index, found in enumerate(state.resolutions):
+            factor = self.fineness[index] * min(found.refinement(_AIM * tolerance), _FINEST)
+            self.fineness[index] = max(factor, _COARSEST)
+
+    def _fitted(
+        self,
+        grid: Grid,
+        multiplier: float,
+        outlines: list[Outline],
+        wells: list[list[Outline]],
+        tolerance: float,
+    ) -> Grid:
+        axes = []
+        for index, (old, outline) in enumerate(zip(grid.axes, outlines, strict=True)):
+            parts = [outline, *wells[index]]
+            ends = self._reaches(grid, multiplier, index, parts, tolerance)
+            axis = fitted_axis(Outline.joined(parts), ends, tolerance, old.parity)
+            axes.append(
+                Axis.spanning(axis.center, axis.length, axis.step / self.fineness[index], ends, old.parity)
+            )
+        return self._with(grid, axes)
+
+    def _reaches(
+        self, grid: Grid, multiplier: float, index: int, parts: list[Outline], tolerance: float
+    ) -> tuple[float, float]:
+        return reaches(self.problem.potential, multiplier, grid, index, parts, _AIM * tolerance)
+
+    def _with(self, grid: Grid, axes: list[Axis]) -> Grid:
+        """A radial state has one axis for all, so that nothing but rounding breaks their symmetry."""
+        return replace(grid, axes=(max(axes, key=len),) * len(axes) if self.sector.radial else tuple(axes))
+
+    def _wells(
+        self, grid: Grid, profile: Profile, multiplier: float, tolerance: float
+    ) -> list[list[Outline]]:
+        """For each axis, a hump in each well that may hold more of the state than is seen."""
+        humps: list[list[Outline]] = [[] for _ in grid.axes]
+        reached = wells_reached(self.problem, profile, multiplier, tolerance)[:_WELLS]
+        is_own = isinstance(profile, GridProfile)
+        covered = profile.covers(np.array([each.basin.center for each in reached])) if reached else []
+        for (basin, height, bound), inside in zip(reached, covered, strict=True):
+            if is_own and height > 1 / _RESONANCE:
+                continue
+            height = min(bound, _RESONANCE * max(height, tolerance)) if inside else bound
+            widths = np.linalg.norm(grid.rotation @ basin.semi_axes, axis=1)
+            for index, place in enumerate(grid.coordinates(basin.center)):
+                humps[index].append(
+                    Outline.hump(abs(place) if grid.axes[index].parity else place, widths[index], height)
+                )
+        return humps
+
+    def _frame(self, guess: Guess, rotation: Array | None, asymmetry: float) -> Grid:
+        """A grid whose few nodes only span the guess."""
+        dim = self.problem.dim
+        if self.sector.radial:
+            origin, rotation, mirrors = np.array(self.sector.center), np.eye(dim), [True] * dim
+        else:
+            origin, rotation, found = mirror_frame(
+                self.problem.potential, guess.center, guess.width, rotation
+            )
+            offsets = guess.width * np.geomspace(0.3, 10, 32)[:, None] * generic_directions(dim, 32)
+            images = offsets - 2 * (offsets @ rotation.T).T[:, :, None] * rotation[:, None]
+            here, *there = guess.values(origin + np.vstack([offsets, *images])).reshape(dim + 1, -1)
+            mirrors = [
+                mirror and np.abs(image - here).max() < asymmetry * here.max()
+                for mirror, image in zip(found, there, strict=True)
+            ]
+        ends = (-3 * guess.width, 3 * guess.width)
+        return Grid(
+            origin, rotation, tuple(Axis.spanning(0.0, guess.width, 0.5, ends, int(m)) for m in mirrors)
+        )
+
+
+def fits(grid: Grid, share: float = 1.0) -> bool:
+    """Within this share of the limits."""
+    return grid.size <= share * MAX_POINTS and max(grid.shape) <= share * MAX_NODES
+
+
+def _outlines(state: GridState) -> list[Outline]:
+    noises = [min(_NOISE * max(state.error, each.tail), 0.03) for each in state.resolutions]
+    return [Outline.of(state.grid, state.field, index, noise) for index, noise in enumerate(noises)]
+
+
+def _own_state(guess: Guess, problem: Problem) -> GridState | None:
+    """If the guess rescales a grid's profile, on that grid."""
+    shape = guess.shape
+    if (
+        not isinstance(shape, GridProfile)
+        or guess.whitening is not None
+        or len(shape.grid.axes) < problem.dim
+    ):
+        return None
+    origin = guess.center + guess.dilation * (shape.grid.origin - shape.center)
+    grid = Grid(origin, shape.grid.rotation, tuple(axis.moved(guess.dilation, 0) for axis in shape.grid.axes))
+    state = GridState(grid, guess.amplitude * grid.roots * shape.nodal_values(), guess.multiplier, 0.0)
+    return replace(state, error=state.missed)
+
+
+def _as_parity(axis: Axis, parity: int) -> Axis:
+    """An axis about 0 with at least this one's resolution, if it is to be mirrored."""
+    if not parity:
+        return axis
+    reach = min(map(abs, axis.ends))
+    length = math.hypot(axis.length, axis.center)
+    return Axis.spanning(0.0, length, axis.step * axis.length / length, (-reach, reach), parity)

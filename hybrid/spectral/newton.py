@@ -1,0 +1,79 @@
+"""Newton's method on one grid: down to a minimum, or to the nearest solution whatever its index."""
+
+from typing import NamedTuple
+
+from hybrid.spectral.grid import Field
+from hybrid.spectral.iterate import Iterate, length
+
+_MAX_STEPS = 60
+_LONGEST, _LONGEST_NEAREST = 0.6, 0.2  # a step, relative to the state
+_ROUNDING = 1e-13  # of the energy's terms
+_NOISE = 1e-10  # a smaller residual that no longer falls is rounding
+_BASIN = 3e-2  # the residual from which Newton's steps may replace a descent, which cannot stop on a saddle
+_RELAXATION = 2  # Krylov steps that correct the stiff directions and leave the soft ones
+_RESHAPED = 2.0  # a state that has narrowed or widened by this factor needs another grid
+_ABOVE = 1e-2  # of the kinetic term: a Rayleigh quotient this far below λ is worth checking at once
+
+
+class Newton(NamedTuple):
+    iterate: Iterate
+    converged: bool
+
+
+def newton(iterate: Iterate, tolerance: float, softest: float, descends: bool, relaxes: bool) -> Newton:
+    """To an error of `tolerance`, given the least curvature known so far. A rough guess `relaxes` first."""
+    wavenumber, radius, previous = iterate.wavenumber, _LONGEST / 2, float("inf")
+    for _ in range(_MAX_STEPS):
+        residual, goal = iterate.residual, tolerance * softest
+        if residual <= goal or previous / 2 < residual < _NOISE:
+            return Newton(iterate, True)
+        if not 1 / _RESHAPED < iterate.wavenumber / wavenumber < _RESHAPED:
+            break
+        if iterate.gap < -_ABOVE * wavenumber**2:
+            break
+        relaxes, previous = relaxes and residual > _BASIN, residual
+        if relaxes and not descends:
+            iterate, radius = _descended(iterate, _relaxation(iterate), None, radius)
+            continue
+        forcing = min(0.1, max(residual, 0.3 * goal / residual))
+        found = iterate.hessian.solve(iterate.descent, forcing, definite=descends)
+        softest = min(softest, found.softest) if residual < _BASIN else softest
+        if descends:
+            iterate, radius = _descended(iterate, found.solution, found.descent, radius)
+        else:
+            iterate = iterate.moved(_at_most(found.solution, _LONGEST_NEAREST * length(iterate.field)))
+    return Newton(iterate, False)
+
+
+def downhill(iterate: Iterate, direction: Field) -> Iterate:
+    """Along a direction of negative curvature."""
+    return _descended(iterate, 0 * direction, direction, _LONGEST / 2)[0]
+
+
+def _descended(iterate: Iterate, step: Field, concave: Field | None, radius: float) -> tuple[Iterate, float]:
+    """By a step within the trust radius, and the next radius."""
+    size, terms = length(iterate.field), iterate.terms
+    if concave is not None:
+        sign = 1 if float(concave @ iterate.descent[0]) >= 0 else -1
+        step = _at_most(step, radius * size / 2) + concave * (sign * radius * size / length(concave))
+    allowed = iterate.objective + _ROUNDING * (terms.kinetic + abs(terms.potential) + terms.interaction)
+    for _ in range(_MAX_STEPS // 4):
+        step = _at_most(step, radius * size)
+        trial = iterate.moved(step)
+        if trial.objective > allowed:
+            # A straight step leaves a curved valley, as when the state slides, however good it is otherwise.
+            trial = trial.moved(_at_most(_relaxation(trial), length(step)))
+        if trial.objective <= allowed:
+            return trial, min(_LONGEST, max(radius, 2 * length(step) / size))
+        radius = length(step) / size / 3
+    return iterate, radius
+
+
+def _relaxation(iterate: Iterate) -> Field:
+    found = iterate.hessian.solve(iterate.descent, 0.1, definite=True, iterations=_RELAXATION)
+    return found.solution if length(found.solution) else iterate.descent[1]
+
+
+def _at_most(step: Field, longest: float) -> Field:
+    size = length(step)
+    return step * (longest / size) if size > longest else step

@@ -1,0 +1,130 @@
+"""A solution on a grid as a `Solution`, after its last checks."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from hybrid.errors import NotConverged
+from hybrid.landscape.sampling import potential_near
+from hybrid.landscape.survey import survey
+from hybrid.problem import Settings
+from hybrid.problem.sector import Sector
+from hybrid.quadrature import generic_directions
+from hybrid.solution import Solution
+from hybrid.solution.integrals import climbed_peak
+from hybrid.spectral.curvature import gains_from_shifting, mass_slope
+from hybrid.spectral.iterate import Iterate
+from hybrid.spectral.profile import GridProfile
+from hybrid.spectral.state import GridState
+from hybrid.spectral.unseen import require_seen
+
+_NEGATIVE = 1e-4  # of the peak: a state that dips further below zero has nodes
+_UNSEEN = 1e-6  # of the kinetic term
+_ROUND = 1e-4  # of the peak: a radial state's largest departure from its section
+_COMPRESSION = 0.01  # of the state's error
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    iterate: Iterate
+    state: GridState
+
+    @classmethod
+    def of(cls, iterate: Iterate, error: float) -> Self:
+        hamiltonian = iterate.hamiltonian
+        given, field = iterate.problem.multiplier, hamiltonian.device.get(iterate.field)
+        multiplier = iterate.multiplier + hamiltonian.offset if given is None else given
+        return cls(iterate, GridState(hamiltonian.grid, field, multiplier, error))
+
+    @property
+    def energy(self) -> float:
+        return self.iterate.terms.energy + self.iterate.hamiltonian.offset * self.iterate.terms.norm / 2
+
+    def difference(self, coarser: Self) -> float:
+        field = self.state.field
+        return float(np.linalg.norm(field - coarser.state.on(self.state.grid).field) / np.linalg.norm(field))
+
+
+def rough_solution(stage: Stage, settings: Settings, slope: float | None = None) -> Solution:
+    """Unchecked, and with the highest node for its peak."""
+    problem, terms, state = stage.iterate.problem, stage.iterate.terms, stage.state
+    landscape = survey(problem.potential)
+    if landscape.constant:  # by scaling, so that the critical case has no slope at all
+        slope = problem.nonlinearity.scaling.free_rate / (landscape.limit - state.multiplier)
+    profile = state.profile(_barriers(stage))
+    return Solution(
+        problem=problem,
+        settings=settings,
+        profile=profile,
+        energy=stage.energy,
+        multiplier=state.multiplier,
+        mass=problem.mass or math.sqrt(terms.norm),
+        kinetic=terms.kinetic,
+        interaction=terms.interaction,
+        peak=float(profile.core.max()),
+        center=tuple(profile.center.tolist()),
+        mass_slope=slope,
+        translation_saddle=None,
+        diagnostics={},
+    )
+
+
+def accepted(
+    coarse: Stage,
+    fine: Stage,
+    settings: Settings,
+    sector: Sector,
+    is_saddle: bool,
+    history: list[tuple[float, float]],
+) -> Solution:
+    state, iterate = fine.state, fine.iterate
+    problem, grid = iterate.problem, state.grid
+    found = rough_solution(fine, settings, mass_slope(coarse.iterate, math.sqrt(state.error) / 10))
+    profile = found.profile
+    assert isinstance(profile, GridProfile)
+    if profile.core.min() < -_NEGATIVE * found.peak:
+        raise NotConverged("Newton's method has found a state that changes its sign.", "diverged")
+    require_seen(problem, grid, profile, _UNSEEN * iterate.wavenumber**2)
+    highest = np.unravel_index(np.argmax(profile.core), grid.shape)
+    top = grid.points_at([axis.nodes[[index]] for axis, index in zip(grid.axes, highest, strict=True)])[0]
+    profile = _radial(profile, found) if sector.radial else profile.compressed(_COMPRESSION * state.error)
+    is_constant = survey(problem.potential).constant
+    return replace(
+        found,
+        profile=profile,
+        peak=climbed_peak(profile, top, found.width),
+        translation_saddle=not is_constant and (is_saddle or gains_from_shifting(coarse.iterate)),
+        diagnostics={
+            "grid_difference": fine.difference(coarse),
+            "energy_difference": abs(fine.energy - coarse.energy) / found.kinetic,
+            "spectral_tail": max(each.tail for each in state.resolutions),
+            "edge_share": max(each.edge for each in state.resolutions),
+            "residual": iterate.residual,
+            "points": grid.size,
+            "mirrors": sum(axis.parity for axis in grid.axes),
+        },
+        history=tuple(history),
+    )
+
+
+def _radial(profile: GridProfile, found: Solution) -> GridProfile:
+    radial = profile.along_radius()
+    radii = np.linspace(0, 0.7 * profile.grid.axes[0].ends[1], 64)
+    points = profile.center + radii[:, None] * generic_directions(len(profile.center), len(radii))
+    if np.abs(radial.values(points) - profile.values(points)).max() > _ROUND * found.peak:
+        raise NotConverged("The state does not stay radial on a Cartesian grid.", "unresolved")
+    return radial
+
+
+def _barriers(stage: Stage) -> np.ndarray:
+    """V − λ in the middle of each face of the box."""
+    grid, state = stage.state.grid, stage.state
+    middle = grid.coordinates(state.center)
+    offsets = np.array([axis.ends for axis in grid.axes]) - middle[:, None]
+    values = potential_near(
+        stage.iterate.problem.potential, state.center + offsets[..., None] * grid.rotation[:, None]
+    )
+    limit = survey(stage.iterate.problem.potential).limit
+    return np.minimum(np.nan_to_num(values).clip(max=1e100), limit) - state.multiplier

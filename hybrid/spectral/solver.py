@@ -1,0 +1,275 @@
+"""One spectral solve: settle the state on a coarse grid, then refine until two grids agree."""
+
+import logging
+import math
+import time
+from dataclasses import dataclass, field, replace
+
+from hybrid.errors import NotConverged
+from hybrid.landscape.existence import above_the_spectrum
+from hybrid.landscape.survey import survey
+from hybrid.problem import Problem, Settings
+from hybrid.solution import Solution
+from hybrid.solution.classifier import wanted_state
+from hybrid.solution.corrector import Sketch, Start
+from hybrid.solution.guess import Guess
+from hybrid.spectral.curvature import Curvature, curvature, mass_slope
+from hybrid.spectral.device import Device
+from hybrid.spectral.grid import Grid
+from hybrid.spectral.hamiltonian import Hamiltonian
+from hybrid.spectral.iterate import Iterate, length
+from hybrid.spectral.layout import MAX_NODES, MAX_POINTS, Layout, fits
+from hybrid.spectral.newton import downhill, newton
+from hybrid.spectral.result import Stage, accepted, rough_solution
+from hybrid.spectral.state import GridState
+from hybrid.spectral.unseen import require_seen
+
+log = logging.getLogger(__name__)
+
+# All tolerances are relative errors of the profile in L². Those of the energy are about their squares.
+_TOLERANCES = {"low": 1e-5, "default": 5e-8, "high": 3e-10}
+_SKETCH = {1: 1e-5, 2: 2e-4, 3: 1e-3}  # by the dimension: where it is cheap, a sketch tells close wells apart
+_FIRST_GRID = 0.75  # the share of the final digits that the first of the two grids has
+_FINER = 1.1  # the least ratio of their steps
+_AGREEMENT = 3e-4  # the largest difference between them: a third of the promise
+_ENERGY_ERROR = 30.0  # of a resolved state, over the square of its error and its kinetic term
+_LINEAR_IN_ERROR = 1e-3  # at a given λ the mass and the energy are, so Newton's method goes on by this factor
+_SLACK = 2.0  # times the tolerance, by which a grid may miss it
+_GRIDS, _REFINEMENTS, _DESCENTS, _MULTIPLIERS = 12, 4, 8, 12  # at most, in each loop
+_DECIDED = 30.0  # times a grid's tolerance: a larger curvature has its sign on any finer grid
+_COLLAPSE = 100.0  # a state that a descent has narrowed by this factor has found no minimum
+_NEAR_THE_MASS = 0.02  # the share of the gap to the spectrum that Newton's method on the sphere can bridge
+_ASYMMETRY, _KNOWN_ASYMMETRY = 3e-2, 1e-4  # that a mirror may remove from a guess, and from a solution
+
+
+@dataclass(frozen=True, eq=False)
+class _Sketched(Guess):
+    """A sketch's guess, with what need not be found out again."""
+
+    known: Curvature | None = None
+    fineness: tuple[float, ...] = ()
+
+
+@dataclass
+class Solver:
+    problem: Problem
+    start: Start
+    settings: Settings
+    device: Device
+    layout: Layout = field(init=False)
+    known: Curvature | None = None  # from the latest test
+    history: list[tuple[float, float]] = field(default_factory=list)
+    began: float = field(default_factory=time.perf_counter)
+
+    def __post_init__(self) -> None:
+        self.layout = Layout(self.problem, self.start.sector)
+
+    def sketch(self) -> Sketch:
+        stage = self._sketched()
+        found = rough_solution(stage, self.settings)
+        guess = _Sketched(
+            found.profile,
+            found.profile.center,
+            found.width,
+            found.multiplier,
+            known=self.known,
+            fineness=tuple(self.layout.fineness),
+        )
+        # The grid's own sums miss most of what the sketch misses, and a finer grid's do not.
+        level = self._on_finer_grid(self.problem, stage.state).level
+        change = level - stage.iterate.level
+        error = abs(change) + _ENERGY_ERROR * max(stage.state.missed, stage.state.error) ** 2 * found.kinetic
+        return Sketch(guess, found.level + change, error)
+
+    def solve(self) -> Solution:
+        guess = self.start.guess
+        if isinstance(guess, _Sketched):
+            self.known, self.layout.fineness = guess.known, list(guess.fineness)
+        if isinstance(guess, _Sketched) or (self.start.near and self.start.near.method == "spectral"):
+            state = self._first_state(guess)
+        else:
+            state = self._sketched().state
+        tolerance = self._affordable(state)
+        first = min(tolerance**_FIRST_GRID, _AGREEMENT / 3)
+        coarse = self._settled(self.problem, state, self.layout.fitted(state, first), first)
+        for remaining in reversed(range(_REFINEMENTS)):
+            grid = self.layout.refined(coarse.state, tolerance, _FINER)
+            fine = self._settled(self.problem, coarse.state, grid, tolerance, keeps_shape=True)
+            difference = fine.difference(coarse)
+            # A soft mode magnifies the errors of both grids alike.
+            error = difference * min(1.0, fine.state.missed / coarse.state.missed)
+            at_the_limit = not remaining or not fits(fine.state.grid, 0.5)
+            if at_the_limit or (error <= _SLACK * tolerance and difference <= _AGREEMENT):
+                break
+            coarse, tolerance = fine, max(tolerance / 30, _TOLERANCES["high"] / 100)
+        if difference > _AGREEMENT:
+            raise NotConverged(
+                f"The two finest grids still differ by {difference:.0e} of the state.", "unresolved"
+            )
+        is_saddle = self.known is not None and self.known.descent is not None
+        return accepted(coarse, fine, self.settings, self.start.sector, is_saddle, self.history)
+
+    def _sketched(self) -> Stage:
+        guess, problem = self.start.guess, self.problem
+        assert guess is not None
+        if self._is_pass(problem) and self.start.near is None:
+            guess = self._towards_the_mass(guess)
+        return self._coarsely(problem, guess)
+
+    def _coarsely(self, problem: Problem, guess: Guess) -> Stage:
+        state, tolerance = self._first_state(guess), _SKETCH[problem.dim]
+        return self._settled(problem, state, self.layout.fitted(state, tolerance), tolerance)
+
+    def _towards_the_mass(self, guess: Guess) -> Guess:
+        """A mountain pass is a minimum at its own λ, which Newton's method on m(λ) finds."""
+        for _ in range(_MULTIPLIERS):
+            stage = self._coarsely(self.problem.replace(multiplier=guess.multiplier), guess)
+            found = rough_solution(stage, self.settings, mass_slope(stage.iterate, 1e-2))
+            if found.mass_slope is None or found.mass_slope <= 0:
+                raise NotConverged("The start leads to the other state of this mass.", "other-state")
+            guess = Guess.continuing(found, self.problem)
+            if abs(guess.multiplier - found.multiplier) < _NEAR_THE_MASS * found.spectral_gap:
+                return guess
+        raise NotConverged("No multiplier was found for this mass.", "diverged")
+
+    def _settled(
+        self, problem: Problem, state: GridState, grid: Grid, tolerance: float, keeps_shape: bool = False
+    ) -> Stage:
+        """Resolved and, if the start descends, with no direction of descent left in any sector."""
+        for _ in range(_DESCENTS):
+            stage = self._resolved(problem, state, grid, tolerance, keeps_shape)
+            known, iterate = self.known, stage.iterate
+            if survey(problem.potential).constant or (known and known.margin > _DECIDED * known.error):
+                return stage
+            is_sphere = self._descends(problem) and problem.mass is not None
+            found = curvature(
+                iterate, iterate.field if is_sphere else iterate.force, tolerance, self.settings.seed
+            )
+            self.known = found
+            if found.descent is not None and self._leaves(problem, found):
+                log.info("Following a direction of negative curvature")
+                state, self.known, keeps_shape = self._pushed(stage, found), None, False
+                grid = state.grid
+            elif iterate.residual > _SLACK * tolerance * found.softest:
+                return self._resolved(problem, stage.state, stage.state.grid, tolerance, True)
+            else:
+                return stage
+        raise NotConverged("The descent keeps finding lower states.", "diverged")
+
+    def _resolved(
+        self, problem: Problem, state: GridState, grid: Grid, tolerance: float, keeps_shape: bool
+    ) -> Stage:
+        """A solution on a grid that is large and fine enough for it. The grid follows the state."""
+        assert self.start.guess is not None
+        for _ in range(_GRIDS):
+            _require_fitting(grid)
+            iterate, converged = self._on_grid(problem, state, grid, tolerance)
+            if iterate.gap <= 0:
+                state = self._unless_above_the_spectrum(problem, iterate, tolerance)
+                tolerance = max(tolerance / 30, _TOLERANCES["high"])
+                grid, keeps_shape = self.layout.refined(state, tolerance, _FINER), True
+                continue
+            stage = Stage.of(iterate.solved(), tolerance)
+            state = stage.state
+            log.info("%s points: energy %.12g", "×".join(map(str, grid.shape)), stage.energy)
+            self.history.append((time.perf_counter() - self.began, stage.energy))
+            if converged and not keeps_shape:
+                self.layout.learn(state, tolerance)
+            if converged and state.missed <= _SLACK * tolerance:
+                return stage
+            if iterate.wavenumber * self.start.guess.width > _COLLAPSE:
+                raise NotConverged("The state collapses: there is no minimum near the start.", "diverged")
+            is_cut = max(each.edge for each in state.resolutions) > math.sqrt(tolerance)
+            keeps_shape = converged and not is_cut
+            if not converged:
+                self.known = None
+            grid = (self.layout.refined if keeps_shape else self.layout.fitted)(state, tolerance)
+        if converged:
+            raise NotConverged(
+                f"The grids miss {state.missed:.0e} of the state, however they grow.", "unresolved"
+            )
+        raise NotConverged("Newton's method on the grid does not converge.", "diverged")
+
+    def _on_grid(
+        self, problem: Problem, state: GridState, grid: Grid, tolerance: float
+    ) -> tuple[Iterate, bool]:
+        iterate = self._iterate(problem, state if grid is state.grid else state.on(grid))
+        softest = min(self.known.softest, 1.0) if self.known else 0.1
+        relaxes = problem.mass is None or (self.start.near is None and not self._is_pass(problem))
+        if problem.mass is None and tolerance <= _TOLERANCES["default"]:
+            tolerance *= _LINEAR_IN_ERROR
+        found = newton(iterate, tolerance / 3, softest, self._descends(problem), relaxes)
+        return found.iterate, found.converged
+
+    def _unless_above_the_spectrum(self, problem: Problem, iterate: Iterate, tolerance: float) -> GridState:
+        """The iterate's Rayleigh quotient is below λ. That is a proof if a finer and larger grid confirms it."""
+        stage = Stage.of(iterate, tolerance)
+        again = self._on_finer_grid(problem, stage.state)
+        noise = 1e-12 * (iterate.wavenumber**2 + abs(stage.state.multiplier))
+        if again.gap + 10 * abs(again.gap - iterate.gap) + noise < 0:
+            require_seen(problem, again.hamiltonian.grid, stage.state.profile(), -again.gap / 10)
+            raise above_the_spectrum(stage.state.multiplier)
+        return stage.state
+
+    def _on_finer_grid(self, problem: Problem, state: GridState) -> Iterate:
+        _require_fitting(grid := replace(state.grid, axes=tuple(axis.finer(1.3) for axis in state.grid.axes)))
+        return self._iterate(problem, state.on(grid))
+
+    def _pushed(self, stage: Stage, found: Curvature) -> GridState:
+        """Off a saddle, on a grid without the mirror that the direction breaks."""
+        state, iterate = stage.state, stage.iterate
+        direction = found.descent
+        if (index := found.mirror) is not None:
+            axis, grid = state.grid.axes[index], state.grid
+            odd = GridState(
+                grid.with_axis(index, replace(axis, parity=-1)), self.device.get(direction), 0.0, 0.0
+            )
+            state = state.on(grid.with_axis(index, axis.unfolded()))
+            iterate, direction = (
+                self._iterate(iterate.problem, state),
+                self.device.put(odd.on(state.grid).field),
+            )
+        pushed = self.device.get(downhill(iterate, direction / length(direction)).field)
+        return replace(state, field=pushed)
+
+    def _iterate(self, problem: Problem, state: GridState) -> Iterate:
+        hamiltonian = Hamiltonian.on(state.grid, problem.potential, self.start.mean_potential, self.device)
+        return Iterate.at(problem, hamiltonian, self.device.put(state.field))
+
+    def _first_state(self, guess: Guess | None) -> GridState:
+        assert guess is not None
+        return self.layout.first_state(guess, _ASYMMETRY if self.start.near is None else _KNOWN_ASYMMETRY)
+
+    def _affordable(self, state: GridState) -> float:
+        """The accuracy's tolerance, or the finest one whose grid lies well within the limits."""
+        tolerance, loosest = _TOLERANCES[self.settings.accuracy], _TOLERANCES["low"]
+        # A grid grows no faster than the square of the digits along each axis.
+        growth = (math.log(tolerance) / math.log(min(state.missed, 0.01))) ** (2 * len(state.grid.axes))
+        if fits(state.grid, 0.5 / max(growth, 1.0)):
+            return tolerance
+        while not fits(grid := self.layout.fitted(state, tolerance), 0.5) and tolerance < loosest:
+            tolerance = min(10 * tolerance, loosest)
+        _require_fitting(grid)
+        return tolerance
+
+    def _is_pass(self, problem: Problem) -> bool:
+        return problem.mass is not None and wanted_state(problem, self.settings) == "mountain-pass"
+
+    def _descends(self, problem: Problem) -> bool:
+        """In the radial sector, the mirrors hold a state on a bump too."""
+        start = self.start
+        return (start.descends or (start.sector.radial and start.near is None)) and not self._is_pass(problem)
+
+    def _leaves(self, problem: Problem, found: Curvature) -> bool:
+        """Whether that direction lies within the start's sector, and is to be followed."""
+        within = not self.start.sector.radial or (problem.dim == 1 and found.mirror is None)
+        return within and self._descends(problem)
+
+
+def _require_fitting(grid: Grid) -> None:
+    if not fits(grid):
+        raise NotConverged(
+            f"The state needs a grid of {'×'.join(map(str, grid.shape))} points. The limit is "
+            f"{MAX_POINTS:,} in all, and {MAX_NODES} along one axis.",
+            "unresolved",
+        )
