@@ -1,0 +1,98 @@
+"""Whether hybrid's answer to an ordinary potential keeps the promise. This also runs against older versions."""
+
+import math
+import time
+
+import numpy as np
+from judge import PROMISE, relative_distance
+
+import hybrid
+
+RIGHT, REFUSED, WRONG, FALSE_CLAIM = VERDICTS = "right", "refused", "wrong", "false NoSolution"
+
+_LIMITS = {"energy": PROMISE, "mass": 1e-3, "offset": 2.2e-3, "profile": 1e-3}  # of A, m, the width and m
+_PLACES = {1: 1500, 2: 90, 3: 40}  # on each axis, where the profiles are compared
+_IMAGES = 8  # of a state under V's symmetries, the nearest first, with which a profile is compared
+
+
+def settings_of(method):
+    """The default is asked for by naming no method."""
+    return {} if method == "auto" else {"method": method}
+
+
+def graded(case, method):
+    """The verdict, with a remark and the solve's CPU and wall seconds."""
+    cpu, wall = time.process_time(), time.perf_counter()
+    try:
+        found = hybrid.solve(hybrid.Problem(**case.problem), **settings_of(method))
+    except Exception as error:  # a crash is counted, and named in the remark
+        found = error
+    times = {"cpu": time.process_time() - cpu, "wall": time.perf_counter() - wall}
+    if not isinstance(found, Exception):
+        verdict, remark = verdict_on(case, found)
+        return {"verdict": verdict, "remark": remark, "answered_by": found.method, **times}
+    claim = isinstance(found, hybrid.NoSolution)
+    verdict = REFUSED if not claim else FALSE_CLAIM if case.states else RIGHT
+    return {"verdict": verdict, "remark": f"{type(found).__name__}: {found}", **times}
+
+
+def verdict_on(case, found):
+    if not case.states:
+        return WRONG, f"λ is above the bottom of the spectrum, yet a state of mass {found.mass:.6g} came back"
+    errors, truth = min(
+        ((_errors(case, found, state), state) for state in case.states), key=lambda pair: _excess(*pair)
+    )
+    figures = ", ".join(f"{name} {error:.1e}" for name, error in errors.items())
+    if _excess(errors, truth) <= 1:
+        return RIGHT, f"errors: {figures}"
+    center = case.shift + case.rotation @ truth.center
+    return WRONG, f"errors: {figures}. Found {_figures(found, found.center)}, not {_figures(truth, center)}"
+
+
+def _figures(state, center):
+    place = ", ".join(f"{each:.4f}" for each in center)
+    return f"energy {state.energy:.9g}, λ {state.multiplier:.8g}, mass {state.mass:.7g} at ({place})"
+
+
+def _excess(errors, truth):
+    """The largest error over its limit. The judge's own doubt counts for the product."""
+    doubts = dict.fromkeys(errors, truth.profile_doubt) | {"energy": truth.energy_doubt}
+    excess = np.max([error / (_LIMITS[name] + doubts[name]) for name, error in errors.items()])
+    return math.inf if np.isnan(excess) else excess
+
+
+def _errors(case, found, truth):
+    potential, dim = case.potential, case.potential.dim
+    center = case.rotation.T @ (np.array(found.center) - case.shift)
+    periods = np.array(potential.periods[:dim])
+    site = periods * np.round(center / np.where(periods > 0, periods, 1))
+    center -= site
+
+    # All wells are looked at, also those that the state's own box leaves out.
+    wells = potential.all_wells.reshape(-1, dim)
+    places = [
+        np.linspace(min(axis.span[0], each.min() - 1), max(axis.high, each.max() + 1), _PLACES[dim] | 1)
+        for axis, each in zip(truth.axes, wells.T, strict=True)
+    ]
+    points = np.stack(np.meshgrid(*places, indexing="ij"), axis=-1).reshape(-1, dim)
+    values, profile = truth.on(places).ravel(), math.inf
+    for image in _images(potential, truth.center, center):
+        theirs = found(case.shift + (site + points @ image.T) @ case.rotation.T)
+        profile = min(profile, relative_distance(theirs, values, case.problem.get("p", 2)))
+        if profile < _LIMITS["profile"]:
+            break
+    return {
+        "energy": abs(found.energy - truth.energy) / truth.kinetic,
+        "mass": abs(found.mass / truth.mass - 1),
+        "offset": float(abs(np.linalg.norm(center) - np.linalg.norm(truth.center)) / truth.width),
+        "profile": profile,
+    }
+
+
+def _images(potential, own, other):
+    """Symmetries of V that take the centre `own` near to `other`."""
+    if not potential.ring:
+        return sorted(potential.symmetries, key=lambda each: np.linalg.norm(each @ own - other))[:_IMAGES]
+    angle, turn = math.atan2(other[1], other[0]) - math.atan2(own[1], own[0]), np.eye(len(own))
+    turn[:2, :2] = [[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]]
+    return [turn]
