@@ -4,6 +4,7 @@ import contextlib
 import os
 import subprocess
 import sys
+import time
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -22,16 +23,19 @@ class Solver:
     def graded(self, case, method, seconds):
         if self.process is None:
             self._start()
+        began = time.perf_counter()
         try:
             self.connection.send((case, method))
             self._reply(_WARM_UP_SECONDS)
+            began = time.perf_counter()
             return self._reply(seconds)
         except TimeoutError:
             remark = f"Stopped after {seconds:g} s."
         except (EOFError, ConnectionError):
             remark = f"The process ended with status {self.process.wait()}."
+        spent = time.perf_counter() - began
         self.stop()
-        return {"verdict": "refused", "remark": remark, "cpu": seconds, "wall": seconds}
+        return {"verdict": "refused", "remark": remark, "cpu": spent, "wall": spent}
 
     def stop(self):
         if self.process is not None:

@@ -30,7 +30,8 @@ def graded(case, method):
     times = {"cpu": time.process_time() - cpu, "wall": time.perf_counter() - wall}
     if not isinstance(found, Exception):
         verdict, remark = verdict_on(case, found)
-        return {"verdict": verdict, "remark": remark, "answered_by": found.method, **times}
+        answered_by = getattr(found, "method", method)  # older versions do not say
+        return {"verdict": verdict, "remark": remark, "answered_by": answered_by, **times}
     claim = isinstance(found, hybrid.NoSolution)
     verdict = REFUSED if not claim else FALSE_CLAIM if case.states else RIGHT
     return {"verdict": verdict, "remark": f"{type(found).__name__}: {found}", **times}
