@@ -12,29 +12,49 @@ from hybrid.problem.potential import Potential
 from hybrid.quadrature import generic_directions, star
 
 _STEPS = np.linspace(-1, 1, 129)
-_BASIS = chebyshev.chebvander(_STEPS, 12)
 _REACH = 4  # in the state's length: further out it is too small to feel V
-_MISFIT = 3e-3  # of V's range on a line: no polynomial follows a kink this closely
+# Half-lengths of lines, in that length. On the last, a polynomial follows any feature above a thousandth of it.
+_ZOOM = 0.15 / 4.0 ** np.arange(4)
+_MISFIT = 4e-3  # of V's departure from a straight line: no polynomial follows a kink this closely
 _ROUNDING = 1e-12  # of V
-_SLIGHT = 1e-6  # of V's range under the whole state: a smaller misfit changes no figure
+_SLIGHT = 1e-5  # of V's range under the state, per its length: a smaller kink changes no figure
+_HUGE = 1e100  # no state reaches where V is larger, and a steep trap overflows there
 _LOGARITHMIC = 0.1  # a pole of a lower order has no power worth counting
+
+
+def _residual_map(degree: int) -> Array:
+    """From values at the steps to what the closest polynomial misses."""
+    basis = chebyshev.chebvander(_STEPS, degree)
+    return np.eye(len(_STEPS)) - basis @ np.linalg.pinv(basis)
+
+
+_FROM_LINE, _FROM_POLYNOMIAL = _residual_map(1), _residual_map(12)
 
 
 @np.errstate(all="ignore")
 def rough_spot(potential: Potential, center: Array, length: float) -> Array | None:
-    """The nearest point, within a few `length` of `center`, at which no polynomial follows V along a short line."""
-    dim = potential.dim
-    offsets = length * np.linspace(0, 3, 16)[:, None, None] * star(dim)
+    """The nearest jump, kink, pole or spike within a few `length` of `center`.
+
+    No polynomial follows V along a line through one. Unlike at a smooth feature, a shorter line does not mend that.
+    """
+    dim, way = potential.dim, generic_directions(potential.dim, 1)
     known = landmarks_near(potential, center, 0.1 * length * star(dim))
-    marks = np.vstack([known, center + offsets.reshape(-1, dim)])
-    marks = marks[np.linalg.norm(marks - center, axis=1) < _REACH * length]
-    # The lines just miss their marks, where a formula may be 0/0.
-    lines = marks[:, None] + 0.15 * length * (_STEPS[:, None] + 1e-6) * generic_directions(dim, 1)
-    values = np.nan_to_num(sampled(potential, lines), posinf=1e100, neginf=-1e100)
-    misfit = np.abs(values - values @ np.linalg.pinv(_BASIS).T @ _BASIS.T)
-    noticeable = _MISFIT * np.ptp(values, axis=1) + _ROUNDING * np.abs(values).max(axis=1)
-    noticeable += _SLIGHT * np.ptp(values)
-    spots = lines[np.arange(len(marks)), misfit.argmax(axis=1)][misfit.max(axis=1) > noticeable]
+    known = known[np.linalg.norm(known - center, axis=1) < _REACH * length]
+    rays = center + length * np.linspace(0, 3, 16)[:, None, None] * star(dim)
+    inner = sampled(potential, np.vstack([known, rays[:6].reshape(-1, dim)]) + 1e-2 * length * way)
+    scale = np.ptp(inner[np.abs(inner) < _HUGE]) if np.any(np.abs(inner) < _HUGE) else 0.0
+    spots = np.vstack([known, rays.reshape(-1, dim)])
+    for half in _ZOOM:
+        if half == _ZOOM[-1]:  # a long line may have stepped over a spike, or been led away from a kink
+            spots = np.vstack([known, spots])
+        # The lines just miss their middles, where a formula may be 0/0.
+        lines = spots[:, None] + half * length * (_STEPS[:, None] + 1e-6) * way
+        values = np.nan_to_num(sampled(potential, lines)).clip(-(_HUGE**2), _HUGE**2)
+        misfit = np.abs(values @ _FROM_POLYNOMIAL)
+        noticeable = _MISFIT * np.ptp(values @ _FROM_LINE, axis=1) + _SLIGHT * half * scale
+        noticeable += _ROUNDING * np.abs(values).max(axis=1)
+        failed = (misfit.max(axis=1) > noticeable) & (values.min(axis=1) < _HUGE)
+        spots = lines[failed, misfit[failed].argmax(axis=1)]
     if len(spots) == 0:
         return None
     nearest = spots[np.argmin(np.linalg.norm(spots - center, axis=1))]
@@ -56,7 +76,7 @@ def too_rough(spot: Array) -> NotConverged:
     """For a method that needs a smooth V."""
     return NotConverged(
         f"The potential has a jump, a kink or a spike near {spelt(spot)}, "
-        "which the network resolves only in a radial state. Smooth it.",
+        "which this method cannot resolve. Smooth it.",
         "rough-potential",
     )
 
