@@ -1,55 +1,101 @@
-"""Whether a radial state lowers its energy by leaving its centre."""
+"""Whether a radial state lowers its energy by leaving its centre, or by gathering on one side.
+
+Along u · g(r) · x₁/r, which on the line is odd, the second variation needs no V, because u solves the equation:
+
+    Q(g) = ∫ u^p [ |u′/u|^(p−2) ((p−1) g′² + (N−1) g²/r²) − reaction · g² ],
+
+where `reaction` is the derivative of f(u)/u^(p−1) in log u. Higher angular orders only cost more.
+"""
 
 import numpy as np
-from scipy import linalg
+from scipy.interpolate import PchipInterpolator
 
 from hybrid.arrays import Array
 from hybrid.landscape.sampling import along_radius
 from hybrid.problem import Problem
+from hybrid.solution.integrals import signed_power
 
 # Relative changes of V below these are rounding: under the state, and between two single values.
 _FELT, _CHANGED = 1e-12, 1e-11
-_NEUTRAL = 1.0001  # a translation at V = 0 gains exactly what it costs, up to the rule's error
+_CELLS = 3000  # on so many, a bifurcation is placed to about 1e-5
+_INNER = np.geomspace(1e-9, 1, 120)[:-1]  # of the first radius: edges that lead to the centre
+_LOG_RANGE = 300.0  # of a coefficient, so that the product of two is a number
 
 
 def is_translation_saddle(
     problem: Problem, center: Array, radii: Array, weights: Array, log_u: Array, log_slope: Array
 ) -> bool:
-    """`radii` rise, and `weights` integrate over R^N, up to a factor; `log_slope` is u′/u."""
-    height = np.exp(problem.p * (log_u - log_u.max()))
-    reaction = problem.nonlinearity.ratio_slope(log_u)
-    return _gains_from_shifting(problem, center, radii, height * log_slope) or _gains_from_a_dipole(
-        problem, radii, weights * height, log_slope, reaction
-    )
+    """Whether Q is negative for some g. `radii` rise and resolve the state, and `log_slope` is u′/u."""
+    p, dim = problem.p, problem.dim
+    edges, w, slope = _on_fine_cells(p, radii, log_u, log_slope)
+    middles, lengths = (edges[1:] + edges[:-1]) / 2, np.diff(edges)
+    log_density = p * w + (dim - 1) * np.log(middles)
+    log_density -= log_density.max()
+    log_stiffness = log_density + (p - 2) * np.log(np.abs(slope) + 1e-300)
+    density, stiffness = (np.exp(logs.clip(-_LOG_RANGE, _LOG_RANGE)) for logs in (log_density, log_stiffness))
+    gains = density * problem.nonlinearity.ratio_slope(w) * lengths
+    costs = (dim - 1) * stiffness * lengths / middles**2
+    # Where a translation, g = −u′/u, has most of its gain. The lowest mode is not small there.
+    anchor = int(np.argmax(gains * np.abs(slope) ** p * middles / lengths).clip(1, len(middles) - 1))
+    g, least = _least_variation((p - 1) * stiffness / lengths, _at_edges(costs - gains), anchor)
+    if g is None:
+        return True
+
+    # A state that hardly feels V is nearly neutral, and the error of u decides the sign of `least`. But Q between
+    # g and a translation is ∫V′ u^p g, which has that error only in proportion to V′.
+    potential = np.nan_to_num(along_radius(problem.potential, center, edges)).clip(-1e100, 1e100)
+    shares, lever = density * (g[1:] + g[:-1]) / 2, -slope[anchor]
+    forces = np.diff(potential) * shares
+    if np.abs(forces).sum() > abs(lever) * (_at_edges(gains) @ g**2):
+        return least < 0
+    if abs(forces.sum()) > _FELT * np.abs(potential[1:] * shares).max():
+        return bool(forces.sum() * lever < 0)
+    return _first_falls(problem, center, middles[anchor])
 
 
-def _gains_from_shifting(problem: Problem, center: Array, radii: Array, density_slope: Array) -> bool:
-    """The sign of −∫V′ (u^p)′, by differences of V, which see a jump too."""
-    potential = along_radius(problem.potential, center, radii)
-    pull = density_slope * (radii / radii[-1]) ** (problem.dim - 1)
-    stiffness = -np.diff(potential) @ (pull[1:] + pull[:-1])
-    if abs(stiffness) > _FELT * np.abs(pull * potential).max():
-        return bool(stiffness < 0)
-    # The state is too narrow to feel V change in floating point: is V's first change a fall?
-    values = along_radius(problem.potential, center, np.ldexp(radii[np.argmax(np.abs(pull))], np.arange(300)))
+def _on_fine_cells(p: float, radii: Array, log_u: Array, log_slope: Array) -> tuple[Array, Array, Array]:
+    """Edges from the centre outwards, with log u and u′/u in the middle of each cell."""
+    radii, first = np.unique(radii, return_index=True)
+    parts = -(-_CELLS // len(radii))
+    edges = np.interp(np.arange(parts * (len(radii) - 1) + 1) / parts, np.arange(len(radii)), radii)
+    edges = np.unique(np.append(radii[0] * _INNER, edges))
+    # Unlike u′, its power p − 1 is smooth at a crest. The interpolation does not overshoot at a wall.
+    fluxes = np.append(0.0, signed_power(log_slope[first], p - 1))
+    known = np.column_stack([np.append(log_u[first[0]], log_u[first]), fluxes])
+    with np.errstate(over="ignore"):
+        w, flux = PchipInterpolator(np.append(0.0, radii / radii[-1]), known)(
+            (edges[1:] + edges[:-1]) / (2 * radii[-1])
+        ).T
+    return edges, w, signed_power(flux, 1 / (p - 1))
+
+
+def _at_edges(on_cells: Array) -> Array:
+    return (np.append(on_cells, 0.0) + np.append(0.0, on_cells)) / 2
+
+
+def _least_variation(couplings: Array, diagonal: Array, anchor: int) -> tuple[Array | None, float]:
+    """The g that minimises Σ couplings (Δg)² + Σ diagonal g² with g[0] = 0 and g[anchor] = 1, and that minimum.
+
+    None if there is no minimum. Unlike a banded solver, elimination in this form keeps the faintest coupling.
+    """
+    g, least = np.ones(len(diagonal)), float(diagonal[anchor])
+    inner = (couplings[1:anchor], diagonal[1:anchor], float(couplings[0]), g[1:anchor])
+    outer = (couplings[anchor:][::-1], diagonal[:anchor:-1], 0.0, g[:anchor:-1])
+    for links, own, load, values in (inner, outer):
+        ratios = []
+        for link, term in zip(links.tolist(), own.tolist(), strict=True):
+            if (pivot := link + load + term) <= 0:
+                return None, -np.inf
+            ratios.append(link / pivot)
+            load = (load + term) * ratios[-1]
+        values[:] = np.cumprod(ratios[::-1])[::-1]
+        least += load
+    g[0] = 0.0
+    return g, least
+
+
+def _first_falls(problem: Problem, center: Array, radius: float) -> bool:
+    """For a state too narrow to feel V change in floating point: is V's first change beyond it a fall?"""
+    values = along_radius(problem.potential, center, np.ldexp(radius, np.arange(300)))
     changes = (values - values[0])[np.abs(values - values[0]) > _CHANGED * abs(values[0])]
     return bool(len(changes) and changes[0] < 0)
-
-
-def _gains_from_a_dipole(
-    problem: Problem, radii: Array, density: Array, log_slope: Array, reaction: Array
-) -> bool:
-    """Whether moving mass to one side lowers the energy, as on a ring, where a rigid shift does not.
-
-    The second variation along u · g(r) · x₁/r needs no V, because u solves the equation.
-    `reaction` is the derivative of f(u)/u^(p−1) in log u.
-    """
-    p, dim = problem.p, problem.dim
-    lengths = radii[np.argmax(density)] * np.geomspace(0.03, 4, 14)[:, None]
-    g = np.tanh(radii / lengths)
-    slopes, weights = (1 - g**2) / lengths, density * (np.abs(log_slope) + 1e-300) ** (p - 2)
-    cost = (p - 1) * (slopes * weights) @ slopes.T + (dim - 1) * (g * weights / radii**2) @ g.T
-    gain = (g * density * reaction) @ g.T
-    # The trial functions are nearly dependent, and two humps with nothing between them part at no cost.
-    cost[np.diag_indices_from(cost)] += 1e-11 * np.diag(cost) + 1e-12 * np.diag(gain)
-    return bool(linalg.eigvalsh(gain, cost)[-1] > _NEUTRAL)
