@@ -37,7 +37,9 @@ type NotConvergedCause = Literal[
     "other-state",
     "rounding",
     "overflow",
+    "far-field",
     "search-lost",
+    "not-on-branch",
     "branch-lost",
     "library",
 ]
@@ -73,14 +75,14 @@ class SolveError(HybridError, RuntimeError):
 
 
 class NoSolution(SolveError):
-    """The problem has no positive solution of the kind that was asked for."""
+    """An inequality that was checked, or a fold or an end that was located, rules out the state that was asked for."""
 
     def __init__(self, message: str, cause: NoSolutionCause) -> None:
         super().__init__(message, cause)
 
 
 class NotConverged(SolveError):
-    """A solution may exist, but the result failed its checks."""
+    """A solution may exist, but none was found that passed its checks."""
 
     def __init__(self, message: str, cause: NotConvergedCause) -> None:
         super().__init__(message, cause)
@@ -100,8 +102,8 @@ class Failure:
 
     @property
     def is_no_solution(self) -> bool:
-        """Whether it says that there is none, at least on the branch that was searched."""
-        return self.kind is NoSolution
+        """Whether it says that there is none, at least on the branch that was searched, whatever the method."""
+        return self.kind is NoSolution or self.cause == "not-on-branch"
 
     def error(self) -> HybridError:
         return self.kind(self.message, self.cause)

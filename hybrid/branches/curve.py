@@ -9,12 +9,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hybrid.driver.mass_curve import Sample, Segment
+from hybrid.driver.mass_curve import Sample, Segment, noise
 from hybrid.landscape.survey import survey
 from hybrid.solution import Solution
 
-# A solver's relative error in the mass: radial, and at low accuracy or without symmetry.
-_FINE_NOISE, _COARSE_NOISE = 3e-7, 1e-5
 _SIGNAL = 10  # in noises: a rate or a turn of log m that is real
 NOISE_MARGIN = 30  # in noises: what a comparison of two solutions forgives
 _BEND_STEP = 100  # in noises: over a shorter step, two rates give no curvature
@@ -131,13 +129,6 @@ def sample_of(solution: Solution, mass: float = 1.0) -> Sample:
     if not _is_linear(solution):
         return sample
     return replace(sample, slope=solution.problem.nonlinearity.scaling.linear_rate / sample.gap)
-
-
-def noise(solution: Solution) -> float:
-    """Roughly the relative error of a solution's mass."""
-    sampling = (solution.energy_stderr or 0.0) / solution.kinetic
-    coarse = solution.settings is not None and solution.settings.accuracy == "low"
-    return max(sampling, _COARSE_NOISE if coarse or not solution.profile.radial else _FINE_NOISE)
 
 
 def slope_sign(solution: Solution) -> int:

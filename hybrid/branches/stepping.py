@@ -11,13 +11,13 @@ from hybrid.branches.curve import (
     NOISE_MARGIN,
     Curve,
     is_flat,
-    noise,
     rate_error,
     sample_of,
     slope_sign,
 )
 from hybrid.branches.ending import end_in_mass, end_in_multiplier
 from hybrid.branches.span import Span
+from hybrid.driver.mass_curve import noise
 from hybrid.errors import Failure, NotConverged
 from hybrid.landscape.survey import survey
 from hybrid.problem import Problem

@@ -14,16 +14,16 @@ from hybrid.branches.result import Branch
 from hybrid.branches.span import DEFAULT_POINTS, Span
 from hybrid.branches.stability import classified
 from hybrid.branches.stepping import FIRST_STRIDE, Stepper
-from hybrid.errors import Failure, InputError, SolveError, outcome
+from hybrid.errors import Failure, InputError, NoSolution, SolveError, outcome
 from hybrid.problem import Problem, Settings
 from hybrid.problem.settings import WantedState
 from hybrid.process.files import Location
 from hybrid.process.parallel import Ranks
 from hybrid.process.state import without_warnings
 from hybrid.solution import Solution
-from hybrid.solution.classifier import classify
+from hybrid.solution.classifier import state_of
 
-_METHODS = ("auto", "ritz", "fem", "shooting")
+_METHODS = ("auto", "spectral", "ritz", "fem", "shooting")
 
 _log = logging.getLogger(__name__)
 
@@ -76,7 +76,7 @@ def branch(
 
     def correct(posed: Problem, near: Solution) -> Solution | Failure:
         """By the first point's method: the errors of two methods would look like a jump between families."""
-        kind = None if posed.mass is None else classify(posed, slope_sign(near)).state
+        kind = None if posed.mass is None else state_of(slope_sign(near))
         state = cast(WantedState, kind or "auto")
         solution = solve(posed, near, method=near.method, state=state)
         if isinstance(solution, Failure):
@@ -121,7 +121,7 @@ def _first_solution(problem: Problem, span: Span, solve: Callable[[Problem], Sol
     _log.info("%s Starting from the other end of the range.", here.message)
     if isinstance(there := solve(span.posed(problem, last)), Solution):
         return there
-    weaker = there if here.is_no_solution else here  # a proof is needed at both ends
+    weaker = there if here.kind is NoSolution else here  # a proof is needed at both ends
     raise weaker.kind(
         "The branch can start at neither end of its range. "
         f"At {first:.7g}: {here.message} At {last:.7g}: {there.message}",

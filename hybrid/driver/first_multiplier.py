@@ -31,6 +31,8 @@ def first_solution(
     # A weakly bound state is the hardest to find, and one as deep as V's features the easiest.
     deeper = max(5 * gap, _depth(problem))
     attempts = [(top - distance, start) for distance in (gap, deeper, 10 * deeper)]
+    if survey(problem.potential).constant:  # every λ poses the same problem, in other units
+        attempts = attempts[:1]
     if start is not None and start.multiplier < curve.limit:
         multiplier = start.multiplier
         if start.mass_slope and start.problem.replace(mass=problem.mass) == problem:

@@ -7,7 +7,7 @@ free state and for a nearly linear one, and smooth through a fold. Steps and spa
 import bisect
 import itertools
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -16,9 +16,13 @@ from scipy.integrate import fixed_quad
 from scipy.interpolate import CubicHermiteSpline
 
 from hybrid.arrays import Array
+from hybrid.landscape.survey import survey
 from hybrid.solution.solution import Solution
 
 LEFT, RIGHT = -1, 1  # towards λ = −∞, and towards the top of λ's range
+
+# A solver's relative error in the mass: radial, and at low accuracy or without symmetry.
+_FINE_NOISE, _COARSE_NOISE = 3e-7, 1e-5
 
 _NEAR_LIMIT = 0.7  # an estimated gap above this share of V(∞) − λ shows no bound state in between
 _NOISY_SPAN = 0.1  # over a shorter one, noise in the masses would swamp a cubic
@@ -66,10 +70,12 @@ class Sample:
 
     @classmethod
     def of(cls, solution: Solution, mass: float, limit: float) -> Self:
-        """`mass` is the wanted one, and `limit` is V(∞)."""
+        """`mass` is the wanted one, and `limit` is the landscape's ceiling: V(∞), if V has a limit."""
         assert solution.mass_slope is not None
         room, estimate = limit - solution.multiplier, solution.spectral_gap
         below_limit = estimate > _NEAR_LIMIT * room
+        if _has_bands(solution):
+            below_limit, estimate = False, min(_gap_to_band(solution), room)
         excess = math.log(solution.mass / mass)
         gap = room if below_limit else estimate
         return cls(solution, solution.multiplier, excess, solution.mass_slope, gap, below_limit)
@@ -154,7 +160,7 @@ class MassCurve:
     """`sense` is the sign of dm/dλ at the wanted state."""
 
     mass: float
-    limit: float  # V(∞)
+    limit: float  # V(∞) or, for a lattice or a channel, a level above the top
     samples: list[Sample] = field(default_factory=list)  # by increasing λ
     ends: dict[int, End] = field(default_factory=lambda: {LEFT: End(), RIGHT: End()})
 
@@ -272,18 +278,53 @@ class MassCurve:
         if side == LEFT:
             free = abs(last.solution.focusing_share - 1) < _FREE_SHARE
             return free and abs(last.rate - scaling.free_rate) < _ASYMPTOTIC * abs(scaling.free_rate)
-        if (
-            last.solution.focusing_share < _LINEAR_SHARE
-            and abs(last.rate / scaling.linear_rate - 1) < _ASYMPTOTIC
+        # At the edge of a band, a weak state is a free one in the directions along which it spreads.
+        spreading = range(scaling.dim + 1 if _has_bands(last.solution) else 1)
+        rates = (replace(scaling, dim=dim).free_rate for dim in spreading)
+        if last.solution.focusing_share < _LINEAR_SHARE and any(
+            abs(last.rate - rate) < _ASYMPTOTIC * abs(rate) for rate in rates
         ):
             return True
         return last.gap < _NO_MORE_FOLDS * self.samples[0].gap
 
 
-def jumps(a: Sample, b: Sample, noise: float) -> bool:
+def is_coarse(solution: Solution) -> bool:
+    """Whether its mass may have only the few digits that are promised."""
+    return not solution.profile.radial or (
+        solution.settings is not None and solution.settings.accuracy == "low"
+    )
+
+
+def noise(solution: Solution) -> float:
+    """Roughly the relative error of a solution's mass."""
+    sampling = (solution.energy_stderr or 0.0) / solution.kinetic
+    return max(sampling, _COARSE_NOISE if is_coarse(solution) else _FINE_NOISE)
+
+
+def _has_bands(solution: Solution) -> bool:
+    """Whether V is a lattice or a channel, so that the top is no value of V and may be no eigenvalue either."""
+    landscape = survey(solution.problem.potential)
+    return landscape.limit < landscape.ceiling
+
+
+def _gap_to_band(solution: Solution) -> float:
+    """Exact if the action is a power of the gap, as it is for a free, a linear and a band edge's state.
+
+    It lies between the first two's shares of B/m^p.
+    """
+    assert solution.mass_slope is not None
+    p, scaling = solution.problem.p, solution.problem.nonlinearity.scaling
+    linear = solution.interaction / solution.mass**p
+    inverse = scaling.degree / scaling.excess + p * solution.mass_slope * linear
+    return linear / min(max(inverse, 1.0), 1 / (1 - scaling.dilation / scaling.degree))
+
+
+def jumps(a: Sample, b: Sample) -> bool:
     """Whether the mass changes between two samples by far more than their slopes explain."""
     segment = Segment(a, b)
-    if segment.span < _POINT_SPAN and segment.rises_beyond(_UNEXPLAINED_AT_POINT, _UNEXPLAINED * noise):
+    if segment.span < _POINT_SPAN and segment.rises_beyond(
+        _UNEXPLAINED_AT_POINT, _UNEXPLAINED * noise(a.solution)
+    ):
         return True
     return segment.span < 1 and segment.rises_beyond(_UNEXPLAINED, _JUMP_MARGIN)
 

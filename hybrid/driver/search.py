@@ -4,23 +4,31 @@ import dataclasses
 import logging
 import math
 
+import numpy as np
+
 from hybrid.driver.exact_mass import at_exact_mass, only_amplitude_differs, with_amplitude
 from hybrid.driver.first_multiplier import SolveAt, first_solution
-from hybrid.driver.mass_curve import LEFT, RIGHT, MassCurve, Sample, crossing, jumps
+from hybrid.driver.mass_curve import LEFT, RIGHT, MassCurve, Sample, crossing, is_coarse, jumps, noise
 from hybrid.errors import Failure, NoSolution, NotConverged
+from hybrid.landscape.basins import basins
+from hybrid.landscape.roughness import spelt
 from hybrid.landscape.survey import survey
 from hybrid.problem import Problem, Settings
-from hybrid.solution.classifier import State, classify, free_slope_sign, sign_of, wanted_state
+from hybrid.solution.classifier import State, free_slope_sign, sign_of, state_of, wanted_state
 from hybrid.solution.solution import Solution
 
 _MAX_SOLVES = 60
 _PROBES = 6  # cold starts on a bump, at most, before a mass is said to have no solution
+# Steps in log(top − λ) to where another ring may have the least action: its state of the same mass has another λ.
+_RING_PROBES = (0.0, 1.0, -1.0, 2.0, -2.0, 3.5, -3.5, 5.5, -5.5)
 _TOLERANCES = {"low": 1e-8, "default": 1e-12, "high": 1e-13}
+_OFF = 0.05  # of its size: a well nearer to the centre is no ring
 _FLAT = 1e-9  # of d(log m)/ds: within this of zero, a slope counts as of either sign
 _WIDE = 0.02  # a focusing share this far from 1 shows a state that feels V, so that families may part
 _OTHER_FAMILY = 1e-2  # in log m at one λ
 _LINEAR = 1e-3  # a focusing share below which the state is unique, and its mass magnifies the error of λ
-_NOISE = 1e-6  # the largest mismatch in the mass that is put down to the inner solver's noise
+_AT_FOLD = 1e-2  # of d(log m)/ds: an extreme mass with a steeper slope is a corner, where two families cross
+_UNDECIDED = 3  # in noises: so near to the limit of a coarse curve, a mass may lie on either side of it
 
 _log = logging.getLogger(__name__)
 
@@ -36,25 +44,32 @@ def at_mass(
         return first
     curve.add(first)
     if landscape.constant and problem.nonlinearity.scaling.regime == "critical":
-        return Failure(
-            NoSolution,
-            "critical-mass",
+        message = (
             "With a mass-critical power and a constant potential, every solution has the mass "
-            f"{first.mass:.10g}, whatever its multiplier. Give a multiplier instead.",
+            f"{first.mass:.10g}, whatever its multiplier. Give a multiplier instead."
         )
+        if abs(curve.samples[0].excess) < _UNDECIDED * noise(first):
+            return Failure(NotConverged, "search-lost", message)
+        return Failure(NoSolution, "critical-mass", message)
     search, state = (
         _Search(problem, curve, solve_at, _TOLERANCES[settings.accuracy]),
         wanted_state(problem, settings),
     )
     sense = sign_of(state)
     found = search.find(sense)
+    if first.method == "shooting" and start is None:  # the driver gives it no start in each well
+        found = search.lowest_of_all_rings(found, sense)
     if found is None and not landscape.constant:
         found = search.on_another_family(sense)
     if found is None and settings.state == "auto" and search.explored(sense):
         found = search.find(-sense)
     if not isinstance(found, Sample):
         return found or search.refusal(state, either=settings.state == "auto")
-    # Rescaling reaches bound states of masses so small that λ cannot tell them apart.
+    return _at_mass(problem, found)
+
+
+def _at_mass(problem: Problem, found: Sample) -> Solution:
+    """Rescaling reaches bound states of masses so small that λ cannot tell them apart."""
     return with_amplitude(problem, found) if only_amplitude_differs(found) else at_exact_mass(problem, found)
 
 
@@ -92,7 +107,7 @@ class _Search:
             promising = [side for side in open_sides if curve.approaches(side, sense)]
             bracket = curve.bracket(sense)
             doubtful = bracket or (None if promising else curve.cliff())
-            if doubtful and jumps(*doubtful, _noise(doubtful[0].solution)):
+            if doubtful and jumps(*doubtful):
                 return self._on_either_side(*doubtful, sense)
             inside = None if promising else curve.fold_ahead()
             if doubtful:
@@ -102,10 +117,40 @@ class _Search:
                     return self._lost(f"failed at λ = {inside:.7g}")
             elif open_sides:
                 side = (promising or open_sides)[0]
-                curve.record(side, self._solve(curve.step_out(side, sense)))
+                multiplier = curve.step_out(side, sense)
+                curve.record(side, solved := self._solve(multiplier))
+                # The scaling law is exact then, so that a shorter step would only put the failure off.
+                if not solved and survey(self.problem.potential).constant:
+                    return self._lost(f"failed at λ = {multiplier:.7g}")
             elif (middle := curve.wide_gap()) is None or not self._solve(middle):
                 return None
         return self._lost(f"did not settle in {_MAX_SOLVES} solves")
+
+    def lowest_of_all_rings(self, found: Sample | Failure | None, sense: int) -> Sample | Failure | None:
+        """For a solver whose cold start gives the radial state of least action, which may not have the least energy."""
+        problem, samples = self.problem, self.curve.samples
+        center, wells = samples[0].solution.profile.center, basins(problem.potential, problem.p)
+        places = np.array(
+            [center, *(well.center for well in wells if well.center[0] > center[0] + _OFF * well.size)]
+        )
+
+        def place_of(solution: Solution) -> int:
+            return int(np.argmax(solution(places)))
+
+        origin = found if isinstance(found, Sample) else min(samples, key=lambda each: abs(each.excess))
+        followed = {place_of(origin.solution)}
+        candidates = [found] if isinstance(found, Sample) else []
+        for multiplier in map(origin.multiplier_at, _RING_PROBES):
+            if len(followed) == len(places):
+                break
+            solution = self.solve_at(multiplier, None)
+            if isinstance(solution, Failure) and solution.cause == "other-well":
+                return solution
+            if isinstance(solution, Solution) and place_of(solution) not in followed:
+                followed.add(place_of(solution))
+                self.solves_elsewhere = 0
+                candidates += filter(None, [self._along([self.curve.sample_of(solution)], sense)])
+        return min(candidates, key=lambda each: _at_mass(problem, each).energy, default=found)
 
     def on_another_family(self, sense: int) -> Sample | None:
         """Look where cold starts leave the branch. Families part where the state is wide, most of all on a bump."""
@@ -146,7 +191,7 @@ class _Search:
         """Progress also stalls just past a fold, where no solution exists; the slope tells that apart."""
         steep = abs(best.excess) < 1e-2 * min(best.rate**2, abs(best.rate))
         enclosed = stalls >= 4 and self.curve.bracket(sense) is not None
-        return stalls > 0 and abs(best.excess) <= _noise(best.solution) and (steep or enclosed)
+        return stalls > 0 and abs(best.excess) <= noise(best.solution) and (steep or enclosed)
 
     def explored(self, sense: int) -> bool:
         return self.one_family and all(self.curve.leads_nowhere(side, sense) for side in (LEFT, RIGHT))
@@ -159,38 +204,43 @@ class _Search:
             first, last = (curve.outermost(side).multiplier for side in (LEFT, RIGHT))
             return self._lost(f"could not follow the branch beyond {first:.7g} ≤ λ ≤ {last:.7g}")
         if len({sample.excess > 0 for sample in curve.samples}) == 2:
-            other = classify(self.problem, -sense).state
-            return Failure(
-                NoSolution,
-                "no-such-state",
-                f"The mass {curve.mass:.10g} has no {state} state, only a {other}, "
-                "on the branch that was followed. Ask for that state, or give a multiplier.",
+            return self._not_on_branch(
+                f"has no {state} state of the mass {curve.mass:.10g}, only a {state_of(-sense)}. "
+                "Ask for that state, or give a multiplier."
             )
 
-        places = {sample.excess: f"at a fold, λ = {sample.multiplier:.5g}" for sample in curve.samples}
-        closest = min(places, key=abs)
+        nearest = min(curve.samples, key=lambda sample: abs(sample.excess))
+        closest, end = nearest.excess, None
         ends = {LEFT: "as λ → −∞", RIGHT: f"where the branch ends at λ = V(∞) = {curve.limit:.7g}"}
         for side, place in ends.items():
             final = curve.final_excess(side)
             if final is not None and abs(final) <= abs(closest) + 1e-9:
-                closest, places[final] = final, place
-            elif closest == curve.outermost(side).excess:
-                return Failure(
-                    NoSolution,
-                    "no-such-state",
-                    f"The mass {curve.mass:.10g} has no {state} state: towards it, the branch has the "
-                    "other slope dm/dλ. Ask for the other state.",
+                closest, end = final, place
+            elif end is None and nearest is curve.outermost(side):
+                return self._not_on_branch(
+                    f"has no {state} state of the mass {curve.mass:.10g}: towards it, dm/dλ has the other "
+                    "sign. Ask for the other state."
                 )
-        several = len(survey(self.problem.potential).extrema) > 1
-        elsewhere = " A branch at another of V's wells or bumps may reach further." if several else ""
+        if end is None and abs(nearest.rate) > _AT_FOLD:
+            return self._lost(f"met a corner near λ = {nearest.multiplier:.7g}, between two families")
+        if is_coarse(nearest.solution) and abs(closest) < _UNDECIDED * noise(nearest.solution):
+            return self._lost("cannot tell it from the limit of the branch")
         extreme, remedy = ("largest", "smaller") if closest < 0 else ("smallest", "larger")
-        return Failure(
-            NoSolution,
-            "mass-out-of-range",
-            f"No solution has the mass {curve.mass:.10g}. The {extreme} mass that has one is "
-            f"{curve.mass * math.exp(closest):.{7 if places[closest] in ends.values() else 9}g}, "
-            f"{places[closest]}. Give a {remedy} mass, or a multiplier.{elsewhere}",
+        limit = (
+            f"has no solution of the mass {curve.mass:.10g}. The {extreme} mass that has one is "
+            f"{curve.mass * math.exp(closest):.{7 if end else 9}g}, "
+            f"{end or f'at a fold, λ = {nearest.multiplier:.5g}'}. Give a {remedy} mass, or a multiplier."
         )
+        if _has_several_places(self.problem):
+            return self._not_on_branch(
+                f"{limit} A state at another of V's wells or bumps, or in several at once, may have that mass."
+            )
+        return Failure(NoSolution, "mass-out-of-range", f"The branch {limit}")
+
+    def _not_on_branch(self, what: str) -> Failure:
+        narrow = self.curve.outermost(LEFT).solution
+        place = spelt(np.round(narrow.center, 3 - round(math.log10(narrow.width))))
+        return Failure(NotConverged, "not-on-branch", f"The branch of the state at {place} {what}")
 
     def _solve(self, multiplier: float) -> bool:
         self.solves += 1
@@ -226,5 +276,6 @@ class _Search:
         )
 
 
-def _noise(solution: Solution) -> float:
-    return max(_NOISE, (solution.energy_stderr or 0.0) / solution.kinetic)
+def _has_several_places(problem: Problem) -> bool:
+    """Whether V holds states in more than one place, each with a branch of its own."""
+    return len(survey(problem.potential).extrema) > 1 or len(basins(problem.potential, problem.p)) > 1

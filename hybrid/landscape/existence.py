@@ -2,11 +2,12 @@
 
 import math
 
-from hybrid.errors import InputError, NoSolution
+from hybrid.errors import InputError, NoSolution, NotConverged, SolveError
+from hybrid.landscape.infinity import forbids_decay, has_bottomless_spectrum
 from hybrid.landscape.poles import Pole, poles
 from hybrid.landscape.roughness import spelt
 from hybrid.landscape.spikes import needle
-from hybrid.landscape.survey import survey
+from hybrid.landscape.survey import Landscape, survey
 from hybrid.problem.problem import Problem
 from hybrid.problem.settings import Settings
 
@@ -32,17 +33,40 @@ def require_possible(problem: Problem, settings: Settings) -> None:
         if pole.attractive:
             _require_mild(pole, problem)
     if landscape.limit == -math.inf:
-        raise NoSolution(
+        raise _for_unbounded_potential(problem)
+    if problem.multiplier is not None and problem.multiplier >= landscape.ceiling:
+        raise _for_high_multiplier(problem, problem.multiplier, landscape)
+
+
+def _for_unbounded_potential(problem: Problem) -> SolveError:
+    if has_bottomless_spectrum(problem.potential, problem.p):
+        return NoSolution(
             "The potential falls without bound at infinity, so no positive state decays there. "
             "Check its sign: a trap is +r^2.",
             "unbounded-potential",
         )
-    if problem.multiplier is not None and problem.multiplier >= landscape.ceiling:
-        raise NoSolution(
-            "A state decays exponentially only if λ is below the potential's level at infinity, "
-            f"{landscape.ceiling:.10g}, and λ = {problem.multiplier:.10g} is not. Give a smaller multiplier.",
-            "above-spectrum",
-        )
+    return NotConverged(
+        "The potential falls without bound at infinity, in places so narrow that a state may still exist. "
+        "No method takes such a potential: bound it from below.",
+        "far-field",
+    )
+
+
+def _for_high_multiplier(problem: Problem, multiplier: float, landscape: Landscape) -> SolveError:
+    """At V's limit itself, a state with a slower tail than an exponential one may exist."""
+    if landscape.limit < landscape.ceiling:
+        return above_the_spectrum(multiplier)
+    message = (
+        "A state decays exponentially only if λ is below the potential's level at infinity, "
+        f"{landscape.limit:.10g}, and λ = {multiplier:.10g} is not."
+    )
+    if (
+        multiplier > landscape.limit
+        or landscape.constant
+        or forbids_decay(problem.potential, problem.p, multiplier)
+    ):
+        return NoSolution(f"{message} Give a smaller multiplier.", "above-spectrum")
+    return NotConverged(f"{message} No method follows a slower tail. Give a smaller multiplier.", "far-field")
 
 
 def require_passable(problem: Problem) -> None:

@@ -1,4 +1,4 @@
-"""The lower limit of V at infinity, below which λ must lie."""
+"""V at infinity: its lower limit, and a level that the bottom of the spectrum cannot exceed."""
 
 import itertools
 
@@ -17,6 +17,10 @@ _PERSISTENT = 1e-3  # of a valley's depth: a floor that changes less from one di
 _STEADY = 0.1  # a change of V that shrinks by less than this share from one band to the next goes on for ever
 _DYING = 1e-2  # the ratio of two bands' levels below which V tends to zero
 _EXPLODING = 1e6  # and above which it is unbounded, however it oscillates
+# Distances of wide regions. At the second, floating point still tells where in a lattice's cell a point lies.
+_FAR = (1e6, 1e12, 1e64)
+_SAMPLES = 256  # in each region: the largest value then exceeds V's mean, even among thin barriers
+_SHORT_RANGE = 1e-3  # of r^(−p): a smaller V − λ leaves the power of a tail as it is
 
 
 def lower_limit(potential: Potential, extrema: Array) -> float:
@@ -33,18 +37,48 @@ def lower_limit(potential: Potential, extrema: Array) -> float:
 def ceiling(potential: Potential, limit: float) -> float:
     """The least, over directions, of V's largest value in a wide and distant region.
 
-    A state can spread out there, so the essential spectrum starts no higher.
+    A state can spread out there, so the essential spectrum starts no higher. In a lattice or a channel it starts
+    somewhere between `limit` and this, and only a solver can tell where.
     """
     dim = potential.dim
-    nearby = 1 + 0.05 * generic_directions(1, 64) * np.linspace(0, 1, 64)[:, None]
-    regions = star(dim, 16)[:, None] * nearby + 0.05 * generic_directions(dim, 64)
-    near, far = (
-        np.min(np.nan_to_num(sampled(potential, distance * regions), nan=-np.inf).max(axis=1))
-        for distance in (1e8, 1e16)
+    depths = 1 + 0.05 * np.sin(np.arange(_SAMPLES))[:, None]
+    regions = star(dim, 16)[:, None] * depths + 0.05 * generic_directions(dim, _SAMPLES)
+    near, far, farthest = (
+        float(np.where(np.isnan(values), -np.inf, values).max(axis=1).min())
+        for values in (sampled(potential, distance * regions) for distance in _FAR)
     )
-    if not far > limit + 1e-9 * abs(limit) or far - limit < (1 - _STEADY) * (near - limit):
+    if not far > limit + 1e-9 * abs(limit):
         return limit
-    return float(far) if far - limit < (1 + _STEADY) * (near - limit) else np.inf
+    # Either sign alone may be the chance of a lattice's samples.
+    if far - limit < (1 - _STEADY) * (near - limit) and farthest - limit < _STEADY * (far - limit):
+        return limit
+    return max(near, far) if far - limit < (1 + _STEADY) * (near - limit) else np.inf
+
+
+@np.errstate(all="ignore")
+def has_bottomless_spectrum(potential: Potential, p: float) -> bool:
+    """Whether ever more distant balls hold ever lower Rayleigh quotients. A channel may narrow faster than it falls."""
+    dim, quotients = potential.dim, []
+    ball = np.vstack([np.linspace(0, 1, 64)[:, None] * generic_directions(dim, 64), star(dim)])
+    for distance in (1e3, 1e6, 1e12):
+        points = (distance * np.linspace(1, 2, 32)[:, None, None] * star(dim, 16)).reshape(-1, dim)
+        lowest, radii = points[np.argsort(sampled(potential, points))[:4]], np.geomspace(1e-3, distance, 32)
+        heights = sampled(potential, lowest[:, None, None] + radii[:, None, None] * ball).max(axis=2)
+        # A generous bound for the kinetic term of a cone on a ball.
+        quotients.append(np.nanmin(heights + (2 * (dim + 2 * p) / radii) ** p, initial=np.inf))
+    return bool(quotients[-1] == -np.inf or np.all(np.diff(quotients) < 0))
+
+
+@np.errstate(all="ignore")
+def forbids_decay(potential: Potential, p: float, multiplier: float) -> bool:
+    """Whether V − λ is negligible or negative far out, in a dimension in which that leaves u an infinite mass.
+
+    A positive u then falls no faster than r^(−(N−p)/(p−1)), which lies in L^p only for N > p².
+    """
+    radii = np.geomspace(1e3, 1e6, 16)[:, None]
+    excess = (sampled(potential, radii[..., None] * star(potential.dim, 16)) - multiplier) * radii**p
+    slight = ~np.any(excess > _SHORT_RANGE, axis=0)
+    return bool(slight.any() if potential.dim == 1 else slight.all() and potential.dim <= p**2)
 
 
 def _limit_on_rays(potential: Potential, extrema: Array) -> float:

@@ -11,11 +11,12 @@ import numpy as np
 
 from hybrid import api, storage
 from hybrid.arrays import Array
-from hybrid.errors import HybridError, InputError, NoSolution
+from hybrid.errors import HybridError, InputError, NoSolution, NotConverged
 from hybrid.loading import load
 from hybrid.problem import Settings
 from hybrid.process.parallel import Ranks
 from hybrid.solution import Solution
+from hybrid.solution.classifier import is_of_kind
 from hybrid.storage.folder import Folder
 from hybrid.surrogate.family import Family
 
@@ -59,12 +60,12 @@ def solved(family: Family, wanted: Mapping[Path, Array], overwrite: bool, ranks:
 
     def admit(folder: Path, solution: Solution) -> None:
         first = next(iter(found), None)
-        if first and family.gives_mass and solution.state != found[first].state:
-            raise NoSolution(
+        if first and family.gives_mass and not is_of_kind(solution.state, found[first].state):
+            raise NotConverged(
                 f"The family has no single-valued map: the state is a {found[first].state} at "
                 f"{family.label(wanted[first])}, but a {solution.state} at {family.label(wanted[folder])}, so the "
                 f"branch folds or ends between them. {_NARROWER}",
-                "branch-ends",
+                "branch-lost",
             )
         found[folder] = solution
 

@@ -15,7 +15,7 @@ from scipy.spatial.distance import cdist
 
 from hybrid import api
 from hybrid.arrays import Array
-from hybrid.errors import InputError, NoSolution
+from hybrid.errors import InputError, NotConverged
 from hybrid.problem.counts import whole_number
 from hybrid.process.files import Location, located, require_writable, writing
 from hybrid.process.parallel import Ranks
@@ -155,9 +155,9 @@ def _require_one_branch(
         mark = signature(solve_member(family, family.from_unit(middle[None])[0], ranks))
         nearer = np.linalg.norm(marks - mark, axis=1).argmin()
         ends[nearer], marks[nearer] = middle, mark
-    raise NoSolution(
+    raise NotConverged(
         f"The family has no single-valued map: near {family.label(family.from_unit(ends)[0])} the solution jumps, "
         f"its peak from {np.exp(marks[0, 0]):.4g} to {np.exp(marks[1, 0]):.4g}, so its branch folds or gives way to "
         "another inside the ranges. Train one surrogate on each side.",
-        "branch-ends",
+        "branch-lost",
     )

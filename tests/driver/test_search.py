@@ -4,8 +4,10 @@ import re
 
 import pytest
 from references import FOLDS, ROWS, energy_error, problem_of
+from scipy import special
 
 import hybrid
+from hybrid.driver.mass_curve import Sample
 from hybrid.driver.search import at_mass
 from hybrid.errors import Failure, NoSolution, NotConverged, outcome
 from hybrid.problem import Problem, Settings
@@ -120,8 +122,55 @@ def test_no_solution_is_not_claimed_where_there_are_several_families():
 
 
 def test_a_state_that_the_branch_lacks_is_refused():
-    with pytest.raises(NoSolution, match="no mountain-pass state, only a minimizer"):
+    with pytest.raises(NotConverged, check=lambda error: error.cause == "not-on-branch"):
         searched(Problem(q=3, potential="r^2", mass=5), "mountain-pass")
+
+
+def test_a_limit_of_one_wells_branch_rules_out_no_state_in_two():
+    """The quintic's mass tends to (√3 π/2)^½ = 1.65 in one well, and to √2 times that in two."""
+    problem = Problem(dim=1, q=6, mass=2, potential="-2*sech(x-3)^2 - 2*sech(x+3)^2")
+
+    def solve_at(multiplier, near):
+        return outcome(
+            hybrid.solve, problem.replace(multiplier=multiplier), method="fem", center=[3], start=near
+        )
+
+    assert at_mass(problem, Settings(), solve_at, None).kind is NotConverged
+    assert hybrid.solve(problem, method="shooting", symmetry="radial").mass == 2
+
+
+def test_the_critical_mass_itself_is_not_said_to_have_no_solution():
+    with pytest.raises(NotConverged):
+        searched(Problem(dim=2, q=4, mass=TOWNES))
+
+
+def test_with_a_constant_potential_one_failure_ends_the_search():
+    tried = []
+
+    def solve_at(multiplier, _):
+        tried.append(multiplier)
+        return Failure(NotConverged, "unresolved", "Too sharp.")
+
+    assert at_mass(Problem(q=5.999, mass=1), Settings(), solve_at, None).cause == "unresolved"
+    assert len(tried) == 1
+
+
+def test_in_a_lattice_the_search_climbs_above_the_potentials_least_value():
+    """The band starts at Mathieu's a₀(½) + 1 = 0.878."""
+    problem, solves = Problem(dim=1, q=4, mass=0.7484141479, potential="2*sin(x)^2"), []
+
+    def solve_at(multiplier, near):
+        solves.append(
+            outcome(hybrid.solve, problem.replace(multiplier=multiplier), method="spectral", start=near)
+        )
+        return solves[-1]
+
+    found = at_mass(problem, Settings(), solve_at, None)
+    assert (found.multiplier, found.energy) == pytest.approx((0.85, 0.2433580053), rel=1e-7)
+    assert len(solves) <= 10
+    assert found.multiplier + Sample.of(found, 1.0, 2.0).gap == pytest.approx(
+        special.mathieu_a(0, 0.5) + 1, abs=1e-3
+    )
 
 
 def test_a_noisy_solver_is_stopped_at_its_floor():

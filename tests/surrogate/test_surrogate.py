@@ -249,7 +249,8 @@ def test_the_default_method_replaces_a_surrogate_of_shooting_and_a_named_one_doe
     ],
 )
 def test_a_family_without_a_single_valued_map_is_refused(keys, words, tmp_path):
-    with refused("branch-ends", words):
+    # Only a member without a solution shows that there is none.
+    with refused("branch-lost" if words.startswith(("mountain", "near")) else "branch-ends", words):
         hybrid.train_surrogate(Family(**keys, solver=SHOOT), tmp_path, pairs=12, unseen=4)
     with refused("file"):
         hybrid.load_surrogate(tmp_path)
