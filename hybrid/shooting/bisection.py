@@ -2,11 +2,13 @@
 
 import itertools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from hybrid.landscape.walls import is_wall
+from hybrid.problem import Problem
 from hybrid.problem.energy import decay_rate
 from hybrid.shooting.equation import RadialEquation, Trajectory
 from hybrid.solution.integrals import signed_power
@@ -14,12 +16,19 @@ from hybrid.solution.integrals import signed_power
 _AGREEING = 1e-2  # in log u: two shots that differ by less still follow the solution between them
 _RESCALED = 1e8  # a larger u becomes the new unit, long before its powers overflow
 _CORE = 1e-2  # of the state's length: within, u may fall and rise at a feature of V without making a hump
+_SECOND = (
+    0.1  # of its lowest value: the flux of a ring that moves almost freely comes back to zero, but no further
+)
+_FURTHER = 0.5 * 1.5 ** np.arange(11)  # steps of log u(0) past the ends of a scan, where few states are left
+
+
+type _Point = tuple[float, float, float, float]  # r, u, flux, and the log of the unit of u
 
 
 @dataclass(frozen=True)
 class _Shot:
     crossed: bool
-    path: list[tuple[float, float, float, float]]  # r, u, flux, and the log of the unit of u
+    path: list[_Point]
 
     @property
     def height(self) -> float:
@@ -28,6 +37,30 @@ class _Shot:
     def trajectory(self, p: float) -> Trajectory:
         radii, u, flux, unit = np.array(self.path).T
         return Trajectory(radii, unit + np.log(u), flux / signed_power(u, p - 1))
+
+
+class _Variation:
+    """g = ∂(log u)/∂(log u(0)) along a shot. Its zeros count the shot's negative directions, by Sturm's theorem."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.p, self.dim = problem.p, problem.dim
+        self.g, self.flux, self.least = 1.0, 0.0, 0.0  # the fluxes are over u^p r^(N−1)
+
+    @property
+    def has_second_zero(self) -> bool:
+        """Or will have: once its flux has turned positive, g rises until it does."""
+        return self.flux > -_SECOND * self.least
+
+    def advance(self, before: _Point, after: _Point, ratio: Callable[[float], float]) -> None:
+        """One leapfrog step between two points of the shot. `ratio` is f(u)/u^(p−1) in their unit."""
+        p, (r, u, flux, _), (next_r, next_u, next_flux, _) = self.p, before, after
+        step, thinning = next_r - r, (u / next_u) ** p * (r / next_r) ** (self.dim - 1)
+        slope = (abs(flux) ** (1 / (p - 1)) / u + abs(next_flux) ** (1 / (p - 1)) / next_u) / 2 + 1e-100
+        reaction, next_reaction = ((ratio(1.001 * each) - ratio(each)) / 1e-3 for each in (u, next_u))
+        self.flux -= step / 2 * reaction * self.g
+        self.g += step * self.flux * math.sqrt(thinning) * slope ** (2 - p) / (p - 1)
+        self.flux = thinning * self.flux - step / 2 * next_reaction * self.g
+        self.least = min(thinning * self.least, self.flux)
 
 
 class Shooter:
@@ -44,6 +77,9 @@ class Shooter:
         dim, orders = equation.problem.dim, [cusp.pole.order for cusp in equation.cusps if cusp.place == 0]
         self.share = dim / (dim - max(orders, default=0.0))
         self.wall = self._outer_wall()
+        self._highest = equation.balancing_height(
+            10 * self.radii[0]
+        )  # a narrower core falls within the first step
         steps = np.diff(self.radii)
         frictions = (dim - 1) / (self.radii[:-1, None] + steps[:, None] * np.array([0.0, 0.5, 1.0]))
         self.steps = np.column_stack([self.radii[:-1], steps, self.barrier, frictions]).tolist()
@@ -51,13 +87,15 @@ class Shooter:
     def separatrix(self, one_hump: bool) -> Trajectory | None:
         """The boundary between the two kinds of shot that is nearest to the equilibrium at the centre.
 
-        With `one_hump`, a shot that rises again after falling counts as one that never crosses.
+        With `one_hump`, a shot that rises again after falling counts as one that never crosses. Among several
+        wells, whose humps may be linear, it does so only once it has the second negative direction that the lowest
+        state lacks.
         """
-        height, highest = self._equilibrium(), self.equation.balancing_height(10 * self.radii[0])
+        height = self._equilibrium()
         shot, stride = self._shoot(height, one_hump), 0.25 / max(self.equation.exponent, 0.1)
         for _ in range(24):
             other_height = height + (-stride if shot.crossed else stride)
-            if other_height > highest:  # a core that narrow falls within the first step
+            if other_height > self._highest:
                 break
             other = self._shoot(other_height, one_hump)
             if other.crossed != shot.crossed:
@@ -66,7 +104,10 @@ class Shooter:
         return None
 
     def separatrices(self, radius: float) -> list[Trajectory]:
-        """The boundaries down to the small u(0) from which u grows to a hump near `radius`."""
+        """The boundaries down to the small u(0) from which u grows to a hump near `radius`.
+
+        Among several wells, all that have the crossing shots above them, as the lowest state has.
+        """
         p, exponent, rates = self.equation.problem.p, self.equation.exponent, self.rates
         growth = np.diff(self.radii) @ (rates * (self.radii[1:] < radius)) + 6 / min(exponent, 1.0)
         if self.equation.hollow:  # the state in the well is far lower than one that balances the wall
@@ -74,9 +115,18 @@ class Shooter:
         heights = self._equilibrium() - np.linspace(
             -3 / max(exponent, 1.0), growth, min(int(3 * growth), 150)
         )
+        if self.equation.rival_wells:
+            # In a narrow well at the centre, u(0) lies far above the equilibrium. A light state's lies far below.
+            above = heights[0] + _FURTHER[::-1] / max(exponent, 1.0)
+            heights = np.concatenate([above[above < self._highest], heights, heights[-1] - _FURTHER])
         shots = [self._shoot(height, one_hump=True) for height in heights.tolist()]
         pairs = [(a, b) for a, b in itertools.pairwise(shots) if a.crossed != b.crossed]
-        return [path for a, b in pairs[:3] + pairs[3:][-1:] if (path := self._bisected(a, b, one_hump=True))]
+        pairs = (
+            [(a, b) for a, b in pairs if a.crossed]
+            if self.equation.rival_wells
+            else pairs[:3] + pairs[3:][-1:]
+        )
+        return [path for a, b in pairs if (path := self._bisected(a, b, one_hump=True))]
 
     def linear_shot_crosses(self, shift: float = 0.0) -> bool:
         """Whether λ + `shift` is above the lowest eigenvalue of −Δ_p + V, by Sturm's comparison."""
@@ -123,25 +173,31 @@ class Shooter:
         u, flux, fallen = 1.0, (self.share * barrier - shift - ratio(1.0)) * r / problem.dim, False
         if self.equation.hollow:
             flux = 0.0
-        path = [(r, u, flux, height)]
+        path, risen = [(r, u, flux, height)], False
+        variation = _Variation(problem) if one_hump and self.equation.rival_wells else None
         for r, h, left, middle, right, left_friction, friction, right_friction in self.steps[first:]:
-            half = h / 2
+            half, before = h / 2, (r, u, flux, height)
             try:
                 a1, b1 = slopes(left, left_friction, u, flux)
                 a2, b2 = slopes(middle, friction, u + half * a1, flux + half * b1)
                 a3, b3 = slopes(middle, friction, u + half * a2, flux + half * b2)
                 a4, b4 = slopes(right, right_friction, u + h * a3, flux + h * b3)
+                u, flux = u + h / 6 * (a1 + 2 * (a2 + a3) + a4), flux + h / 6 * (b1 + 2 * (b2 + b3) + b4)
+                if variation and u > 0:
+                    variation.advance(before, (r + h, u, flux, height), ratio)
             except OverflowError:  # Python's floats raise where NumPy's give infinity
                 break
-            u, flux = u + h / 6 * (a1 + 2 * (a2 + a3) + a4), flux + h / 6 * (b1 + 2 * (b2 + b3) + b4)
             if not u > 0:
                 return _Shot(True, path)
             if u > _RESCALED:
                 height += math.log(u)
                 u, flux, ratio = 1.0, flux / u**degree, nonlinearity.in_units(height).ratio_of_float()
             path.append((r + h, u, flux, height))
+            risen = risen or (fallen and flux > 0)
+            if one_hump and risen and (variation is None or variation.has_second_zero):
+                break
             # One that rises in the wall would only turn back at a height that belongs to no state in the well.
-            if flux > 0 and ((one_hump and fallen) or r > self.wall):
+            if flux > 0 and r > self.wall:
                 break
             fallen = fallen or (flux < 0 and r > _CORE * core)
         return _Shot(False, path)

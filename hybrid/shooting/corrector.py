@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+from scipy import integrate
 
 from hybrid.errors import Failure, InputError, NotConverged, outcome
 from hybrid.landscape.cusps import require_resolved
@@ -12,6 +13,7 @@ from hybrid.landscape.poles import pole_at
 from hybrid.landscape.survey import survey
 from hybrid.problem import Problem, Settings
 from hybrid.process.parallel import Ranks
+from hybrid.quadrature import sphere_area
 from hybrid.shooting.bisection import Shooter
 from hybrid.shooting.equation import RadialEquation, Trajectory
 from hybrid.shooting.measures import checked_solution
@@ -24,6 +26,9 @@ from hybrid.solution.sharing import solved_on_first
 _WALLED = 2e3  # r |u′| / u, far beyond what a tail reaches
 _LINEAR = 0.02  # the focusing share below which a state changes only its height with λ
 _SHOT_ERROR = 1e-2  # of the well's kinetic term: coarse shots place the linear eigenvalue no better
+_ROUGH = 0.02  # their relative error in the action
+
+type _Candidate = tuple[Trajectory, Solution | Failure]  # where shots part, and what matching makes of that
 
 
 class Shooting(Corrector):
@@ -79,7 +84,7 @@ class Shooting(Corrector):
         return checked_solution(equation, matched, self.settings)
 
     def _from_scratch(self, equation: RadialEquation) -> Solution:
-        """Where a ring-shaped well or a tall bump gives several solutions, the one of least action."""
+        """Where ring-shaped wells or a tall bump give several solutions, the one of least action."""
         problem = equation.problem
         remedy = "Weaken it" + ", or move it to the origin" * bool(equation.center.any()) + "."
         require_resolved(equation.cusps, problem.p, remedy)
@@ -89,30 +94,59 @@ class Shooting(Corrector):
         ):
             raise above_the_spectrum(equation.multiplier)
 
-        paths = [] if equation.hollow else [shooter.separatrix(one_hump=True)]
-        ring = max(equation.shoulder, equation.lowest_extremum)
-        results = self._matched(equation, [*paths, *(shooter.separatrices(ring) if ring > 0 else ())])
-        if not any(isinstance(each, Solution) for each in results):
+        results = self._candidates(shooter)
+        if not any(isinstance(found, Solution) for _, found in results):
             results += self._matched(equation, [shooter.separatrix(one_hump=False)])
-        if not (solutions := [each for each in results if isinstance(each, Solution)]):
+        if not any(isinstance(found, Solution) for _, found in results):
             # A failed check says more than shots that do not match.
-            told = [each for each in results if isinstance(each, Failure) and each.cause != "diverged"]
+            told = [each for _, each in results if isinstance(each, Failure) and each.cause != "diverged"]
             message = f"Shooting found no positive radial solution at λ = {equation.multiplier:.10g}."
             raise told[-1].error() if told else NotConverged(f"{message} Try a lower multiplier.", "diverged")
         if equation.hollow:
             # A state within the wall may have less action than the ring, but never stands in for it.
             solid = replace(equation, solid=True)
-            inner = outcome(lambda: self._matched(solid, [Shooter(solid).separatrix(one_hump=True)]))
-            solutions += (
-                [] if isinstance(inner, Failure) else [each for each in inner if isinstance(each, Solution)]
-            )
-        return min(solutions, key=lambda solution: solution.action)
+            inner = outcome(lambda: self._candidates(Shooter(solid), beyond=False))
+            if isinstance(inner, Failure) and solid.rival_wells:
+                raise _unsure(solid, solid.rival_wells[0])
+            results += [] if isinstance(inner, Failure) else inner
+        lowest = min(
+            (each for _, each in results if isinstance(each, Solution)), key=lambda each: each.action
+        )
+        for path, found in results if equation.rival_wells else ():
+            if isinstance(found, Failure) and _rough_action(problem, path) < (1 + _ROUGH) * lowest.action:
+                raise _unsure(equation, path.radii[path.w.argmax()])
+        return lowest
 
-    def _matched(self, equation: RadialEquation, paths: list[Trajectory | None]) -> list[Solution | Failure]:
+    def _candidates(self, shooter: Shooter, beyond: bool = True) -> list[_Candidate]:
+        """The state at the centre, and those on rings: in V's wells and, with `beyond`, around its bumps."""
+        equation = shooter.equation
+        paths = [] if equation.hollow or equation.rival_wells else [shooter.separatrix(one_hump=True)]
+        ring = max(equation.shoulder, equation.lowest_extremum) if beyond else 0.0
+        ring = max([ring, *equation.rival_wells])
+        scans = ring > 0 or equation.rival_wells
+        return self._matched(equation, [*paths, *(shooter.separatrices(ring) if scans else ())])
+
+    def _matched(self, equation: RadialEquation, paths: list[Trajectory | None]) -> list[_Candidate]:
         def checked(path: Trajectory) -> Solution:
             return checked_solution(equation, polished(equation, path), self.settings)
 
-        return [outcome(checked, path) for path in paths if path]
+        return [(path, outcome(checked, path)) for path in paths if path]
+
+
+def _rough_action(problem: Problem, path: Trajectory) -> float:
+    """Of the solution that the shots follow, as far as they do."""
+    p, dim, nonlinearity = problem.p, problem.dim, problem.nonlinearity
+    density = sphere_area(dim) * np.exp(p * path.w + (dim - 1) * np.log(path.radii))
+    excess = nonlinearity.ratio(path.w) / p - nonlinearity.primitive_ratio(path.w)
+    return float(integrate.trapezoid(density * excess, path.radii))
+
+
+def _unsure(equation: RadialEquation, radius: float) -> NotConverged:
+    return NotConverged(
+        f"At λ = {equation.multiplier:.10g}, shooting could not resolve the state near r = {radius:.4g}, "
+        "which may be the lowest radial one.",
+        "other-well",
+    )
 
 
 def _with_tip(solution: Solution) -> Solution:

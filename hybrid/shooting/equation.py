@@ -6,13 +6,14 @@ where g = f(u)/u^(p−1).
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from hybrid.arrays import Array
 from hybrid.errors import NotConverged
+from hybrid.landscape.basins import basins
 from hybrid.landscape.cusps import Cusp, cusps, graded, tempered
 from hybrid.landscape.poles import poles
 from hybrid.landscape.resolution import resolving_edges
@@ -31,6 +32,7 @@ _BURIED = 30.0  # decay lengths inside a wall, at which shots start if it is thi
 _LEAST_LENGTH = 1e3  # in the smallest radii that V can tell apart: a narrower state has no digits left
 _TALL = 3.0  # V − λ over its level at infinity, from which on a bump may push the state onto a ring
 _FELT = 1.03  # the same, below which the bump has ended
+_SAME_RADIUS = 0.05  # of a well's size: on the line, a well and its mirror image are one ring
 _UNREACHABLE = 300.0  # decay lengths from the centre: no shot grows to a ring further out
 
 
@@ -109,10 +111,27 @@ class RadialEquation:
         landscape = survey(self.problem.potential)
         return 0.0 if landscape.constant else math.dist(landscape.extrema[0], self.center)
 
+    @cached_property
+    def rival_wells(self) -> list[float]:
+        """The rising radii of the wells that may hold the lowest state, if V has wells at several radii.
+
+        A ring whose floor lies above the level of a well within it has the higher V and the larger area.
+        """
+        problem, radii, level = self.problem, list[float](), math.inf
+        wells = [(math.dist(well.center, self.center), well) for well in basins(problem.potential, problem.p)]
+        wells.sort(key=lambda pair: pair[0])
+        if not wells or wells[-1][0] - wells[0][0] < _SAME_RADIUS * wells[0][1].size:
+            return []
+        for radius, well in wells:
+            if well.floor < level:
+                radii.append(radius)
+            level = min(level, well.level)
+        return [radius for radius in radii if not self.solid or radius < replace(self, solid=False).hollow]
+
     @property
     def _last_hump(self) -> float:
         """The radius beyond which the state only decays."""
-        return max(self.last_well, self.lowest_extremum if self.hollow else 0.0)
+        return max(self.last_well, self.lowest_extremum if self.hollow else 0.0, *self.rival_wells)
 
     @property
     def well_length(self) -> float:

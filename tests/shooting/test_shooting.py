@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from launching import mpirun
 from references import ROWS, energy_error, problem_of, refused
-from scipy import integrate, special
+from scipy import integrate, linalg, special
 from sweeping import random_radial_problem
 
 import hybrid
 from hybrid.problem import Problem
-from hybrid.quadrature import gauss_panels, graded_edges, one_direction, shells
+from hybrid.quadrature import gauss_panels, graded_edges, one_direction, shells, sphere_area
 from hybrid.shooting.profile import ShootingProfile
 from hybrid.solution.integrals import strong_residual
 
@@ -141,6 +141,59 @@ def test_a_radial_state_on_a_ring_is_a_saddle_unless_it_is_nearly_linear():
     light, heavy = (solved(dim=2, q=4, mass=mass, potential="(r^2 - 9)^2") for mass in (0.1, 5))
     assert heavy([[3, 0]])[0] > 0.9 * heavy.peak
     assert (light.translation_saddle, heavy.translation_saddle) == (False, True)
+
+
+def least_actions(problem, multiplier, radii):
+    """On a fine grid, by inverse iteration from a hump at each of the radii."""
+    edges = np.linspace(0, 16, 1601)
+    r, area = (edges[1:] + edges[:-1]) / 2, sphere_area(problem.dim)
+    volumes, links = (
+        area * np.diff(edges**problem.dim) / problem.dim,
+        area * edges[1:] ** (problem.dim - 1) / 0.01,
+    )
+    barrier = problem.potential(r[:, None] * np.eye(problem.dim)[0]) - multiplier
+    bands = [np.append(0, -links[:-1]), links + np.append(0, links[:-1]) + volumes * barrier]
+    factor, u, q = linalg.cholesky_banded(bands), np.exp(-4 * (r[:, None] - radii) ** 2), problem.q
+    for _ in range(200):
+        source = volumes[:, None] * u ** (q - 1)
+        u = linalg.cho_solve_banded((factor, False), source)
+        u = u * ((u * source).sum(axis=0) / (volumes @ u**q)) ** (1 / (q - 2)) + 1e-50
+    return (1 / 2 - 1 / q) * volumes @ u**q
+
+
+@pytest.mark.parametrize(
+    ("dim", "depths", "multiplier", "winner"),
+    [
+        (1, (5, 5.6, 4), -3.9, 1),  # V < λ at the centre, where the ring's state has a hump of its own
+        (1, (5, 4, 5.6), -3.9, 2),
+        (1, (5, 4, 5.6), -6, 0),
+        (2, (7, 4, 5.4), -3.6, 2),
+        (2, (11, 4.4, 5.7), -11.3, 0),
+    ],
+)
+def test_among_several_rings_the_state_of_least_action_is_found(dim, depths, multiplier, winner):
+    radii = np.array([0.0, 4.0, 8.0])
+    potential = " ".join(
+        f"- {depth}*exp(-(r - {radius})^2)" for depth, radius in zip(depths, radii, strict=True)
+    )
+    problem = Problem(dim=dim, q=3, multiplier=multiplier, potential=potential)
+    actions = least_actions(problem, multiplier, radii)
+    assert actions[winner] == pytest.approx(actions.min()) and np.ptp(actions) > 0.1 * actions.min()
+    found = hybrid.solve(problem, method="shooting", symmetry="radial")
+    assert found.action == pytest.approx(actions.min(), rel=5e-3)
+
+
+@pytest.mark.parametrize("mass", [1.5, 2.5, 3.5])
+def test_among_several_rings_the_state_of_least_energy_is_found(mass):
+    """For a subcritical power, that is the least over λ of the least action plus λm²/2."""
+    problem = Problem(dim=1, q=3, mass=mass, potential="-5*exp(-x^2) - 5.6*exp(-(r - 5)^2)")
+    found = hybrid.solve(problem, method="shooting", symmetry="radial")
+    energies = [
+        least_actions(problem, multiplier, np.array([0.0, 5.0])).min() + multiplier * mass**2 / 2
+        for multiplier in found.multiplier + np.array([0, -0.9, -0.6, -0.3, 0.2, 0.4, 0.6])
+        if multiplier < -3.7
+    ]
+    assert found.energy == pytest.approx(min(energies), abs=1e-3 * found.kinetic)
 
 
 @pytest.mark.parametrize("name", ["bump", "p = 1.5", "p = 3"])
