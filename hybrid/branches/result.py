@@ -9,6 +9,7 @@ from typing import Any
 from hybrid.errors import SolveError
 from hybrid.problem.settings import Method
 from hybrid.solution import Solution
+from hybrid.solution.classifier import State, sign_of, state_of
 
 _FOLD_COLUMNS = ("mass", "multiplier", "energy", "kinetic", "peak", "energy_stderr")
 _SOLUTION_COLUMNS = (*_FOLD_COLUMNS, "state", "mass_slope", "translation_saddle")
@@ -34,8 +35,14 @@ class Point:
     def energy(self) -> float:
         return self.solution.energy
 
+    @property
+    def state(self) -> State | None:
+        """The solution's, unless the Morse index knows more. A radial state that has one descends only radially."""
+        state = self.solution.state
+        return state_of(sign_of(state), self.morse_index) if state and self.morse_index else state
+
     def figures(self) -> dict[str, Any]:
-        return _named(self.solution, _SOLUTION_COLUMNS) | self.stability()
+        return _named(self.solution, _SOLUTION_COLUMNS) | {"state": self.state} | self.stability()
 
     def stability(self) -> dict[str, Any]:
         return _named(self, _STABILITY_COLUMNS)

@@ -25,7 +25,7 @@ from hybrid.mesh.profile import MeshProfile
 from hybrid.problem.sector import Sector
 from hybrid.problem.settings import Accuracy
 from hybrid.process.parallel import Ranks
-from hybrid.solution import Solution
+from hybrid.solution import Solution, classifier
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +47,7 @@ class Verification:
     morse_index: int | None = None
     growth_rate: float | None = None
     stable: bool | None = None
+    state: classifier.State | None = None  # by the Morse index, of which a solve knows only a part
     dofs: int | None = None
     ranks: int
     seconds: float
@@ -98,6 +99,7 @@ def verify(
         morse_index=modes.morse_index,
         growth_rate=modes.growth_rate,
         stable=modes.stable,
+        state=modes.state,
         dofs=dof_count(bounds.enclosure.space.functions),
         sector=state.sector,
         fields=gathered_fields(bounds.enclosure, estimate.values),

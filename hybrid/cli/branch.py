@@ -141,7 +141,7 @@ def _summary(found: "Branch", given: str) -> list[Section]:
     posed_rows = [(name, given if name == "given" else text) for name, text in summary.of_problem(first).rows]
     table = [f"{'mass':>17}{'multiplier':>18}{'energy':>18}  {'state':15}stability"] + [
         f"{point.mass:17.10g}{point.multiplier:18.10g}{point.energy:18.10g}  "
-        f"{point.solution.state:15}{_VERDICTS[point.stable]}"
+        f"{point.state:15}{_VERDICTS[point.stable]}"
         for point in found.points
     ]
     rows = [

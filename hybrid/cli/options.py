@@ -77,7 +77,7 @@ class SolverOptions:
     center: Text = None
     "Where to start, as x,y,z."
     state: WantedState | None = None
-    "Which solution, where one mass has two."
+    "Which solution, where one mass has two. Both minimizer and saddle ask for the one with dm/dλ < 0."
     device: str | None = None
     "The torch device, such as cuda; cpu unless given."
     mesh: Path | None = None

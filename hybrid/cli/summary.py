@@ -88,6 +88,8 @@ def of_verification(verification: "Verification") -> Section:
         rows.append(("error", f"about {figures['error_l2']:.1e} (estimated, relative, in L²)"))
     if "morse_index" in figures:
         rows.append(("Morse index", f"{figures['morse_index']} (negative eigenvalues of L₊)"))
+    if "state" in figures:
+        rows.append(("state", _STATES[figures["state"]]))
     if "stable" in figures:
         rows.append(("stability", _stability(figures["stable"], figures.get("growth_rate"))))
     effort = f"{figures['dofs']:,} unknowns, {figures['ranks']} rank(s), {figures['seconds']:.1f} s"
@@ -112,7 +114,8 @@ def _center(solution: Solution) -> str:
 
 def _translation(solution: Solution) -> str | None:
     if solution.translation_saddle:
-        return "It is a translation saddle: a true solution, but moving it lowers its energy."
+        aside = " It is a minimizer among radial functions only." * (solution.state == "minimizer")
+        return f"It is a translation saddle: a true solution, but moving it lowers its energy.{aside}"
     return None if solution.translation_saddle is None else "Moving it does not lower its energy."
 
 

@@ -12,7 +12,7 @@ from hybrid.problem.spelling import unknown_name
 Method = Literal["auto", "ritz", "ritz-al", "spectral", "fem", "shooting", "petviashvili"]
 Accuracy = Literal["low", "default", "high"]
 Symmetry = Literal["auto", "radial", "none"]
-WantedState = Literal["auto", "minimizer", "mountain-pass"]
+WantedState = Literal["auto", "minimizer", "saddle", "mountain-pass"]
 
 _CHOICES = {"method": Method, "accuracy": Accuracy, "symmetry": Symmetry, "state": WantedState}
 
@@ -43,6 +43,8 @@ class Settings:
             raise InputError(
                 f"recipe must map names to values, as in {{'width': 16}}, not be {self.recipe!r}."
             )
+        if self.state == "saddle":  # so that a solution's own state can be asked for again
+            vars(self)["state"] = "minimizer"
         vars(self)["recipe"] = dict(self.recipe) if self.recipe else None
         vars(self).update(
             seed=int(self.seed), device=str(self.device), mesh=os.fspath(self.mesh) if self.mesh else None

@@ -19,7 +19,8 @@ _SIGNS: dict[State, int] = {"minimizer": -1, "saddle": -1, "critical": 0, "mount
 
 @dataclass(frozen=True)
 class Classification:
-    state: State | None
+    """Of the stability, to which every direction counts."""
+
     stable: bool | None
     reason: str  # for that verdict, or for the lack of one
     needs_index: bool = False  # whether the Morse index would decide it
@@ -48,10 +49,14 @@ def state_of(slope: int, morse_index: int = 1) -> State:
     return "mountain-pass" if slope else "critical"
 
 
+def is_class_radial(settings: Settings | None) -> bool:
+    """Whether only radial directions count towards that index."""
+    return settings is not None and settings.symmetry == "radial"
+
+
 def least_index(settings: Settings | None, translation_saddle: bool | None) -> int:
-    """What is known of that index without a spectrum: u itself descends, and a translation is not radial."""
-    only_radial = settings is not None and settings.symmetry == "radial"
-    return 2 if translation_saddle and not only_radial else 1
+    """What is known of it without a spectrum: u itself descends, and a translation is not radial."""
+    return 2 if translation_saddle and not is_class_radial(settings) else 1
 
 
 def is_of_kind(state: State | None, wanted: State | Literal["auto"] | None) -> bool:
@@ -68,24 +73,23 @@ def classify(
     translation_saddle: bool | None = None,
 ) -> Classification:
     """`slope` is the sign of dm/dλ. None stands for what is not known. The first line that applies decides."""
-    state = None if slope is None else state_of(slope)
     if translation_saddle:
-        return Classification(state, False, "moving the state lowers its energy")
+        return Classification(False, "moving the state lowers its energy")
     if problem.p != 2:
-        return Classification(state, None, "the time-dependent equation is that of p = 2")
+        return Classification(None, "the time-dependent equation is that of p = 2")
     if slope == 0:
-        return Classification(state, False, "a free mass-critical state collapses or spreads")
+        return Classification(False, "a free mass-critical state collapses or spreads")
     if morse_index is not None and morse_index > 1:
-        return Classification(state, False, "the Morse index is above 1")
+        return Classification(False, "the Morse index is above 1")
     if slope is None:
         return Classification(
-            state, None, "the mass changes too little with the multiplier to tell the slope's sign"
+            None, "the mass changes too little with the multiplier to tell the slope's sign"
         )
     if slope > 0:
-        return Classification(state, False, "the mass rises with the multiplier")
+        return Classification(False, "the mass rises with the multiplier")
     if morse_index is None:
-        return Classification(state, None, "the Morse index is not known", needs_index=True)
-    return Classification(state, True, "the mass falls with the multiplier and no other direction descends")
+        return Classification(None, "the Morse index is not known", needs_index=True)
+    return Classification(True, "the mass falls with the multiplier and no other direction descends")
 
 
 def wanted_state(problem: Problem, settings: Settings) -> State:

@@ -87,4 +87,4 @@ def caption(solution: Solution) -> str:
     return (
         f"N = {problem.dim},  p = {problem.p:g},  q = {problem.q:g}:   mass {solution.mass:.7g},  "
         f"λ = {solution.multiplier:.7g},  energy {solution.energy:.7g}"
-    ).replace("-", "−")
+    ).replace("-", "−") + (f",  {solution.state}" if solution.state else "")

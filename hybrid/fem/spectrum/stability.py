@@ -15,7 +15,15 @@ from hybrid.mesh.nodes import Nodes, log_modulus
 from hybrid.mesh.space import Space
 from hybrid.mesh.translation import varying_part
 from hybrid.solution import Solution
-from hybrid.solution.classifier import classify, free_slope_sign, sign_of, slope_sign
+from hybrid.solution.classifier import (
+    State,
+    classify,
+    free_slope_sign,
+    is_class_radial,
+    sign_of,
+    slope_sign,
+    state_of,
+)
 
 _MAX_ORDER = 200  # a ring with more negative orders gets no index
 _NEGATIVE = 1e-6  # of the mass: a smaller negative part is a discretisation's undershoot in the tail
@@ -31,6 +39,7 @@ class Spectrum:
     growth_rate: float | None = None
     stable: bool | None = None
     notes: tuple[str, ...] = ()
+    state: State | None = None  # by the index within the class that was asked for
 
 
 @dataclass
@@ -43,6 +52,7 @@ class Inertia:
     flat_slope: float  # below this relative slope of m(λ), its sign is not trusted
     dynamics: bool  # whether the growth rate and the stability are wanted, or the index alone
     index: int = 0
+    index_in_class: int = 0
     rate: float = 0.0
     positive: bool = True
     lower_levels: bool = False  # whether L₋ is negative on something
@@ -69,6 +79,8 @@ class Inertia:
                     return False
                 modes = Modes(operators, self._rotations())
                 self.index += modes.count * _harmonics(domain.dim, order or 0)
+                if not (order and is_class_radial(self.solution.settings)):
+                    self.index_in_class = self.index
                 self.lower_levels |= modes.has_lower_level
                 if self.dynamics and self.is_ground_state and self._grows(modes, order):
                     self.rate = max(self.rate, modes.growth_rate() / domain.length**2)
@@ -94,6 +106,7 @@ class Inertia:
             )
             return Spectrum(self.index, stable=beside_lower_level(self.solution), notes=(note,))
         found = classify(self.solution.problem, self.slope, self.index + self.hidden)
+        state = None if self.slope is None else state_of(self.slope, self.index_in_class + self.hidden)
         if found.stable is None:
             return Spectrum(self.index, notes=(f"Stability is undecided: {found.reason}.",))
         ways = self.instabilities
@@ -101,7 +114,7 @@ class Inertia:
             highest = f" to {self.orders[-1]}" if len(self.orders) > 1 else ""
             ways = [*ways, f"deformations of the angular order {self.orders[0]}{highest}"]
         notes = () if found.stable else (f"It is unstable to {', and to '.join(ways)}.",)
-        return Spectrum(self.index, self.rate, found.stable, notes)
+        return Spectrum(self.index, self.rate, found.stable, notes, state)
 
     def _grows(self, modes: Modes, order: int | None) -> bool:
         """Name this order's instabilities; whether one is exponential. Keeping the mass may remove one."""
@@ -110,7 +123,7 @@ class Inertia:
             self.slope, self.hidden = (
                 (self._slope_sign(modes), 0) if deformations else (sign_of("minimizer"), 1)
             )
-            state = classify(self.solution.problem, self.slope).state
+            state = None if self.slope is None else state_of(self.slope)
             if state == "critical":
                 self.instabilities.append("a collapse or spreading that is slower than exponential")
             elif state == "mountain-pass":
