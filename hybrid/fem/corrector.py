@@ -10,7 +10,7 @@ from hybrid.mesh.libraries import require_finite_elements
 from hybrid.problem import Problem, Settings
 from hybrid.process.parallel import Ranks
 from hybrid.solution import Solution
-from hybrid.solution.corrector import Corrector, Start
+from hybrid.solution.corrector import Corrector, Sketch, Start
 
 
 class FiniteElements(Corrector):
@@ -39,19 +39,22 @@ class FiniteElements(Corrector):
         self._isolated, self._solver = runtime.isolated, Solver.of(problem, settings, ranks)
 
     def _solve(self, problem: Problem, start: Start) -> Solution:
-        found = outcome(self._run, self._solver.solve, problem, start)
-        if isinstance(found, Failure):
-            raise singular_cause(problem, start.sector, found) or found.error()
-        return found
+        return self._run(self._solver.solve, problem, start)
+
+    def _sketch(self, problem: Problem, start: Start) -> Sketch:
+        return self._run(self._solver.sketch, problem, start)
 
     def _coarse_level(self, problem: Problem, start: Start) -> float:
-        return self._run(self._solver.coarse_level, problem, start)
+        return self._sketch(problem, start).level
 
     def _run[T](self, work: Callable[[Problem, Start], T], problem: Problem, start: Start) -> T:
         if not start.sector.radial:
             _require_few_dimensions(problem)
         with self._isolated(self.ranks):
-            return work(problem, start)
+            found = outcome(work, problem, start)
+        if isinstance(found, Failure):
+            raise singular_cause(problem, start.sector, found) or found.error()
+        return found
 
 
 def _require_few_dimensions(problem: Problem) -> None:

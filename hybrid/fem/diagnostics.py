@@ -26,14 +26,23 @@ _CHECKS = {
     "newton_distance": (1e-5, "Newton's method has not converged"),
     "translation_gain": (1e-5, "the potential pushes the state away"),
     "negative_part": (1e-6, "the state changes sign"),
+    # These two are relative to ‖u‖_p. Where mass moves softly, the energy's error says little of the profile's.
+    "profile_change": (7e-4, "the mesh is too coarse: the profile still changes with the degree"),
+    "profile_defect": (5e-4, "the potential hardly decides where the mass lies, or the mesh cuts its tail"),
+    "soft_mode_error": (0.5, "the mesh is too coarse to tell how the wells share the mass"),
 }
 _CURED_BY_REFINING = ("refinement_change", "quadrature_gap", "unseen_potential")
+_OF_THE_PROFILE = ("profile_change", "soft_mode_error")  # a finer mesh lowers these too
+_CAUTION = (
+    4.0  # times the rate at which the last two degrees' details fall: the next rate is taken to be no more
+)
 # At a strong singularity the energy converges so slowly that its change is a small part of its error.
 _STRONG, _STRICTER = 0.7, 1e-2  # of the order min(p, N); the factor of the limits
 _UNSEEN_SHARE = 0.05  # of the unseen potential, as the indicator of a cell at a feature: there are several
 _MASS_LENIENCY = (
     5  # the mass may change this many times as much as the energy, being of first order in the error
 )
+_LEAST_DECAY = 3.0  # decay lengths to the boundary, where V < λ there as in a lattice
 _FINER = 3  # the degrees by which the validation quadrature exceeds the solver's
 
 
@@ -48,23 +57,33 @@ class Diagnostics:
         """Both stages are on one mesh, and `fine` has the higher degree."""
         state, equation = fine.state, fine.equation
         nodes, ranks, kinetic = equation.nodes, equation.space.ranks, state.sums.kinetic
-        detail, gaps = _finest_detail(fine) / kinetic, _quadrature_gaps(fine) / kinetic
+        detail, gaps = fine.details, _quadrature_gaps(fine) / kinetic
         gaps *= (sensitivity := _sensitivity(task, fine))
-        detail_sum, gap_sum, gap_squares = ranks.sum(np.array([detail.sum(), gaps.sum(), gaps @ gaps]))
+        gap_sum, gap_squares = ranks.sum(np.array([gaps.sum(), gaps @ gaps]))
+        # A change with the degree is the lower one's error, of which the higher one keeps about this share.
+        consecutive = equation.space.degree == coarse.equation.space.degree + 1
+        kept = min(1.0, _CAUTION * fine.detail / (coarse.detail + 1e-300)) if consecutive else 1.0
+        truncation, cut_off = _truncation(task, fine)
+        mode = fine.mode if task.several_wells and fine.mode is not coarse.mode else None
         unseen = (
             sensitivity * unseen_by(nodes, equation.problem, fine.profile) / equation.energy_unit / kinetic
         )
         figures = {
             # The detail cannot cancel by accident, as the difference of two energies can.
-            "refinement_change": max(_change(task, coarse, fine), detail_sum),
-            "quadrature_gap": max(abs(gap_sum), math.sqrt(gap_squares)),
+            "refinement_change": max(_change(task, coarse, fine, kept), fine.detail),
+            "quadrature_gap": max(abs(gap_sum), math.sqrt(gap_squares), coarse.lowering, fine.lowering),
             "unseen_potential": unseen,
-            "truncation": _truncation(task, fine),
+            "truncation": truncation,
             "newton_distance": fine.distance * task.amplification(state),
             "translation_gain": _translation_gain(fine),
             "negative_part": nodes.integral((-state.values).clip(0) ** equation.p) / state.sums.norm,
+            "profile_change": math.sqrt(kept) * _distance(coarse, fine),
+            "profile_defect": math.hypot(fine.distance / (fine.stiffness + 1e-300), cut_off, fine.offset()),
+            "soft_mode_error": kept * mode.detail / (mode.stiffness + 1e-300) if mode else 0.0,
         }
         indicators = detail + np.abs(gaps)
+        if mode and figures["soft_mode_error"] > _CHECKS["soft_mode_error"][0]:
+            indicators += mode.details * max(1.0, fine.detail / mode.detail)
         if unseen:
             density = np.abs(state.values).max(axis=1) ** equation.p
             indicators += _UNSEEN_SHARE * unseen * density * at_landmarks(nodes.domain, equation.problem)
@@ -82,8 +101,10 @@ class Diagnostics:
         """The most by which one of those figures exceeds its limit, as a factor."""
         return max(self.figures[name] / self.limits[name] for name in _CURED_BY_REFINING)
 
-    def wants_refining(self, goal: float) -> bool:
-        return any(self.figures[name] > min(goal, self.limits[name]) for name in _CURED_BY_REFINING)
+    def shortfall(self, goal: float) -> float:
+        """The factor by which a finer mesh must lower the errors. Up to 1, this one will do."""
+        energies = (self.figures[name] / min(goal, self.limits[name]) for name in _CURED_BY_REFINING)
+        return max(*energies, *(self.figures[name] / self.limits[name] for name in _OF_THE_PROFILE))
 
     def failed_check(self) -> str | None:
         for name, limit in self.limits.items():
@@ -109,8 +130,8 @@ def _sensitivity(task: Task, fine: Stage) -> float:
     return 1 + problem.p * abs(state.multiplier) * mass_slope
 
 
-def _truncation(task: Task, fine: Stage) -> float:
-    """What the energy would lose on all of R^N.
+def _truncation(task: Task, fine: Stage) -> tuple[float, float]:
+    """What the energy would lose on all of R^N, and what the profile lacks.
 
     By Hadamard's formula, a dilation of the mesh lowers the action at a rate below ∫|∇u|^p |x − center| over the
     boundary. That rate dies out within a decay length, but the mass of a given λ feels all of it.
@@ -129,27 +150,35 @@ def _truncation(task: Task, fine: Stage) -> float:
     slopes = profile.sample(places)[1] * (length / equation.height)
     arms = np.linalg.norm(places - profile.center, axis=1) / length
     rates = areas * arms * squares(slopes) ** (p / 2) / state.sums.kinetic
-    if equation.norm is None:
-        return float(rates.sum()) / 2 * task.amplification(state)
     barrier = np.nan_to_num(equation.problem.potential.unchecked(places) * length**p) - state.multiplier
-    return float(np.sum(rates / (2 + arms * decay_rate(barrier.clip(max=1e100), p))))
+    decay = decay_rate(barrier.clip(max=1e100), p)
+    # A wall doubles the slope of an exponential tail. It takes as much from the inside as it leaves outside.
+    fall = np.maximum(decay, _LEAST_DECAY / arms)
+    lacking = np.sum(areas * squares(slopes) ** (p / 2) * 2 / ((2 * fall) ** p * p * fall)) / state.sums.norm
+    if equation.norm is None:
+        return float(rates.sum()) / 2 * task.amplification(state), float(lacking) ** (1 / p)
+    return float(np.sum(rates / (2 + arms * decay))), float(lacking) ** (1 / p)
 
 
-def _change(task: Task, coarse: Stage, fine: Stage) -> float:
+def _change(task: Task, coarse: Stage, fine: Stage, kept: float) -> float:
+    """The level's. If the mass is a result, it magnifies that in J, or J may happen not to feel it."""
     before, after = coarse.state, fine.state
-    change = after.sums.energy - before.sums.energy if task.reports_mass else after.level - before.level
-    change = abs(change) / after.sums.kinetic
-    if fine.equation.norm is None:  # the mass is then a result too, and J may happen not to feel it
-        change = max(change, abs(before.sums.norm / after.sums.norm - 1) / fine.equation.p / _MASS_LENIENCY)
+    change = abs(after.level - before.level) / after.sums.kinetic
+    if task.reports_mass:
+        change = max(change, kept * abs(after.sums.energy - before.sums.energy) / after.sums.kinetic)
+    if fine.equation.norm is None:
+        change = max(
+            change, kept * abs(before.sums.norm / after.sums.norm - 1) / fine.equation.p / _MASS_LENIENCY
+        )
     return change
 
 
-def _finest_detail(fine: Stage) -> Array:
-    """Each cell's energy in the part of the gradient that the next lower degree could not hold."""
-    equation, gradients = fine.equation, fine.state.gradients
-    nodes, slopes = equation.nodes, np.moveaxis(gradients, -1, 0)
-    detail = sum((g - nodes.fitted(g, equation.space.degree - 2, nodes.reference)) ** 2 for g in slopes)
-    return nodes.cell_integrals(equation.weight(squares(gradients) + detail) * detail) / 2
+def _distance(coarse: Stage, fine: Stage) -> float:
+    """In L^p, relative."""
+    equation, state = fine.equation, fine.state
+    values = equation.nodes.sample(coarse.equation.space.function(coarse.state.vector))[0]
+    difference = coarse.equation.height / equation.height * values - state.values
+    return (equation.nodes.integral(np.abs(difference) ** equation.p) / state.sums.norm) ** (1 / equation.p)
 
 
 def _quadrature_gaps(fine: Stage) -> Array:

@@ -58,7 +58,18 @@ class Equation:
 
     def weight(self, square: Array) -> Array:
         """|s|^(p−2) for s² = `square`, regularised."""
-        return (square + self.epsilon**2) ** (self.p / 2 - 1)
+        return np.ones_like(square) if self.p == 2 else (square + self.epsilon**2) ** (self.p / 2 - 1)
+
+    def finest_detail(self, gradients: Array, of: Array) -> Array:
+        """Each cell's energy in the part `of` a gradient that the next lower degree could not hold.
+
+        `gradients` are the state's, at which the energy is linearised.
+        """
+        nodes, slopes = self.nodes, np.moveaxis(of, -1, 0)
+        detail = sum((g - nodes.fitted(g, self.space.degree - 2, nodes.reference)) ** 2 for g in slopes)
+        return nodes.cell_integrals(
+            self.weight(squares(gradients) + (detail if of is gradients else 0)) * detail
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +103,13 @@ class Iterate:
         return self.sums.energy - self.multiplier * (self.sums.norm - (equation.norm or 0.0)) / equation.p
 
     @cached_property
+    def barycentre(self) -> Array:
+        """Of |w|^p, in the coordinates of a mesh that is not radial."""
+        nodes = self.equation.nodes
+        density = nodes.weights * np.abs(self.values) ** self.equation.p / self.sums.norm
+        return self.equation.space.ranks.sum(np.tensordot(density, nodes.points, 2))
+
+    @cached_property
     def momentum(self) -> Array:
         """|w|^(p−2) w."""
         return self.equation.weight(self.values**2) * self.values
@@ -123,6 +141,13 @@ class Iterate:
     def normal(self) -> Array:
         """The derivative of ‖w‖^p / p."""
         return self.equation.space.load(None, self.momentum)
+
+    def constraint(self, keep_mass: bool) -> Array:
+        """The normal of the mass sphere, or of the Nehari manifold at a solution. L₊ has one more negative
+        direction than it has on the latter."""
+        if keep_mass:
+            return self.normal
+        return self.equation.space.load(None, self.focusing_slope / self.sums.interaction * self.momentum)
 
     def scaled(self, factor: float) -> "Iterate":
         arrays = (factor * array for array in (self.values, self.gradients))

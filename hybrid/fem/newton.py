@@ -40,9 +40,9 @@ def newton(start: Iterate, inverse: Multigrid, phase_rows: Array, tolerance: flo
             break
         # Solving more exactly than the linearisation holds, or than the goal needs, is wasted.
         accuracy = min(max(distance, 0.3 * tolerance / distance), _ROUGHEST)
-        with _linearised(inverse, state, before, stale) as matrix:
+        with linearised(inverse, state, before, stale) as matrix:
             step, shift = _step(state, matrix, inverse, phase_rows, accuracy)
-        stale = step.iterations > -_STALE * math.log10(accuracy)
+        stale = is_stale(step.iterations, accuracy)
         if (lower := _backtracked(state, step.vector, shift, inverse, merit)) is None:
             break
         before, state, distance = state, lower, _distance(lower, inverse, phase_rows)
@@ -61,7 +61,7 @@ def mass_slope(state: Iterate, inverse: Multigrid, phase_rows: Array, tolerance:
     space, sums = state.equation.space, state.sums
 
     def compliance(load: Array, rows: Array) -> float:
-        with _linearised(inverse, state, state, stale=False) as matrix:
+        with linearised(inverse, state, state, stale=False) as matrix:
             system = krylov.Bordered(matrix, inverse.inverse, rows)
             solved, _ = system.solve(load, np.zeros(len(rows)), tolerance)
         if not solved.converged:
@@ -78,7 +78,16 @@ def mass_slope(state: Iterate, inverse: Multigrid, phase_rows: Array, tolerance:
     return -sums.norm / (gain * (1 + gain * compliance(load, np.vstack([phase_rows, state.normal]))))
 
 
-def _linearised(
+def is_stale(iterations: int, accuracy: float) -> bool:
+    return iterations > -_STALE * math.log10(accuracy)
+
+
+def residual_scale(state: Iterate) -> float:
+    """The residual that stands for the distance 1. At a given λ, a nearly linear state's amplitude hangs on less."""
+    return 1.0 if state.equation.norm else min(1.0, state.sums.interaction / state.sums.kinetic)
+
+
+def linearised(
     inverse: Multigrid, state: Iterate, before: Iterate, stale: bool
 ) -> AbstractContextManager[PETSc.Mat]:
     """L₊. The preconditioner is kept until it is `stale`, and always for p = 2, whose principal part is fixed."""
@@ -130,10 +139,8 @@ def _merit(start: Iterate, inverse: Multigrid, phase_rows: Array) -> Callable[[I
 
 
 def _distance(state: Iterate, inverse: Multigrid, phase_rows: Array) -> float:
-    sums, distance = state.sums, downhill(inverse, state, phase_rows)[1]
-    if state.equation.norm is None:  # the amplitude of a nearly linear state hangs on a small difference
-        distance /= min(1, sums.interaction / sums.kinetic)
-    return math.hypot(distance, _excess(state) / sums.norm)
+    distance = downhill(inverse, state, phase_rows)[1] / residual_scale(state)
+    return math.hypot(distance, _excess(state) / state.sums.norm)
 
 
 def _excess(state: Iterate) -> float:

@@ -7,19 +7,51 @@ from hybrid.problem.settings import Accuracy
 
 @dataclass(frozen=True)
 class Plan:
-    degrees: tuple[int, ...]  # the first finds the state, and the last two are compared
+    degrees: tuple[int, ...]  # the last two are compared, and the first is for a given mesh that is very fine
     growth: float  # of the cell size with the radius
     goal: float  # for the change between those two, over the kinetic term
     tail: float  # the share of the energy that may lie outside the mesh
     tolerance: float  # of Newton's method
     max_cells: int
     max_meshes: int
+    sketch_goal: float  # for the energy in a sketch's finest detail
+    sketch_tolerance: float  # of Newton's method there
 
 
 _BY_MESH_DIM = {
-    1: Plan((5, 7), growth=0.15, goal=1e-10, tail=1e-14, tolerance=1e-11, max_cells=4000, max_meshes=30),
-    2: Plan((2, 4, 5), growth=0.25, goal=1e-7, tail=1e-11, tolerance=1e-8, max_cells=20_000, max_meshes=24),
-    3: Plan((2, 3, 4), growth=0.245, goal=1.9e-5, tail=1e-8, tolerance=1e-6, max_cells=30_000, max_meshes=8),
+    1: Plan(
+        (5, 7),
+        growth=0.15,
+        goal=1e-10,
+        tail=1e-14,
+        tolerance=1e-11,
+        max_cells=4000,
+        max_meshes=30,
+        sketch_goal=1e-6,
+        sketch_tolerance=1e-4,
+    ),
+    2: Plan(
+        (2, 4, 5),
+        growth=0.25,
+        goal=1e-7,
+        tail=1e-11,
+        tolerance=1e-8,
+        max_cells=20_000,
+        max_meshes=24,
+        sketch_goal=1e-3,
+        sketch_tolerance=1e-3,
+    ),
+    3: Plan(
+        (2, 3, 4),
+        growth=0.245,
+        goal=1.9e-5,
+        tail=1e-8,
+        tolerance=1e-6,
+        max_cells=30_000,
+        max_meshes=8,
+        sketch_goal=2e-2,
+        sketch_tolerance=3e-3,
+    ),
 }
 
 

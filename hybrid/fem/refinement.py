@@ -14,7 +14,8 @@ from hybrid.fem.stage import Stage, Task, solved
 from hybrid.landscape.survey import survey
 from hybrid.mesh.domain import Domain
 from hybrid.mesh.frame import MeshFrame
-from hybrid.mesh.marking import largest_indicators, room_for_marks
+from hybrid.mesh.layout import Layout
+from hybrid.mesh.marking import largest_indicators, predicted_bisections, room_for_marks
 from hybrid.mesh.space import MAX_UNKNOWNS, unknowns
 from hybrid.process.parallel import Ranks
 from hybrid.solution.corrector import SUBTRACT_CONSTANT
@@ -22,9 +23,7 @@ from hybrid.solution.guess import Guess
 
 log = logging.getLogger(__name__)
 
-_ROUGH = 1e-3  # Newton's tolerance while the state is being found
 _LOST = 2e-2  # a distance at which Newton's method has found nothing that a higher degree could start from
-_SPREAD = 0.02  # of the cells: with more of them marked, a finer ball is cheaper than bisection
 _MAX_FRAMES = 10  # a state that outgrows so many meshes is running away
 _PROGRESS = 0.8  # a mesh that leaves more of the error has brought nothing
 _AIM = 0.6  # of the goal, so that one refinement is likely to be enough
@@ -32,7 +31,10 @@ _MARKED = (
     0.5,
     0.97,
 )  # the range of the indicators' share that is marked: enough to progress, and never all cells
-_SHRINKING = 0.6  # the most by which a new ball's cells shrink, which makes five times as many
+_MISSED = 3.0  # times the goal: a smooth function's error comes nearer to its prediction
+_SKETCH_REFINEMENTS = 3  # where V is rough, more would cost much and meet no goal
+_OCCUPIED = 0.05  # of the peak, in a well's mirror image: the mesh's errors in the two then move mass
+_SETTLED = 0.4  # of its limit: the profile's defect at which a state that V hardly holds is left where it is
 _AT_REST = 0.02  # in cores: a shorter drift may be the mesh's error
 _AMPLIFIED = 100  # from here on the constant in V, and not the mesh, is the thing to change
 # Along a singular sheet the error falls no faster than the cells grow in number. One that is this many times its
@@ -47,20 +49,26 @@ class Result:
     stage: Stage
     diagnostics: Diagnostics
     mass_slope: float
+    layout: Layout | None  # that the mesh was made for
 
 
-def find(task: Task, guess: Guess, ranks: Ranks) -> tuple[MeshFrame, Stage]:
-    """The state at the lowest degree, on a mesh that suits it."""
-    frame = _frame(task, guess, ranks)
-    for _ in range(_MAX_FRAMES):
-        domain = frame.domain(task.plan.growth, ranks)
-        with solved(task, domain, task.plan.degrees[0], guess, _ROUGH) as stage:
+def find(task: Task, guess: Guess, ranks: Ranks) -> tuple[Layout, Stage]:
+    """The state on a coarse mesh that suits it, at the lower of the last two degrees."""
+    plan, degree = task.plan, task.plan.degrees[-2]
+    layout = _layout(task, guess, ranks)
+    domain, frames, refinements = layout.domain(plan.growth, ranks), 1, 0
+    while frames <= _MAX_FRAMES:
+        with solved(task, domain, degree, guess, plan.sketch_tolerance, rough=True) as stage:
             guess = stage.guess()
-        needed = _frame(task, guess, ranks)
-        if frame.suits(needed):
+        if not layout.suits(needed := _layout(task, guess, ranks)):
+            layout, domain, frames = needed, needed.domain(plan.growth, ranks), frames + 1
+        elif stage.detail > plan.sketch_goal and domain.bisection and refinements < _SKETCH_REFINEMENTS:
+            reduction, refinements = _AIM * plan.sketch_goal / stage.detail, refinements + 1
+            counts = predicted_bisections(domain, stage.details, degree - 1, reduction, plan.max_cells // 4)
+            domain = domain.bisected(counts, symmetric=True)
+        else:
             _require_found(stage)
-            return frame, stage
-        frame = needed
+            return layout, stage
     raise NotConverged(
         "The state keeps moving, spreading or collapsing as the mesh follows it. "
         "Give a multiplier, another center, or a start.",
@@ -68,14 +76,14 @@ def find(task: Task, guess: Guess, ranks: Ranks) -> tuple[MeshFrame, Stage]:
     )
 
 
-def refine(task: Task, frame: MeshFrame, start: Stage) -> Result:
+def refine(task: Task, layout: Layout, start: Stage) -> Result:
     """Refine the mesh of `start` until the two highest degrees agree."""
     plan, domain = task.plan, start.equation.space.domain
     guess: Guess | Stage = start
-    ranks, last_error, amplification = domain.ranks, math.inf, task.amplification(start.state)
+    ranks, last, amplification = domain.ranks, math.inf, task.amplification(start.state)
     if amplification * plan.goal > _HOPELESS[domain.mesh_dim]:
         raise NotConverged(f"No mesh is fine enough. {_magnified(amplification)}", "rounding")
-    growth = plan.growth if domain.mesh_dim == 3 else None  # while the mesh is a plain graded ball
+    smooth = domain.bisection is not None  # while the error falls as its prediction says
     # For p ≠ 2 the crest is not smooth, and the error falls by fits as cells close in on it. Intervals are cheap.
     idle, patience = 0, 3 if task.on_interval and task.problem.p != 2 else 1
     history: list[tuple[int, float]] = []  # each mesh's cells, and its errors over their limits
@@ -85,34 +93,44 @@ def refine(task: Task, frame: MeshFrame, start: Stage) -> Result:
             task, domain, plan.degrees[-1], coarse, plan.tolerance / amplification, coarse.fixed_axes
         ) as fine:
             _require_found(fine)
+            guess = fine.guess()
+            # A light state spreads as the mesh's error in its level falls.
+            if meshes_left and task.several_wells and not layout.holds(needed := _layout(task, guess, ranks)):
+                layout, domain, last = needed, needed.domain(plan.growth, ranks), math.inf
+                continue
             diagnostics = Diagnostics.of(task, coarse, fine)
             log.info("Change with the degree: %.1e", diagnostics.figures["refinement_change"])
+            log.debug(
+                "%s",
+                {name: f"{figure:.1e}" for name, figure in diagnostics.figures.items()}
+                | {"stiff": fine.stiffness},
+            )
             history.append((domain.cell_count, diagnostics.excess))
             hopeful = meshes_left and not _stuck_on_sheet(task, history)
             room = room_for_marks(domain, plan.max_cells) if hopeful else 0
             # Rounding, or a potential with jumps, may put the goal out of reach.
-            idle = idle + 1 if diagnostics.error > _PROGRESS * last_error else 0
+            shortfall = diagnostics.shortfall(plan.goal)
+            idle = idle + 1 if shortfall > _PROGRESS * last else 0
             stalled = idle >= patience and not diagnostics.failed_check()
-            refining = diagnostics.wants_refining(plan.goal) and room > 0 and not stalled
-            drifting = diagnostics.figures["translation_gain"] > min(
-                plan.goal, diagnostics.limits["translation_gain"]
-            )
-            if not (refining or (drifting and meshes_left and fine.drift().any())):
-                _require_at_rest(frame, fine)
-                return _accepted(task, fine, diagnostics, 'Try the accuracy "high".')
-        guess, last_error = fine.guess(), diagnostics.error
+            refining = shortfall > 1 and room > 0 and not stalled
+            if not (refining or (meshes_left and _is_drifting(fine, diagnostics, plan.goal))):
+                _require_at_rest(layout.frame, fine)
+                return _accepted(task, fine, diagnostics, layout, 'Try the accuracy "high".')
+        smooth &= shortfall < max(_MISSED, math.sqrt(last))
+        last = shortfall
         if not refining:
             continue
-        share = float(np.clip(1 - _AIM * plan.goal / last_error, *_MARKED))  # whose cure would meet the goal
-        marked = largest_indicators(domain, diagnostics.indicators, share, room)
-        # Bisection makes poor tetrahedra and many of them, so an error that is spread out gets a new ball.
-        shrinking = max((_AIM * plan.goal / last_error) ** (1 / (2 * plan.degrees[-2])), _SHRINKING)
-        spread = sum(ranks.gather(int(marked.sum()))) > _SPREAD * domain.cell_count
-        if growth and spread and domain.cell_count < plan.max_cells * shrinking**3:
-            growth *= shrinking
-            domain = frame.domain(growth, ranks)
+        reduction, symmetric = _AIM / shortfall, _shares_mass(fine)
+        if smooth:
+            counts = predicted_bisections(
+                domain, diagnostics.indicators, plan.degrees[-2], reduction, plan.max_cells
+            )
+            domain = domain.bisected(counts, symmetric)
         else:
-            domain, growth = domain.refined(marked), None
+            share = float(np.clip(1 - reduction, *_MARKED))  # whose cure would meet the goal
+            domain = domain.refined(
+                largest_indicators(domain, diagnostics.indicators, share, room), symmetric
+            )
     raise AssertionError("the last mesh returns")
 
 
@@ -128,9 +146,9 @@ def on_given_mesh(task: Task, domain: Domain, guess: Guess) -> Result:
         with solved(task, domain, degree, start, plan.tolerance / task.amplification(coarse.state)) as fine:
             diagnostics = Diagnostics.of(task, coarse, fine)
             if degree == degrees[-1] or not (
-                diagnostics.wants_refining(plan.goal) or diagnostics.failed_check()
+                diagnostics.shortfall(plan.goal) > 1 or diagnostics.failed_check()
             ):
-                return _accepted(task, fine, diagnostics, remedy)
+                return _accepted(task, fine, diagnostics, None, remedy)
         coarse = fine
     raise AssertionError("the last degree returns")
 
@@ -154,9 +172,27 @@ def _stuck_on_sheet(task: Task, history: list[tuple[int, float]]) -> bool:
     return singular_sheet(task.problem, task.sector) is not None
 
 
-def _frame(task: Task, guess: Guess, ranks: Ranks) -> MeshFrame:
+def _layout(task: Task, guess: Guess, ranks: Ranks) -> Layout:
     with ranks.jointly():
-        return MeshFrame.around(guess, task.problem, task.sector, task.plan.tail)
+        return Layout.around(guess, task.problem, task.sector, task.plan.tail)
+
+
+def _is_drifting(stage: Stage, diagnostics: Diagnostics, goal: float) -> bool:
+    """Whether it is worth moving the state along the axes that phase conditions fix."""
+    limits = diagnostics.limits
+    gains = diagnostics.figures["translation_gain"] > min(goal, limits["translation_gain"])
+    return bool(gains and stage.drift().any()) or stage.offset() > _SETTLED * limits["profile_defect"]
+
+
+def _shares_mass(stage: Stage) -> bool:
+    """Whether the state lies in a well and in its mirror image, or might on a finer mesh."""
+    domain, profile = stage.equation.space.domain, stage.profile
+    if domain.symmetries is None or len(domain.symmetries) < 2:
+        return False
+    top = profile.vertices[profile.cells[np.argmax(profile.coefficients.max(axis=1))]].mean(axis=0)
+    heights = profile.values(domain.physical(top @ domain.symmetries))
+    doubtful = stage.mode is not None and stage.mode.stiffness < stage.detail
+    return doubtful or bool(heights.min() > _OCCUPIED * heights.max())
 
 
 def _require_found(stage: Stage) -> None:
@@ -181,14 +217,16 @@ def _require_at_rest(frame: MeshFrame, stage: Stage) -> None:
         )
 
 
-def _accepted(task: Task, stage: Stage, diagnostics: Diagnostics, remedy: str) -> Result:
+def _accepted(
+    task: Task, stage: Stage, diagnostics: Diagnostics, layout: Layout | None, remedy: str
+) -> Result:
     if failed_check := diagnostics.failed_check():
         cells = stage.equation.space.domain.cell_count
         refusal = f"The finite-element solution on {cells} cells is refused, as {failed_check}."
         if (amplification := task.amplification(stage.state)) > _AMPLIFIED:
             raise NotConverged(f"{refusal} {_magnified(amplification)}", "rounding")
         raise NotConverged(f"{refusal} {remedy}", "unresolved")
-    return Result(settled_at_center(stage), diagnostics, stage.mass_slope())
+    return Result(settled_at_center(stage), diagnostics, stage.mass_slope(), layout)
 
 
 def _magnified(amplification: float) -> str:

@@ -1,19 +1,36 @@
 """The figures of a discrete solution, in the user's units."""
 
+from dataclasses import replace
+
+import numpy as np
+
+from hybrid.arrays import Array
 from hybrid.fem.cusp import with_tip
 from hybrid.fem.peak import peak_of
 from hybrid.fem.refinement import Result
+from hybrid.fem.stage import Stage
 from hybrid.fem.symmetry_breaking import is_saddle
+from hybrid.landscape.basins import basins
 from hybrid.landscape.survey import survey
 from hybrid.mesh.assembly import dof_count
+from hybrid.mesh.layout import RESOLVED
 from hybrid.problem import Settings
 from hybrid.solution import Solution
+from hybrid.solution.corrector import Sketch
+
+_SKETCH_ERROR = 0.5  # of the finest detail, which is the error one degree lower: some ten times the true one
+
+
+def sketch_of(stage: Stage) -> Sketch:
+    state, unit = stage.state, stage.equation.energy_unit
+    error = _SKETCH_ERROR * stage.detail + stage.distance**2 / (stage.stiffness + 1e-300) + stage.lowering
+    return Sketch(stage.guess(), unit * state.level, unit * state.sums.kinetic * min(error, 1.0))
 
 
 def solution_of(result: Result, settings: Settings) -> Solution:
     stage = result.stage
     equation, sums, problem = stage.equation, stage.state.sums, stage.equation.problem
-    unit, profile = equation.energy_unit, with_tip(stage.profile, problem)
+    unit, profile = equation.energy_unit, replace(with_tip(stage.profile, problem), wells=_covered(result))
     excess = 0.0 if equation.norm is None else sums.norm - equation.norm
     landscape, slope = survey(problem.potential), result.mass_slope
     if landscape.constant:  # the scaling law, because the mesh's error would decide a critical state's sign
@@ -42,3 +59,16 @@ def solution_of(result: Result, settings: Settings) -> Solution:
             **size,
         },
     )
+
+
+def _covered(result: Result) -> Array:
+    """The wells that the state occupies; and those that the mesh was made for, if L₊ is positive in them."""
+    stage, problem = result.stage, result.stage.equation.problem
+    wells = basins(problem.potential, problem.p)
+    rows = np.reshape([[*well.center, well.size] for well in wells], (len(wells), problem.dim + 1))
+    if not wells:
+        return rows
+    heights = stage.profile.values(rows[:, :-1]) / stage.profile.coefficients.max()
+    probed = problem.p == 2 and stage.mode is not None and stage.mode.falling is None
+    weights = dict(result.layout.wells) if result.layout and probed else {}
+    return rows[np.maximum(heights, [weights.get(well, 0.0) for well in wells]) >= RESOLVED]

@@ -1,6 +1,7 @@
 """The discrete solution on one mesh at one degree."""
 
 import logging
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -10,15 +11,17 @@ import numpy as np
 from dolfinx import fem
 
 from hybrid.arrays import Array
-from hybrid.errors import Failure, NotConverged, outcome
-from hybrid.fem.descent import descend
+from hybrid.errors import NotConverged
+from hybrid.fem.descent import descend, normalised
 from hybrid.fem.equation import Equation, Iterate
+from hybrid.fem.minimisation import SoftMode, escaped, minimise
 from hybrid.fem.newton import mass_slope, newton
 from hybrid.fem.plan import Plan
-from hybrid.fem.translation import Restoring, phase_conditions
+from hybrid.fem.translation import Restoring, free_turns, phase_conditions
+from hybrid.landscape.basins import basins
+from hybrid.landscape.survey import survey
 from hybrid.mesh.assembly import dof_count, owned
 from hybrid.mesh.domain import Domain
-from hybrid.mesh.features import unseen_by
 from hybrid.mesh.multigrid import Multigrid
 from hybrid.mesh.nodes import Nodes, rule_for
 from hybrid.mesh.profile import MeshProfile
@@ -31,8 +34,11 @@ log = logging.getLogger(__name__)
 
 # Below this stiffness the mesh would move the state more than the potential does, so a phase condition fixes it.
 _SOFT = 2e-3
-_SOFT_WHEN_ROUGH = 2e-2  # below the degree 3
-_UNSEEN = 1e-2  # of the kinetic term: with more of V between the nodes, a Rayleigh quotient proves nothing
+_SOFT_WHEN_ROUGH = 2e-2  # in a sketch, and below the degree 3
+_SOFT_ON_THE_LINE = 1e-6  # for a state that descends; there the mesh's error is far smaller
+_PROFILE_ERROR = {False: 1e-4, True: 2e-2}  # that Newton's method may leave along a soft mode; in a sketch
+_OFF_CENTRE = 0.05  # of its size: a well that far from a radial V's centre is a ring
+_MAX_ESCAPES = 8  # from one saddle to the next
 _SLOPE_TOLERANCES = {
     1: 1e-9,
     2: 3e-4,
@@ -47,6 +53,21 @@ class Task:
     sector: Sector
     minimizing: bool  # whether the state is a minimum of J at its mass
     interim: bool = False  # whether this solve at a given λ is a step towards a given mass
+    descends: bool = False  # whether negative curvature is followed
+
+    @cached_property
+    def several_wells(self) -> bool:
+        """Whether mass can move between wells, or along a ring."""
+        wells = basins(self.problem.potential, self.problem.p)
+        middle = survey(self.problem.potential).radial_center
+        return len(wells) > 1 or any(
+            middle is not None and math.dist(well.center, middle) > _OFF_CENTRE * well.size for well in wells
+        )
+
+    @property
+    def may_be_soft(self) -> bool:
+        """Whether L₊ may have a soft mode that neither a phase condition nor an interval's accuracy takes care of."""
+        return self.several_wells or not (self.on_interval or survey(self.problem.potential).constant)
 
     @property
     def on_interval(self) -> bool:
@@ -70,6 +91,31 @@ class Stage:
     distance: float  # from the discrete solution, relative
     fixed_axes: Array  # the directions, as rows, in which phase conditions keep the state from moving
     inverse: Multigrid  # alive inside `solved` only
+    phase_rows: Array  # for those, and for V's rotations
+    mode: SoftMode | None  # a lower degree's, if that is firm
+
+    @property
+    def stiffness(self) -> float:
+        """The state's distance from the discrete solution may be `distance` over this."""
+        return self.mode.stiffness if self.mode else 1.0
+
+    @property
+    def lowering(self) -> float:
+        """How far a provisional λ lies below the given one, in units of A/m^p."""
+        given, sums = self.equation.problem.multiplier, self.state.sums
+        if given is None:
+            return 0.0
+        return (given / self.equation.multiplier_unit - self.state.multiplier) * sums.norm / sums.kinetic
+
+    @cached_property
+    def details(self) -> Array:
+        """Each of this rank's cells' part in the energy's error one degree lower, over the kinetic term."""
+        gradients = self.state.gradients
+        return self.equation.finest_detail(gradients, gradients) / (2 * self.state.sums.kinetic)
+
+    @cached_property
+    def detail(self) -> float:
+        return float(self.equation.space.ranks.sum(np.array(self.details.sum())))
 
     @property
     def equation(self) -> Equation:
@@ -86,12 +132,8 @@ class Stage:
     @cached_property
     def profile(self) -> MeshProfile:
         """In the user's units, centred at the barycentre."""
-        equation, nodes = self.equation, self.equation.nodes
-        center = nodes.domain.center
-        if not nodes.domain.radial:
-            density = nodes.weights * np.abs(self.state.values) ** equation.p / self.state.sums.norm
-            middle = equation.space.ranks.sum(np.einsum("cn,cni->i", density, nodes.points))
-            center = nodes.domain.physical(middle)[0]
+        equation, domain = self.equation, self.equation.space.domain
+        center = domain.center if domain.radial else domain.physical(self.state.barycentre)[0]
         return equation.space.profile(equation.height * self.state.vector, center)
 
     def guess(self) -> Guess:
@@ -111,12 +153,16 @@ class Stage:
             @ self.fixed_axes
         )
 
+    def offset(self) -> float:
+        """The profile's error from that way, relative."""
+        if len(self.fixed_axes) == 0:
+            return 0.0
+        sums = self.state.sums
+        return float(np.linalg.norm(self.drift())) * (sums.kinetic / sums.norm) ** (1 / self.equation.p)
+
     def mass_slope(self) -> float:
         equation, tolerance = self.equation, _SLOPE_TOLERANCES[self.equation.space.domain.mesh_dim]
-        return (
-            mass_slope(self.state, self.inverse, phase_conditions(self.state, self.fixed_axes), tolerance)
-            / equation.multiplier_unit
-        )
+        return mass_slope(self.state, self.inverse, self.phase_rows, tolerance) / equation.multiplier_unit
 
 
 @contextmanager
@@ -127,51 +173,89 @@ def solved(
     start: Guess | Stage,
     tolerance: float,
     fixed_axes: Array | None = None,
+    rough: bool = False,
 ) -> Iterator[Stage]:
-    """Descend and then run Newton's method, from a guess or from a lower degree on the same mesh."""
-    state = _transferred(task, Space(Nodes(domain, rule_for(domain.mesh_dim, degree)), degree), start)
-    unstable = fixed_axes = np.zeros((0, 1)) if task.sector.radial else fixed_axes
-    if not task.sector.radial:
-        restoring = Restoring.of(state)
-        limit = _SOFT_WHEN_ROUGH if degree < 3 else _SOFT
-        fixed_axes = restoring.axes[np.abs(restoring.stiffness) < limit] if fixed_axes is None else fixed_axes
-        unstable = restoring.axes[restoring.stiffness < limit]
-    assert fixed_axes is not None and unstable is not None
+    """Descend and then run Newton's method, from a guess or from a stage on the same mesh."""
+    known = start if isinstance(start, Stage) else None
+    same = known is not None and known.equation.space.degree == degree
+    space = (
+        known.equation.space
+        if known and same
+        else Space(Nodes(domain, rule_for(domain.mesh_dim, degree)), degree)
+    )
+    state = _transferred(task, space, start)
+    limit = _SOFT_WHEN_ROUGH if rough or degree < 3 else _SOFT
+    limit = _SOFT_ON_THE_LINE if task.descends and task.on_interval else limit
     with ExitStack() as held:
-        inverse = Multigrid(state.equation.space, held)
-        descended = outcome(descend, state, inverse, phase_conditions(state, unstable), task.minimizing)
-        if isinstance(descended, Failure):
-            if descended.is_no_solution:
-                _require_no_spike(state)
-            raise descended.error()
-        state = descended
-        stage = Stage(
-            *newton(state, inverse, phase_conditions(state, fixed_axes), tolerance), fixed_axes, inverse
-        )
-        equation = stage.equation
+        inverse, minimises = Multigrid(space, held), task.descends and task.several_wells
+        if fixed_axes is None:
+            fixed_axes, unstable = _soft_axes(task, state, limit)
+        else:
+            unstable = fixed_axes
+        state = descend(state, inverse, phase_conditions(state, unstable), task.minimizing, minimises)
+        if minimises and len(fixed_axes) and known is None:  # a trial shape may be too wide to feel the wells
+            fixed_axes, _ = _soft_axes(task, state, limit)
+        stage = _converged(task, state, inverse, fixed_axes, known and known.mode, tolerance, rough)
         log.info(
             "Degree %d on %d cells, %d unknowns: energy %.10g",
             degree,
             domain.cell_count,
-            dof_count(equation.space.functions),
-            stage.state.sums.energy * equation.energy_unit,
+            dof_count(space.functions),
+            stage.state.sums.energy * stage.equation.energy_unit,
         )
         yield stage
 
 
-def _require_no_spike(state: Iterate) -> None:
-    """A node on a spike of V makes any Rayleigh quotient look low, which is then no proof against a solution."""
-    equation, space = state.equation, state.equation.space
-    profile = space.profile(equation.height * state.vector, space.domain.center)
-    if (
-        unseen_by(space.nodes, equation.problem, profile)
-        > _UNSEEN * state.sums.kinetic * equation.energy_unit
-    ):
-        raise NotConverged(
-            f"λ = {state.multiplier * equation.multiplier_unit:.10g} seems to lie above the spectrum of −Δ_p + V, "
-            "but V has a feature that is too narrow for the mesh to tell. Give a smaller multiplier, or a mass.",
-            "rough-potential",
+def _soft_axes(task: Task, state: Iterate, limit: float) -> tuple[Array, Array]:
+    """The directions in which V hardly holds the state; and those with the ones in which it pushes it off."""
+    if task.sector.radial:
+        return np.zeros((0, 1)), np.zeros((0, 1))
+    restoring = Restoring.of(state)
+    return restoring.axes[np.abs(restoring.stiffness) < limit], restoring.axes[restoring.stiffness < limit]
+
+
+def _converged(
+    task: Task,
+    state: Iterate,
+    inverse: Multigrid,
+    fixed_axes: Array,
+    mode: SoftMode | None,
+    tolerance: float,
+    rough: bool,
+) -> Stage:
+    """Until the residual is small for the softest mode too, and none falls if the state is to descend."""
+    keep_mass, inherited = task.minimizing, mode is not None and mode.firm
+    minimises = task.descends and task.several_wells
+    for _ in range(_MAX_ESCAPES):
+        turns = (
+            free_turns(state, fixed_axes) if task.several_wells and not task.on_interval else fixed_axes[:0]
         )
+        rows = phase_conditions(state, np.vstack([fixed_axes, turns]))
+        wanted = min(tolerance, _PROFILE_ERROR[rough] * (mode.stiffness if mode else 1.0))
+        if minimises:
+            state = minimise(normalised(state, keep_mass), inverse, rows, keep_mass, wanted)
+        state, distance = newton(state, inverse, rows, wanted)
+        if task.may_be_soft and not inherited:
+            mode = SoftMode.of(state, inverse, rows, keep_mass and task.descends)
+        stage = Stage(state, distance, fixed_axes, inverse, rows, mode)
+        if mode is None:
+            return stage
+        if task.descends and mode.falling is not None:
+            if lower := escaped(normalised(state, keep_mass), mode.falling, keep_mass):
+                state, minimises = lower, True
+                continue
+            if keep_mass:  # the curvature is rounding, and says nothing of the index
+                stage = replace(stage, mode=replace(mode, falling=None))
+        if distance <= _PROFILE_ERROR[rough] * mode.stiffness:
+            return stage
+        if distance > wanted:  # Newton's method has stalled, in the bend of a soft valley or on rounding
+            if minimises or mode.falling is not None or not task.several_wells:
+                return stage
+            minimises = True
+    raise NotConverged(
+        f"The state near λ = {stage.multiplier:.7g} keeps moving between wells. Give a center, or a start.",
+        "diverged",
+    )
 
 
 def _transferred(task: Task, space: Space, start: Guess | Stage) -> Iterate:

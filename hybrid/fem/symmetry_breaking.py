@@ -1,13 +1,19 @@
 """Whether a state lowers its energy by moving, or by gathering on one side."""
 
+from contextlib import ExitStack
+
 import numpy as np
 from scipy import linalg
 
 from hybrid.arrays import Array
+from hybrid.fem.descent import Tangent
 from hybrid.fem.equation import Iterate
+from hybrid.fem.minimisation import conjugate_gradients
 from hybrid.fem.stage import Stage
 from hybrid.landscape.sampling import potential_near
 from hybrid.mesh.features import highest_wall
+from hybrid.mesh.multigrid import Multigrid
+from hybrid.mesh.space import Space
 from hybrid.quadrature import gauss_panels
 from hybrid.solution.symmetry_breaking import is_translation_saddle
 
@@ -17,6 +23,10 @@ _TINY_CELL, _NOISE = (
     1e-13,
 )  # of the core and of u: across such a cell, a smaller change of u is rounding
 _TRUSTED = 100  # times the regularisation's level, below which the tail's slope is not the state's
+_NEUTRAL, _DIPOLE_TOLERANCE = (
+    1e-9,
+    1e-6,
+)  # an eigenvalue within the mesh's error; the share of a mode that shows
 _LENGTHS = np.array([0.6, 1.2, 2.4, 4.8])[:, None]  # of the steps that are tried, in cores
 # By the mesh's dimension. A free translation gains exactly what it costs, up to the mesh's error.
 _MARGIN = {1: 1e-4, 2: 1e-3, 3: 1e-2}
@@ -24,8 +34,10 @@ _MARGIN = {1: 1e-4, 2: 1e-3, 3: 1e-2}
 
 def is_saddle(stage: Stage) -> bool:
     domain = stage.equation.space.domain
+    if stage.mode is not None and stage.mode.falling is not None:
+        return True
     if domain.radial:
-        return _leaves_its_center(stage)
+        return _leaves_its_center(stage) or (stage.mode is not None and _has_falling_dipole(stage))
     if stage.restoring.saddle:
         return True
     # For p < 2 the cost is singular at the peak, where the nodes would underrate it.
@@ -60,6 +72,25 @@ def _leaves_its_center(stage: Stage) -> bool:
         np.log(values),
         slopes / values,
     )
+
+
+def _has_falling_dipole(stage: Stage) -> bool:
+    """Whether L₊ is negative on some f(r) x₁/r. Among several wells, no few trial functions can tell."""
+    state, equation = stage.state, stage.equation
+    if equation.p != 2:
+        return False
+    space, radii = (
+        Space(equation.nodes, equation.space.degree, zero_at_origin=True),
+        equation.nodes.points[..., 0],
+    )
+    _, confinement, attraction = state.linearised()
+    confinement = confinement + (equation.problem.dim - 1) / radii**2 + _NEUTRAL
+    with ExitStack() as held:
+        inverse = Multigrid(space, held)
+        inverse.rebuild(None, np.abs(confinement))
+        matrix = held.enter_context(inverse.neighbour(None, confinement - attraction))
+        load, tangent = space.load(None, np.abs(state.values)), Tangent(inverse, np.zeros((0, space.size)))
+        return conjugate_gradients(matrix, tangent, load, _DIPOLE_TOLERANCE).falling is not None
 
 
 def _gain_over_cost(state: Iterate, axis: Array) -> float:

@@ -4,17 +4,22 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from hybrid.arrays import Array
 from hybrid.fem.equation import Iterate
 from hybrid.landscape.sampling import potential_near
+from hybrid.landscape.survey import survey
 from hybrid.landscape.valley import derivatives
 from hybrid.mesh.features import WALL
 from hybrid.mesh.translation import pulls, varying_part
+from hybrid.quadrature import generic_directions
 
 FLAT = 3e-4  # of the largest stiffness: a direction in which the state may move freely
 _FAINT = 1e-6  # of that: what is left of the walls when V is moved along a slightly wrong axis
 _STEP = 0.1  # by which it is moved, in cores
+_OFF_AXIS = 0.02  # in cores: a barycentre that is nearer to V's axis may be there by the mesh's error
+_TURNED = 1e-6  # of V's range under the state: what a rotation that keeps V may seem to change
 
 
 @dataclass(frozen=True)
@@ -83,6 +88,45 @@ class Restoring:
         """How far along each axis the state is from rest; at most its own size, where there is no telling."""
         flat = np.abs(self.stiffness) <= self.noise
         return np.clip(self.force / np.where(flat, self.noise + 1e-300, self.stiffness), -1, 1)
+
+
+def free_turns(state: Iterate, fixed: Array) -> Array:
+    """The directions, as rows, in which rotations that keep V move the barycentre, but for the `fixed` ones.
+
+    Along a ring they cost nothing, although a rigid translation does.
+    """
+    domain, potential = state.equation.space.domain, state.equation.problem.potential
+    center, unit = domain.physical(state.barycentre)[0], np.eye(domain.dim)
+    if (middle := survey(potential).radial_center) is not None:
+        arm = (center - middle) / domain.length
+        ways = arm @ arm * unit - np.outer(arm, arm)
+    elif domain.dim == 3:
+        with domain.ranks.jointly():
+            way = _turn_about_axis(state, center)
+        ways = np.outer(way, way)
+    else:
+        return unit[:0]
+    free = unit - fixed.T @ fixed
+    speeds, axes = np.linalg.eigh(free @ ways @ free)
+    return axes.T[speeds > max(_OFF_AXIS**2, np.linalg.norm(ways, 2) / 2)]
+
+
+def _turn_about_axis(state: Iterate, center: Array) -> Array:
+    """The velocity of `center`, in cores, under a rotation that keeps V. Zero if there is none."""
+    length, potential = state.equation.space.domain.length, state.equation.problem.potential
+
+    def values(points: Array) -> Array:
+        return np.nan_to_num(potential_near(potential, center + length * points)).clip(-1e100, 1e100)
+
+    points = np.geomspace(0.3, 3, 24)[:, None] * generic_directions(3, 24)
+    slopes = np.column_stack([values(points + step) - values(points - step) for step in 1e-5 * np.eye(3)])
+    spin, velocity = np.linalg.svd(np.hstack([np.cross(points, slopes), slopes])).Vh[-1].reshape(2, 3)
+    if not (rate := np.linalg.norm(spin)) > _TURNED:
+        return np.zeros(3)
+    spin, velocity = spin / rate, velocity / rate
+    on_axis = np.cross(spin, velocity)
+    before, after = values(points), values(on_axis + Rotation.from_rotvec(spin).apply(points - on_axis))
+    return velocity if np.abs(after - before).max() < _TURNED * np.ptp(before) else np.zeros(3)
 
 
 def phase_conditions(state: Iterate, directions: Array) -> Array:

@@ -3,7 +3,6 @@
 A cell that such a wall cuts holds u at zero throughout, and no refinement of a ball's mesh makes up for that.
 """
 
-import itertools
 import math
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from hybrid.arrays import Array
 from hybrid.landscape.sampling import potential_near
 from hybrid.landscape.walls import Wall, first_wall
-from hybrid.mesh.ball import Simplices, marched_edges
+from hybrid.mesh.ball import marched_edges
 from hybrid.mesh.features import highest_wall
 from hybrid.problem import Problem
 
@@ -23,8 +22,8 @@ _DEEPEST = 1e3  # in mesh units: beside a pole at the centre, all of V would cou
 
 def brick(
     problem: Problem, center: Array, length: float, radius: float, growth: float
-) -> tuple[Simplices, Array] | None:
-    """The mesh, and the lower and upper walls (2, N), in mesh units. None unless V has such walls, and no other."""
+) -> tuple[list[Array], Array] | None:
+    """Each axis's edges, and the lower and upper walls (2, N), in mesh units. None unless V has just such walls."""
 
     def potential(points: Array) -> Array:
         values = potential_near(
@@ -42,7 +41,7 @@ def brick(
         edges = marched_edges(
             wall.distance if wall else radius, lambda r: _COARSER * growth * math.hypot(1, r)
         )
-        return np.append(edges, wall.distance + _LAYERS / wall.rate) if wall else edges
+        return np.append(edges, wall.distance + layers_behind(wall.rate)) if wall else edges
 
     walls = [[first_wall(rates, way, radius, _HARD) for way in (-axis, axis)] for axis in np.eye(problem.dim)]
     if not any(behind or ahead for behind, ahead in walls):
@@ -60,16 +59,9 @@ def brick(
     heights = rates(points)
     if np.any(heights[outside] < least / 2) or np.any(heights[~outside] > max(least / 2, 3 * radius)):
         return None
-    return _simplices(axes), np.array([-low, high])
+    return axes, np.array([-low, high])
 
 
-def _simplices(axes: list[Array]) -> Simplices:
-    """Kuhn's triangulation: one simplex for each order in which the axes lead from a corner to the opposite one."""
-    vertices = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
-    numbers = np.arange(vertices[..., 0].size).reshape(vertices.shape[:-1])
-    firsts = numbers[(slice(-1),) * len(axes)].ravel()
-    strides = np.array(numbers.strides) // numbers.itemsize
-    paths = np.array([np.cumsum([0, *order]) for order in itertools.permutations(strides)])
-    return Simplices(
-        vertices.reshape(-1, len(axes)), (firsts[:, None, None] + paths).reshape(-1, len(axes) + 1)
-    )
+def layers_behind(rate: float) -> Array:
+    """The depths of the edges behind a jump, where u decays at this rate. A wide cell hides that from every degree."""
+    return _LAYERS / rate if rate >= _HARD else np.zeros(0)

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from hybrid.arrays import Array
 from hybrid.mesh.ball import CellSize, Simplices, ball, diameters, interval
+from hybrid.mesh.bisection import Bisection, Numbers
 from hybrid.process.parallel import Ranks
 from hybrid.quadrature import sphere_area
 
@@ -44,6 +45,8 @@ class Domain:
     radial: bool
     fitted: bool = False  # whether it has faces on V's walls and, on an interval, at all its features
     walls: Array | None = None  # (2, N): the lower and the upper ones of a box, or infinity
+    bisection: Bisection | None = None  # all the cells, on every rank, if they were made that way
+    symmetries: Array | None = None  # (k, N, N): maps of the mesh's coordinates that keep V and its wells
 
     @classmethod
     def of(
@@ -58,6 +61,10 @@ class Domain:
             communicator, simplices.cells[mine], geometry, simplices.vertices[mine], partitioner
         )
         return cls(mesh, center, length, radial)
+
+    @classmethod
+    def of_bisection(cls, cells: Bisection, center: Array, length: float, ranks: Ranks) -> Self:
+        return replace(cls.of(Simplices(cells.vertices, cells.cells), center, length, ranks), bisection=cells)
 
     @classmethod
     def ball(cls, radius: float, size: CellSize, center: Array, length: float, ranks: Ranks) -> Self:
@@ -164,9 +171,25 @@ class Domain:
             facets = meshing.locate_entities_boundary(self.mesh, facet_dim, lambda y: y[0] > 0)
         return fem.locate_dofs_topological(space, facet_dim, facets)
 
-    def refined(self, marked: NDArray[np.bool_]) -> Self:
+    def bisected(self, counts: Numbers, symmetric: bool) -> Self:
+        """This rank's cells, each cut in two so many times; and their images too, if it is to stay `symmetric`."""
+        assert self.bisection is not None
+        numbers = self.mesh.topology.original_cell_index
+        owed = np.zeros(len(self.bisection.cells), dtype=np.int64)
+        for where, values in self.ranks.gather((np.array(numbers), counts)):
+            owed[where] = values
+        cells = self.bisection.bisected(owed)
+        if symmetric and self.symmetries is not None:
+            cells = cells.symmetrised(self.symmetries)
+        return replace(
+            self, mesh=self.of_bisection(cells, self.center, self.length, self.ranks).mesh, bisection=cells
+        )
+
+    def refined(self, marked: NDArray[np.bool_], symmetric: bool = False) -> Self:
         """The marked cells of this rank with every edge halved, shared out anew among the ranks."""
         topology, dim = self.mesh.topology, self.mesh_dim
+        if self.bisection is not None:
+            return self.bisected(dim * marked.astype(np.int64), symmetric)
         topology.create_entities(1)
         topology.create_connectivity(dim, 1)
         edges = meshing.compute_incident_entities(topology, np.flatnonzero(marked).astype(np.int32), dim, 1)

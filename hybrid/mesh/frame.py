@@ -11,6 +11,7 @@ from hybrid.arrays import Array
 from hybrid.errors import NotConverged
 from hybrid.landscape.survey import survey
 from hybrid.mesh.ball import Simplices, ball, interval, marched_edges
+from hybrid.mesh.bisection import Bisection
 from hybrid.mesh.brick import brick
 from hybrid.mesh.domain import Domain
 from hybrid.mesh.features import fitted_interval
@@ -28,6 +29,9 @@ _MAX_RADIUS = {False: 1e5, True: 1e12}  # in cores, by whether the mesh is radia
 _MAX_ASPECT = 100.0  # of the cells, which are as flat as the state
 _DECADES = 280  # of float64's 308, for the density; the rest is for the tail
 _LEAST_BULK, _LEAST_RADIUS = 1.5, 1.3  # in cores and in bulks: a state between walls still needs some layers
+_WIDEST_CORE = 1.5  # times √(N/2) widths, where a Gaussian has 1.18: a larger radius spans several humps
+_FLAT = 3.0  # the ratio of axes from which a round rule misjudges it
+_STEEPEST = 0.7  # of the radius: gmsh does not follow a cell size that grows faster
 _LADDER = 2.0 ** (np.arange(-8 * 20, 8 * 16) / 8)  # in widths; short, because values on a mesh are costly
 _TAIL_RADII: Array = 1.03 ** np.arange(1000, dtype=float)  # in bulks: out past the largest mesh
 # A mesh still suits a state whose axes differ by less than this logarithm, which has moved by less than so many
@@ -48,13 +52,31 @@ class MeshFrame:
     radius: float
 
     @classmethod
-    def around(cls, guess: Guess, problem: Problem, sector: Sector, tail: float) -> Self:
-        """The mesh leaves out about the share `tail` of the energy."""
+    def around(
+        cls,
+        guess: Guess,
+        problem: Problem,
+        sector: Sector,
+        tail: float,
+        hump: Array | None = None,
+        wells: Array | None = None,
+    ) -> Self:
+        """The mesh leaves out about the share `tail` of the energy.
+
+        It is made for the whole state or, without symmetry, for its `hump` at a point. `wells` may hold others.
+        """
         radial, degree = sector.radial, 7 if problem.dim == 3 else 23
-        rays = directions(problem.dim, radial, degree).points
-        estimate = Hump(guess.center, guess.width, None if radial else _whitening(guess, degree))
-        extent = Extent.near(guess, estimate, _LADDER[:: 1 if radial else 2], rays)
+        center, rays = guess.center if hump is None else hump, directions(problem.dim, radial, degree).points
+        estimate = Hump(center, guess.width, None if radial else _whitening(guess, center, degree))
+        ladder = _LADDER[:: 1 if radial else 2]
+        if radial and wells is not None:  # a thin ring may lie between two rungs
+            distances = np.linalg.norm(wells - center, axis=1) / guess.width
+            ladder = np.union1d(ladder, distances[distances > 1])
+        extent = Extent.near(guess, estimate, ladder, rays)
         core, height = extent.core, extent.peak
+        if hump is not None and not radial:
+            slopes = float(np.linalg.norm(np.linalg.inv(estimate.semi_axes)))
+            core = min(core, _WIDEST_CORE * slopes / math.sqrt(2) * guess.width)
         if not abs(math.log10(height + 1e-310)) * problem.p < _DECADES:
             raise NotConverged(
                 f"The state's peak, about {height:.0e}, is past the range of floating point. "
@@ -72,7 +94,15 @@ class MeshFrame:
                 f"At λ = {guess.multiplier:.7g} the state decays too slowly for a mesh. Give a smaller multiplier.",
                 "overflow",
             )
-        return cls(problem, radial, guess.center, extent.hump.semi_axes, core, bulk / core, radius / core)
+        return cls(problem, radial, center, extent.hump.semi_axes, core, bulk / core, radius / core)
+
+    @property
+    def outer_radius(self) -> float:
+        """That of the mesh."""
+        return _rounded(self.radius)
+
+    def contains(self, needed: "MeshFrame") -> bool:
+        return self.outer_radius * self.core > _ROOM[0] * needed.radius * needed.core
 
     def suits(self, needed: "MeshFrame") -> bool:
         """Whether this frame's mesh will do for a state that would have been given the other."""
@@ -80,31 +110,45 @@ class MeshFrame:
         return bool(
             np.abs(np.log(shape * needed.core / self.core)).max() < _SIMILAR
             and np.linalg.norm(needed.center - self.center) < _NEAR * self.core
-            and _ROOM[0] < _rounded(self.radius) * self.core / (needed.radius * needed.core) < _ROOM[1]
+            and self.contains(needed)
+            and self.outer_radius * self.core < _ROOM[1] * needed.radius * needed.core
         )
 
     def domain(self, growth: float, ranks: Ranks) -> Domain:
-        """The central cells measure `growth` cores."""
-        problem, radius, bulk = self.problem, _rounded(self.radius), _rounded(self.bulk / 1.1)
-        if self.radial or problem.dim == 1:
-            if self.radial:
-                edges = marched_edges(radius, lambda r: growth * (1 + r))
-                if problem.p != 2:  # the peak is then a power of r
-                    edges = np.union1d(edges, edges[1] * 0.4 ** np.arange(1, 7))
-            else:
-                edges = graded_ball(1, radius, bulk, growth).vertices[:, 0]
-            with ranks.jointly():
-                edges = fitted_interval(problem, self.center, self.core, edges, self.radial)
-            return replace(
-                Domain.of(interval(edges), self.center, self.core, ranks, self.radial), fitted=True
-            )
-        reach = radius * float(np.linalg.norm(self.semi_axes, 2))
-        with ranks.jointly():
-            box = brick(problem, self.center, self.core, reach, growth)
-        if box is not None:
-            return replace(Domain.of(box[0], self.center, self.core, ranks), fitted=True, walls=box[1])
-        unit = ranks.on_first(lambda: graded_ball(problem.dim, radius, bulk, growth))
+        """An interval, a box or a ball, whose central cells measure `growth` cores."""
+        if self.radial or self.problem.dim == 1:
+            return self.interval(self.edges(growth), ranks)
+        if (box := self.box(growth, ranks)) is not None:
+            return box
+        unit = ranks.on_first(lambda: self._ball(growth))
         return Domain.of(Simplices(unit.vertices @ self.semi_axes, unit.cells), self.center, self.core, ranks)
+
+    def edges(self, growth: float) -> Array:
+        """Of a ray or a line."""
+        if not self.radial:
+            return self._ball(growth).vertices[:, 0]
+        edges = marched_edges(self.outer_radius, lambda r: growth * (1 + r))
+        # For p ≠ 2 the peak is a power of r.
+        return edges if self.problem.p == 2 else np.union1d(edges, edges[1] * 0.4 ** np.arange(1, 7))
+
+    def interval(self, edges: Array, ranks: Ranks) -> Domain:
+        """With these edges, and those that V needs."""
+        with ranks.jointly():
+            edges = fitted_interval(self.problem, self.center, self.core, edges, self.radial)
+        return replace(Domain.of(interval(edges), self.center, self.core, ranks, self.radial), fitted=True)
+
+    def box(self, growth: float, ranks: Ranks) -> Domain | None:
+        """If the state lies between hard walls that are parallel to the axes."""
+        reach = self.outer_radius * float(np.linalg.norm(self.semi_axes, 2))
+        with ranks.jointly():
+            box = brick(self.problem, self.center, self.core, reach, growth)
+        if box is None:
+            return None
+        domain = Domain.of_bisection(Bisection.of_grid(box[0]), self.center, self.core, ranks)
+        return replace(domain, fitted=True, walls=box[1])
+
+    def _ball(self, growth: float) -> Simplices:
+        return graded_ball(self.problem.dim, self.outer_radius, _rounded(self.bulk / 1.1), growth)
 
 
 def own_domain(profile: MeshProfile, ranks: Ranks) -> Domain:
@@ -115,12 +159,12 @@ def own_domain(profile: MeshProfile, ranks: Ranks) -> Domain:
 
 @lru_cache(maxsize=8)
 def graded_ball(dim: int, radius: float, bulk: float, growth: float) -> Simplices:
-    """Cells grow in proportion to the radius, and faster outside the bulk."""
+    return ball(dim, radius, lambda r: float(cell_size(r, bulk, growth, _STEEPEST)))
 
-    def size(r: float) -> float:
-        return min(growth * math.hypot(1, r) * (1 + r / bulk), growth + 0.7 * r)
 
-    return ball(dim, radius, size)
+def cell_size(radius: Array | float, bulk: Array | float, growth: Array | float, steepest: float) -> Array:
+    """In cores. Cells grow in proportion to the radius, and faster outside the bulk."""
+    return np.minimum(growth * (1 + radius**2) ** 0.5 * (1 + radius / bulk), growth + steepest * radius)
 
 
 def _rounded(radius: float) -> float:
@@ -128,9 +172,15 @@ def _rounded(radius: float) -> float:
     return 1.2 ** math.ceil(math.log(radius, 1.2))
 
 
-def _whitening(guess: Guess, degree: int) -> Array | None:
+def _whitening(guess: Guess, center: Array, degree: int) -> Array | None:
     """With the weight of p = 2, whatever p is: a smaller one would magnify a coarse mesh's wiggles in the tail."""
     rule = ball_rule(
-        len(guess.center), False, guess.width / 2, 6 * guess.width, Resolution(order=16, degree=degree)
+        len(center), False, guess.width / 2, 6 * guess.width, Resolution(order=16, degree=degree)
     )
-    return whitening_on(rule, guess, 2.0, _MAX_ASPECT)
+    whitening = whitening_on(rule.placed(center - guess.center), guess, 2.0, _MAX_ASPECT)
+    for _ in range(2):
+        if whitening is None or np.linalg.cond(whitening) < _FLAT:
+            break
+        shaped = rule.stretched(np.linalg.inv(whitening) * np.linalg.norm(whitening, 2))
+        whitening = whitening_on(shaped.placed(center - guess.center), guess, 2.0, _MAX_ASPECT)
+    return whitening

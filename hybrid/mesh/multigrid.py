@@ -24,14 +24,14 @@ class Multigrid:
     """
 
     def __init__(self, space: Space, held: ExitStack) -> None:
-        self._space = space
+        self.space = space
         self._held = held.enter_context(ExitStack())
         self._lift = held.enter_context(_interpolation(space)) if space.domain.mesh_dim > 1 else None
 
     def rebuild(self, diffusion: Array | None, reaction: Array) -> None:
         self._held.close()
         self._reaction = reaction
-        self.matrix = self._held.enter_context(self._space.operator(diffusion, reaction))
+        self.matrix = self._held.enter_context(self.space.operator(diffusion, reaction))
         self.inverse = self._banded() if self._lift is None else self._two_levels(self._lift)
 
     def __call__(self, loads: Array) -> Array:
@@ -40,7 +40,7 @@ class Multigrid:
 
     def neighbour(self, diffusion: Array | None, reaction: Array) -> AbstractContextManager[PETSc.Mat]:
         """Another operator on the same space. Applying it a few dozen times is cheaper than assembling it."""
-        space, difference = self._space, reaction - self._reaction
+        space, difference = self.space, reaction - self._reaction
 
         def apply(vector: Array) -> Array:
             if diffusion is None:  # the assembled matrix has the same principal part
@@ -55,7 +55,7 @@ class Multigrid:
             return np.array(diagonal.array, dtype=float)
 
     def _banded(self) -> PETSc.PC:
-        library: Literal["petsc", "mumps"] = "mumps" if self._space.ranks.size > 1 else "petsc"
+        library: Literal["petsc", "mumps"] = "mumps" if self.space.ranks.size > 1 else "petsc"
         exact = outcome(self._held.enter_context, krylov.factorised(self.matrix, library))
         if not isinstance(exact, Failure):
             return exact

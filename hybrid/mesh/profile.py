@@ -1,13 +1,14 @@
 """A finite-element function as plain arrays, whole on every rank."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import ClassVar, Self
 
 import basix
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
 
 from hybrid.arrays import Array
 from hybrid.mesh.locator import Locator
@@ -31,6 +32,8 @@ class MeshProfile(Profile):
     length: float
     center: Array
     radial: bool
+    # Rows of a centre and a size: the wells that the mesh was shown to resolve.
+    wells: Array = field(default_factory=lambda: np.zeros((0, 0)))
 
     def sample(self, points: Array) -> tuple[Array, Array]:
         offsets = (points - self.origin) / self.length
@@ -46,11 +49,19 @@ class MeshProfile(Profile):
         places = np.linalg.norm(offsets, axis=1, keepdims=True) if self.radial else offsets
         return self._jets(places, order=0)[:, 0]
 
+    def covers(self, points: Array) -> np.ndarray:
+        if len(self.wells) == 0:
+            return super().covers(points)
+        places = [each - self.origin for each in (points, self.wells[:, :-1])]
+        if self.radial:
+            places = [np.linalg.norm(each, axis=1, keepdims=True) for each in places]
+        return np.any(cdist(*places) < self.wells[:, -1], axis=1)
+
     def amplified(self, factor: float) -> Self:
         return replace(self, coefficients=factor * self.coefficients)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        return {field.name: np.asarray(getattr(self, field.name)) for field in fields(self)}
+        return {each.name: np.asarray(getattr(self, each.name)) for each in fields(self)}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
