@@ -51,7 +51,7 @@ def slid_away(found: Solution, start: Start) -> Failure | None:
     if found.profile.radial or start.guess is None or survey(found.problem.potential).constant:
         return None
     moved = math.dist(found.center, start.center) > FAR * max(found.width, start.guess.width)
-    left = moved and not start.spans_wells and found(start.center[None])[0] < _DESERTED * found.peak
+    left = moved and found(start.center[None])[0] < _DESERTED * found.peak
     if not left and is_held(found):
         return None
     return Failure(

@@ -1,9 +1,11 @@
 """The table of methods: what each is called and uses, and the order in which `auto` tries them."""
 
+import math
 from typing import NamedTuple
 
 from hybrid.driver.first_multiplier import top_and_gap
 from hybrid.errors import InputError
+from hybrid.landscape.basins import basins
 from hybrid.landscape.roughness import rough_spot
 from hybrid.landscape.survey import survey
 from hybrid.landscape.walls import is_walled
@@ -33,7 +35,7 @@ METHODS: dict[Method, Entry] = {
     "petviashvili": Entry("hybrid.papers.petviashvili:Petviashvili"),
 }
 
-# By whether the state is radial, and whether V is rough where it lives.
+# By whether the state is radial, and whether V is rough where it lives. `_able` adds the spectral method.
 _ORDER: dict[tuple[bool, bool], tuple[Method, ...]] = {
     (True, False): ("ritz", "shooting", "fem"),
     (True, True): ("shooting", "fem", "ritz"),
@@ -48,7 +50,7 @@ def methods_for(problem: Problem, settings: Settings, start: Start) -> list[Meth
         return [settings.method]
     if settings.mesh is not None:
         return [method for method, entry in METHODS.items() if entry.uses_mesh]
-    order = _able(start, _is_rough(problem, start))
+    order = _able(problem, start, _is_rough(problem, start))
     if settings.center is not None or start.near is not None:  # shooting would leave the user's start behind
         order = [method for method in order if method != "shooting"]
     return [method for method in order if not _unused(method, settings)]
@@ -60,7 +62,9 @@ def alternative(problem: Problem, settings: Settings, start: Start) -> Method | 
         return None
     rough = _is_rough(problem, start)
     others = (
-        each for each in _able(start, rough) if each != settings.method and not (rough and each == "ritz")
+        each
+        for each in _able(problem, start, rough)
+        if each != settings.method and not (rough and each == "ritz")
     )
     return next(others, None)
 
@@ -81,11 +85,22 @@ def _is_rough(problem: Problem, start: Start) -> bool:
     return spot is not None or is_walled(potential, problem.p, start.center, width)
 
 
-def _able(start: Start, rough: bool) -> list[Method]:
-    meshable = start.sector.axes <= 3
-    return [
-        method for method in _ORDER[start.sector.radial, rough] if meshable or not METHODS[method].uses_mesh
-    ]
+def _able(problem: Problem, start: Start, rough: bool) -> list[Method]:
+    order = _ORDER[start.sector.radial, rough]
+    if not rough and problem.p == 2 and problem.dim <= 3:
+        if not start.sector.radial:
+            order = ("spectral", "fem", "ritz")
+        elif problem.dim < 3 and _has_side_wells(problem):
+            order = ("spectral", *order)
+    return [method for method in order if start.sector.axes <= 3 or not METHODS[method].uses_mesh]
+
+
+def _has_side_wells(problem: Problem) -> bool:
+    """Off the centre of a radial V. On the line and in the plane, a grid is then several times the faster."""
+    center = survey(problem.potential).radial_center
+    return center is not None and any(
+        math.dist(well.center, center) > well.size / 100 for well in basins(problem.potential, problem.p)
+    )
 
 
 def _unused(method: Method, settings: Settings) -> str | None:

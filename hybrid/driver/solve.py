@@ -1,9 +1,11 @@
 """The path of one solve, from top to bottom. Each step says what follows a failure.
 
     solve                    refuses what cannot exist, and signs the result
-      answer                 the user's start; the ring around a hard core; then V's wells and bumps, the best first
+      answer                 the user's start; the ring around a hard core; the lowest of several wells; else one
+                             well or bump after another
+        in_lowest_well       sketches a state in each well that could win, and solves those that may be lowest
         by_each_method       the table's methods for one start, until one succeeds
-          in_all_wells       one more start for the same method, if its result leaves out another well
+          in_all_wells       fails a result that lacks its part in a well which the method has left out
             as_posed         the problem as it is; if that fails at a given mass, a search over λ (search_step)
               by_method      the method's own work
         lowest_nearby        a lower state in a well that the scan could not rank, or beside a saddle
@@ -14,12 +16,12 @@ All ranks take the same path, since each step gives all of them the same result.
 """
 
 import logging
-import math
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 
-from hybrid.driver import checks, starts, wells
+from hybrid.driver import checks, competition, starts, wells
+from hybrid.driver.competition import Entry
 from hybrid.driver.continuation import reach_multiplier
 from hybrid.driver.diagnosis import traced_to_potential, verdict
 from hybrid.driver.methods import METHODS, alternative, methods_for
@@ -27,15 +29,18 @@ from hybrid.driver.record import Record
 from hybrid.driver.search import at_mass
 from hybrid.driver.starts import Scanned
 from hybrid.errors import Failure, InputError, outcome
+from hybrid.landscape.roughness import spelt
 from hybrid.landscape.survey import survey
 from hybrid.problem import Problem, Settings
 from hybrid.process.parallel import Ranks
 from hybrid.solution import Solution
 from hybrid.solution.classifier import is_of_kind, wanted_state
-from hybrid.solution.corrector import Corrector, Start
+from hybrid.solution.corrector import Corrector, Sketch, Start
+from hybrid.solution.guess import Guess
 
 log = logging.getLogger(__name__)
 
+_TIE = 1e-9  # of the kinetic term
 _STARTS = 3  # wells or bumps that are tried before a problem is refused
 
 # What follows a failure, by its cause. Any failure but a `NoSolution` also hands over to the next method.
@@ -50,6 +55,8 @@ _LOST_NEIGHBOUR = ("diverged", "not-held")
 # The next well or bump follows, unless the state belongs at this one, so that another's would mislead:
 _STATE_BELONGS_HERE = ("rough-potential", "other-well")
 _STATE_FOUND_IN_WELL = ("unresolved",)
+# Among several wells, one whose state may be the lowest is passed over only if it has none of this kind:
+_NO_STATE_HERE = ("no-start", "not-held", "other-state")
 
 
 def solve(problem: Problem, settings: Settings, near: Solution | None, ranks: Ranks) -> Solution | Failure:
@@ -104,9 +111,11 @@ class _Driver:
             if isinstance(found, Solution) and not found.translation_saddle:
                 return found
 
+        failures: list[Failure] = []
+        if isinstance(lowest := self.in_lowest_well(failures), Solution | Failure):
+            return lowest
         if isinstance(ranked := self.ranked_starts(problem, settings), Failure):
             return ranked
-        failures: list[Failure] = []
         for index, scanned in enumerate(ranked[:_STARTS]):
             found = self.by_each_method(self.with_fitted_axes(problem, scanned.start))
             if isinstance(found, Solution):
@@ -117,6 +126,61 @@ class _Driver:
             failures.append(found)
         # That there is no solution can be said only if every start says so.
         return next((failure for failure in failures if not failure.is_no_solution), failures[0])
+
+    def in_lowest_well(self, vacancies: list[Failure]) -> Solution | Failure | None:
+        """None if there is nothing to compare, or if no well has a state: `vacancies` then gets the reasons."""
+        problem, settings = self.problem, self.settings
+        if isinstance(
+            entries := self.ranks.on_first(lambda: outcome(competition.entries, problem, settings)), Failure
+        ):
+            return entries
+        sketched: dict[Entry, Sketch | Failure] = {}
+        for entry in entries:
+            if not self.ranks.on_first(partial(competition.is_too_light_to_gather, problem, entry, sketched)):
+                sketched[entry] = found = self.sketch(entry)
+                if isinstance(found, Failure) and found.cause == "above-spectrum":
+                    return found
+        best = min(
+            (each for each in sketched.values() if isinstance(each, Sketch)),
+            key=lambda each: each.level,
+            default=None,
+        )
+        if spread := self.ranks.on_first(lambda: competition.spread_entry(problem, settings, best)):
+            sketched[spread] = self.sketch(spread)
+
+        lowest, solved = None, list[Guess]()
+        for entry, sketch in competition.finalists(sketched):
+            if sketch and any(competition.is_same(sketch.guess, other) for other in solved):
+                continue
+            found = self.by_each_method(
+                competition.from_sketch(entry.start, sketch) if sketch else entry.start
+            )
+            if isinstance(found, Solution):
+                # A saddle does not stand for a like sketch from another start, which may go on downhill.
+                solved += [sketch.guess] if sketch and not found.translation_saddle else []
+                lowest = found if lowest is None or _is_lower(found, lowest, settings) else lowest
+            elif found.cause == "above-spectrum" or not (
+                entry.is_optional or found.is_no_solution or found.cause in _NO_STATE_HERE
+            ):
+                return found
+            else:
+                vacancies.append(found)
+        return lowest and self.beside_saddle(lowest)
+
+    def sketch(self, entry: Entry) -> Sketch | Failure:
+        """By the first method that stays where it is started."""
+        problem, start = self.problem, entry.start
+        if start.guess is None:
+            return starts.NO_START
+        log.info("Sketching a state at %s", spelt(start.center.round(6)))
+        methods = self.ranks.on_first(lambda: methods_for(problem, self.settings, start))
+        for corrector in map(self.record.corrector, methods):
+            if isinstance(corrector, Corrector) and not corrector.searches_sector:
+                found = corrector.sketch(problem, start)
+                if isinstance(found, Failure):
+                    return found
+                return self.ranks.on_first(partial(competition.lost, problem, entry, found)) or found
+        return starts.NO_START
 
     def by_each_method(self, start: Start) -> Solution | Failure:
         """A `NoSolution` is about the start's branch, so no other method would find one there."""
@@ -138,24 +202,11 @@ class _Driver:
         return verdict(failures, untried, _STATE_BELONGS_HERE + _STATE_FOUND_IN_WELL)
 
     def in_all_wells(self, corrector: Corrector, start: Start) -> Solution | Failure:
-        """A method works where its start lies. If the state belongs in another well too, it is led there once."""
         since, found = self.record.seconds(), self.as_posed(corrector, start)
-        if isinstance(found, Failure):
+        if isinstance(found, Failure) or corrector.searches_sector:
             return found
-        if corrector.searches_sector or (neglect := self.neglected_well(found)) is None:
-            return found
-        failure = self.record.failed(corrector.name, wells.failure(found, neglect), since)
-        user_chose = start.near is not None or self.settings.center is not None
-        if failure.is_no_solution or (neglect.is_deeper and user_chose):
-            return failure
-        restart = self.ranks.on_first(lambda: outcome(wells.restart, found, self.settings, neglect))
-        if isinstance(restart, Failure):
-            return failure
-        since, again = self.record.seconds(), self.as_posed(corrector, restart)
-        if isinstance(again, Solution) and (still := self.neglected_well(again)):
-            self.record.failed(corrector.name, wells.failure(again, still), since)
-            return failure
-        return again if isinstance(again, Solution) else failure
+        neglect = self.ranks.on_first(lambda: wells.neglected_well(found))
+        return self.record.failed(corrector.name, wells.failure(found, neglect), since) if neglect else found
 
     def as_posed(self, corrector: Corrector, start: Start) -> Solution | Failure:
         """Near a fold a method may miss the state at its mass, or find the other one. At a given λ there is no fold."""
@@ -241,6 +292,9 @@ class _Driver:
                 and other.level < found.level
             ):
                 found = other
+        return self.beside_saddle(found)
+
+    def beside_saddle(self, found: Solution) -> Solution:
         for start in self.ranks.on_first(lambda: starts.beside_saddle(self.settings, found)):
             log.info("That state lies on a barrier. Trying the well beside it.")
             other = self.by_each_method(start)
@@ -265,27 +319,20 @@ class _Driver:
         return self.end_of_attempt(corrector, start, self.by_method(corrector, self.problem, start), since)
 
     def ranked_starts(self, problem: Problem, settings: Settings) -> list[Scanned] | Failure:
-        """The best first. The scan's shape is crude, so a coarse solve decides between wells that come close."""
-        ranked = self.ranks.on_first(lambda: outcome(starts.scanned, problem, settings))
-        if isinstance(ranked, Failure) or len(rivals := starts.rivals(ranked)) < 2:
-            return ranked
-        log.info("Comparing the states in %d wells", len(rivals))
-        levels = [self.coarse_level(problem, settings, rival.start) for rival in rivals]
-        return starts.reordered(problem, ranked, levels)
-
-    def coarse_level(self, problem: Problem, settings: Settings, start: Start) -> float:
-        """By the first method that stays where it is started."""
-        methods = self.ranks.on_first(lambda: methods_for(problem, settings, start))
-        for corrector in map(self.record.corrector, methods):
-            if isinstance(corrector, Corrector) and not corrector.searches_sector:
-                return corrector.coarse_level(problem, self.with_fitted_axes(problem, start))
-        return math.inf
+        return self.ranks.on_first(lambda: outcome(starts.scanned, problem, settings))
 
     def with_fitted_axes(self, problem: Problem, start: Start) -> Start:
         return self.ranks.on_first(lambda: starts.with_fitted_axes(problem, self.settings, start))
 
-    def neglected_well(self, found: Solution) -> wells.Neglect | None:
-        return self.ranks.on_first(lambda: wells.neglected_well(found))
+
+def _is_lower(one: Solution, other: Solution, settings: Settings) -> bool:
+    """The wanted kind comes first. Where rounding alone tells two levels apart, so does a state that is no saddle."""
+    problem = one.problem
+    if problem.mass is not None and not is_of_kind(one.state, other.state):
+        return is_of_kind(one.state, wanted_state(problem, settings))
+    if abs(one.level - other.level) < _TIE * one.kinetic:
+        return bool(other.translation_saddle) and not one.translation_saddle
+    return one.level < other.level
 
 
 def _search_may_mend(failure: Failure, start: Start) -> bool:

@@ -27,9 +27,8 @@ NO_START = Failure(
     "slides away. If the potential has a well or a bump that was missed, give its center.",
 )
 
-_CLOSE = 0.15  # of a fit's scale: how much the trial shape may overrate its level
-_EQUAL = 1e-6  # of that scale: starts this close in level are images of one another
-_RIVALS = 3  # each costs a coarse solve
+_EQUAL = 1e-6  # of a fit's scale: starts this close in level are images of one another
+_MARKS = 3  # landmarks that are tried for wells
 _CENTRAL = 1e-3  # in widths: a state this near to a radial V's centre is radial
 _WITHIN = (0.05, 4.0)  # in widths: a well at such a distance lies under the state, but off its centre
 _MOVES = (0.3, 0.8)  # of the way there: just past a bifurcation the lower state is near the saddle, later far
@@ -55,7 +54,7 @@ def scanned(problem: Problem, settings: Settings) -> list[Scanned] | Failure:
     """The wells that beat the level at infinity, the best first; then, if none holds the shape, the bumps."""
     landscape, finder = survey(problem.potential), _Finder(problem, settings)
     if landscape.constant or settings.symmetry == "radial":
-        found = finder.radial_starts()
+        found = [finder.central()]
     elif settings.center is None:
         found = finder.wells_or_bumps(landscape.extrema)
     else:
@@ -68,31 +67,23 @@ def around_hard_core(problem: Problem, settings: Settings) -> Start | None:
     left_open = settings.symmetry == "auto" and not (settings.center or settings.mesh)
     if not (left_open and problem.dim > 1 and _is_hollow(problem, _HARD_CORE)):
         return None
-    ring = _Finder(problem, settings).ring()
-    return (
-        replace(from_guess(problem, settings, ring.guess, ring.mean_potential), in_well=True)
-        if ring
-        else None
-    )
+    return in_ring(problem, settings, survey(problem.potential).extrema[0])
 
 
-def rivals(found: list[Scanned]) -> list[Scanned]:
-    """The first starts, as far as the scan cannot tell them apart."""
-    best = found[0].fit
-    if best is None or not found[0].start.in_well:
-        return found[:1]
-    close = (each for each in found if each.fit and _is_close(each.fit, best))
-    return list(close)[:_RIVALS]
+def in_ring(problem: Problem, settings: Settings, point: Array) -> Start | None:
+    """A radial state in the ring through this point; None if it would reach the centre."""
+    ring = _Finder(problem, settings).ring(point)
+    start = ring and from_guess(problem, settings, ring.guess, ring.mean_potential)
+    return start and replace(start, in_well=True, descends=True)
 
 
-def reordered(problem: Problem, found: list[Scanned], levels: list[float]) -> list[Scanned]:
-    """With the lowest of the rivals first, given their coarse levels."""
-    close = rivals(found)
-    ring = close[-1].start.guess
-    if ring and isinstance(ring.shape, Ring) and levels[-1] == math.inf and _is_hollow(problem):
-        return close[-1:]  # a state inside a wall is no substitute for the ring around it
-    best = close[int(np.argmin(levels))]
-    return [best, *(each for each in found if each is not best)]
+def at_the_center(problem: Problem, settings: Settings) -> Scanned:
+    return _Finder(problem, settings).central()
+
+
+def without_guess(problem: Problem, settings: Settings, well: Array) -> Start:
+    """Only a search over λ can start there."""
+    return Start(well, _sector(problem, settings, well, 0.0), in_well=True, descends=True)
 
 
 def with_fitted_axes(problem: Problem, settings: Settings, start: Start) -> Start:
@@ -100,7 +91,7 @@ def with_fitted_axes(problem: Problem, settings: Settings, start: Start) -> Star
     guess = start.guess
     if guess is None or not isinstance(guess.shape, Trial) or start.sector.axes == 1:
         return start
-    fit = _scan(problem, settings).with_fitted_axes(guess)
+    fit = scan_of(problem, settings).with_fitted_axes(guess)
     return replace(
         start, guess=fit.guess, mean_potential=fit.mean_potential, trial_width=_trial_width(fit.guess)
     )
@@ -148,7 +139,8 @@ def beside_saddle(settings: Settings, saddle: Solution) -> list[Start]:
     way = landscape.extrema[min(within, key=lambda index: heights[index])] - guess.center
     moved = (replace(guess, center=guess.center + share * way) for share in _MOVES)
     return [
-        replace(from_guess(problem, settings, each, saddle.mean_potential), in_well=True) for each in moved
+        replace(from_guess(problem, settings, each, saddle.mean_potential), in_well=True, descends=True)
+        for each in moved
     ]
 
 
@@ -164,22 +156,15 @@ def reference_settings(settings: Settings, near: Solution | None) -> Settings:
 
 class _Finder:
     def __init__(self, problem: Problem, settings: Settings) -> None:
-        self.problem, self.settings, self.scan = problem, settings, _scan(problem, settings)
+        self.problem, self.settings, self.scan = problem, settings, scan_of(problem, settings)
         self.landscape = survey(problem.potential)
 
-    def radial_starts(self) -> list[Scanned]:
-        """At the centre, and in V's lowest ring."""
+    def central(self) -> Scanned:
         center = _radial_center(self.problem, self.settings)
         # Every width is stationary at the one mass that a free, mass-critical state has.
         scale_free = self.landscape.constant and self.scan.scaling.regime == "critical" and self.problem.mass
         fit = None if scale_free else self.scan.best_width(center)
-        central, ring = self._scanned(center, fit, in_well=not self.landscape.constant), self.ring()
-        if ring is None:
-            return [central]
-        if fit is None:
-            return [self._scanned(center, ring, in_well=True)]
-        # The two shapes' levels are not comparable, so a coarse solve decides.
-        return [central, self._scanned(center, replace(ring, level=fit.level), in_well=True)]
+        return self._scanned(center, fit, in_well=not self.landscape.constant)
 
     def starts_near(self, asked: Array) -> list[Scanned]:
         """A state falls into a well from afar, but nothing leads it up a bump."""
@@ -210,11 +195,11 @@ class _Finder:
             marks = landscape.landmarks[
                 potential_near(self.problem.potential, landscape.landmarks) < landscape.limit
             ]
-            wells += [well for mark in marks[-_RIVALS:] if (well := self._well(mark, math.nan)) and well.fit]
+            wells += [well for mark in marks[-_MARKS:] if (well := self._well(mark, math.nan)) and well.fit]
         held, unranked = _ranked(wells, +1), [well for well in wells if well.fit is None]
         if held:
             # A state on a barrier between wells is no stand-in for one in them.
-            return [each for each in held if each in rivals(held) or not self._on_barrier(each)] + unranked
+            return [each for each in held if each is held[0] or not self._on_barrier(each)] + unranked
 
         passes = [
             (point, (fit := scan.best_width(point)) and scan.on_a_pass(fit)) for point in points[order[:3]]
@@ -247,13 +232,9 @@ class _Finder:
     def _on_barrier(self, each: Scanned) -> bool:
         return each.start.sector.radial and self.scan.is_maximum(each.start.center)
 
-    def ring(self) -> Fit | None:
-        """A radial state in V's lowest ring, if that is lower than its centre."""
-        problem, middle, point = self.problem, self.landscape.radial_center, self.landscape.extrema[0]
+    def ring(self, point: Array) -> Fit | None:
+        problem, middle = self.problem, self.landscape.radial_center
         if middle is None or self.scan.sense < 0:
-            return None
-        at_site, at_middle = potential_near(problem.potential, np.array([point, middle]))
-        if not at_site < at_middle:
             return None
         radius = math.dist(point, middle)
         radii, axis = [radius], (point - middle) / radius
@@ -272,7 +253,7 @@ class _Finder:
 
     def _scanned(self, point: Array, fit: Fit | None, in_well: bool) -> Scanned:
         if fit is None:
-            return Scanned(Start(point, self._sector(point, 0.0), in_well=in_well), None)
+            return Scanned(Start(point, self._sector(point, 0.0), in_well=in_well, descends=in_well), None)
         start = from_guess(self.problem, self.settings, fit.guess, fit.mean_potential)
         return Scanned(replace(start, in_well=in_well, descends=in_well), fit)
 
@@ -285,7 +266,7 @@ def _trial_width(guess: Guess) -> float | None:
     return guess.dilation * guess.shape.width() if isinstance(guess.shape, Trial) else None
 
 
-def _scan(problem: Problem, settings: Settings) -> Scan:
+def scan_of(problem: Problem, settings: Settings) -> Scan:
     return Scan(problem, problem.mass is not None and wanted_state(problem, settings) == "mountain-pass")
 
 
@@ -303,10 +284,6 @@ def _radial_center(problem: Problem, settings: Settings) -> Array:
     landscape = survey(problem.potential)
     assert landscape.radial_center is not None
     return np.array(settings.center) if landscape.constant and settings.center else landscape.radial_center
-
-
-def _is_close(fit: Fit, best: Fit) -> bool:
-    return fit.level - best.level <= _CLOSE * fit.scale
 
 
 def _ranked(found: list[Scanned], sense: int) -> list[Scanned]:

@@ -1,28 +1,25 @@
-"""What a solver that works in one well cannot see: that the state tunnels into another, or belongs there.
+"""What a method cannot see in the wells that it leaves out: that the state tunnels there, or belongs there.
 
 Every diagnostic is weighted by u, so none notices mass that is missing where u is tiny.
 """
 
 import math
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from hybrid.arrays import Array
-from hybrid.driver import starts
-from hybrid.driver.blend import Blend
 from hybrid.errors import Failure, NotConverged
+from hybrid.landscape.basins import LEVEL_ERROR, are_images, basins
 from hybrid.landscape.existence import above_the_spectrum
 from hybrid.landscape.roughness import spelt
 from hybrid.landscape.sampling import sampled
 from hybrid.landscape.survey import survey
 from hybrid.landscape.well_states import Well, WellState, well_at
-from hybrid.problem import Settings
-from hybrid.solution.corrector import Start
-from hybrid.solution.guess import Guess
+from hybrid.solution.reach import wells_reached
 from hybrid.solution.solution import Solution
 
+_SUSPECTS = 8  # each costs the fit of a trial state; in a lattice the first ones stand for the rest
 _OCCUPIED = 0.3  # from this share of the amplitude on, the state lives in a well
 _ITSELF = 0.85  # a trial state that overlaps u by more has spread over u's own well
 _BELOW = 1e-4  # of the kinetic term: a level that far below λ is not there by the error of either
@@ -58,45 +55,46 @@ def failure(solution: Solution, neglect: Neglect) -> Failure:
     return Failure(NotConverged, "other-well", message)
 
 
-def restart(solution: Solution, settings: Settings, neglect: Neglect) -> Start | Failure:
-    """In the neglected well if it binds more, and else in both."""
-    problem = solution.problem
-    if neglect.is_deeper and not neglect.well.state.ring:
-        ranked = starts.scanned(problem, replace(settings, center=tuple(neglect.point.tolist())))
-        return (
-            ranked
-            if isinstance(ranked, Failure)
-            else starts.with_fitted_axes(problem, settings, ranked[0].start)
-        )
-    blend = Blend.of(solution, neglect.well.state, neglect.share)
-    guess = Guess(blend, blend.center, solution.width, solution.multiplier)
-    start = starts.from_guess(problem, settings, guess, solution.mean_potential)
-    return replace(start, in_well=solution.translation_saddle is False, spans_wells=True)
-
-
 @np.errstate(all="ignore")
 def neglected_well(solution: Solution) -> Neglect | None:
-    """The well that lacks the most, among those deep enough to resonate with the state."""
+    """The well that lacks the most, among those that the method has left out and that may resonate."""
     problem, landscape = solution.problem, survey(solution.problem.potential)
-    points, middle, p = landscape.extrema, landscape.radial_center, problem.p
-    if middle is not None and not solution.profile.radial:  # the extrema then lie on one side only
-        points = np.unique(np.vstack([points, 2 * middle - points]), axis=0)
-    deep = points[~(sampled(problem.potential, points) >= solution.multiplier)]
-    if landscape.constant or len(deep) == 0:
+    p, middle = problem.p, landscape.radial_center
+    wells = basins(problem.potential, p)
+    if len(wells) == 0:
         return None
-    heights = np.abs(solution(deep))
-    fullest, at_home = deep[np.argmax(heights)], heights.max() > _OCCUPIED * solution.peak
-    others = np.delete(deep, np.argmax(heights), axis=0) if at_home else deep
-    if len(others) == 0:
+    points = np.array([each.center for each in wells])
+    heights = np.abs(solution(points))
+    home, at_home = wells[np.argmax(heights)], heights.max() > _OCCUPIED * solution.peak
+    fullest = home.center
+    reached = [
+        each.basin for each in wells_reached(problem, solution.profile, solution.multiplier, _MISSING / 3)
+    ]
+    deep = (
+        each
+        for each in wells
+        if each.level - LEVEL_ERROR * each.kinetic < solution.multiplier
+        and not (at_home and (each is home or are_images(problem.potential, home, each)))
+    )
+    suspects = [each for each in dict.fromkeys([*reached, *deep]) if not (at_home and each is home)]
+    others = np.array([each.center for each in suspects]).reshape(-1, problem.dim)
+    others = others[~solution.profile.covers(others)]
+    if middle is not None and problem.dim > 1 and not solution.profile.radial and not at_home:
+        # A well off the centre is a whole ring, in which the state may lie anywhere.
+        others = others[
+            np.abs(np.linalg.norm(others - middle, axis=1) - math.dist(solution.center, middle))
+            > solution.width
+        ]
+    if len(others := others[:_SUSPECTS]) == 0:
         return None
 
     def well(point: Array) -> Well | None:
         ring = solution.profile.radial and middle is not None and math.dist(point, middle) > 0
         return well_at(problem.potential, landscape, p, tuple(point.tolist()), ring)
 
-    home = well(fullest) if at_home else None
+    own = well(fullest) if at_home else None
     found = [
-        Neglect(point, other, _missing_share(solution, other, home, _neck(solution, fullest, point)))
+        Neglect(point, other, _missing_share(solution, other, own, _neck(solution, fullest, point)))
         for point in others
         if (other := well(point))
     ]

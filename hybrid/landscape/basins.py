@@ -13,6 +13,8 @@ from hybrid.landscape.survey import Landscape, survey
 from hybrid.problem.potential import Potential
 from hybrid.quadrature import generic_directions
 
+LEVEL_ERROR = 0.35  # of a well's kinetic term: how far from its estimate the well's level may lie
+
 _MAX_BASINS = 125
 _DISTANCES = np.geomspace(1e-9, 1e6, 151)
 _LONGEST = 100.0  # of a well's shortest axis: a longer one runs along a channel
@@ -36,7 +38,7 @@ class Basin:
 
     @property
     def level(self) -> float:
-        """Of the well alone. It is exact for a harmonic one at p = 2, and else off by up to a third of `kinetic`."""
+        """Of the well alone. It is exact for a harmonic one at p = 2."""
         return self.floor + self.kinetic
 
     @property

@@ -30,7 +30,6 @@ class Start:
     near: Solution | None = (
         None  # the solution that the guess rescales, for a method that can reuse more of it
     )
-    spans_wells: bool = False  # whether the guess has humps in two wells, with uncertain shares
     interim: bool = False  # whether this is a step of a search for a mass, which corrects J to that mass
     reference: Solution | None = None  # for a method that is checked against another's result
 
@@ -77,11 +76,6 @@ class Corrector(ABC):
         """Cheaply, but with every well that the state reaches."""
         return outcome(self._sketch, problem, start)
 
-    def coarse_level(self, problem: Problem, start: Start) -> float:
-        """The energy or, at a given multiplier, the action near `start`, cheaply. Infinite if it finds none."""
-        level = outcome(self._coarse_level, problem, start)
-        return math.inf if isinstance(level, Failure) else level
-
     @abstractmethod
     def _solve(self, problem: Problem, start: Start) -> Solution:
         """Raises a `SolveError` with its cause wherever the work cannot go on."""
@@ -89,6 +83,3 @@ class Corrector(ABC):
     def _sketch(self, problem: Problem, start: Start) -> Sketch:
         found = self._solve(problem, start)
         return Sketch(Guess.of(found), found.level, 0.0)
-
-    def _coarse_level(self, problem: Problem, start: Start) -> float:
-        return self._solve(problem, start).level

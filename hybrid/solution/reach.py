@@ -5,14 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from hybrid.arrays import Array
-from hybrid.landscape.basins import Basin, basins
+from hybrid.landscape.basins import LEVEL_ERROR, Basin, basins
 from hybrid.landscape.sampling import sampled
 from hybrid.problem import Problem
 from hybrid.problem.energy import decay_rate
 from hybrid.solution.profile import Profile
 
-_LEVEL_ERROR = 0.35  # of a well's kinetic term: how far below its estimate the well's level may lie
-_LEAST_DETUNING = 1e-4  # of that term, for a well that may resonate with the state
+_LEAST_DETUNING = 1e-4  # of a well's kinetic term, if it may resonate with the state
 _OCCUPIED = 0.3  # of the largest height: a well from which the state tunnels
 _SOURCES = 8
 _PATH = (np.arange(32) + 0.5) / 32
@@ -38,15 +37,15 @@ def wells_reached(problem: Problem, profile: Profile, multiplier: float, toleran
     heights = heights / (heights.max() or 1.0)
     sources = np.argsort(-heights, kind="stable")[:_SOURCES]
     sources = sources[heights[sources] >= _OCCUPIED]
-    couplings = heights[sources, None] * _transmission(problem, multiplier, centers[sources], centers[:-1])
-    detunings = np.array([(well.level - multiplier) / well.kinetic - _LEVEL_ERROR for well in wells])
+    couplings = heights[sources, None] * transmission(problem, multiplier, centers[sources], centers[:-1])
+    detunings = np.array([(well.level - multiplier) / well.kinetic - LEVEL_ERROR for well in wells])
     tunnelled = couplings.max(axis=0, initial=0.0) / detunings.clip(_LEAST_DETUNING, 1.0)
     bounds = np.maximum(heights[:-1], tunnelled).clip(max=1.0)
     order = np.lexsort((-bounds, -heights[:-1]))
     return [Reached(wells[k], float(heights[k]), float(bounds[k])) for k in order if bounds[k] > tolerance]
 
 
-def _transmission(problem: Problem, multiplier: float, starts: Array, ends: Array) -> Array:
+def transmission(problem: Problem, multiplier: float, starts: Array, ends: Array) -> Array:
     """(starts, ends): the WKB factor along each straight path."""
     ways = ends - starts[:, None]
     potential = sampled(problem.potential, starts[:, None, None] + _PATH[:, None] * ways[:, :, None])

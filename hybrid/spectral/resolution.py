@@ -11,6 +11,7 @@ from hybrid.spectral.grid import Grid
 # Two bands of wavenumbers, as shares of the highest. Several in each, since two humps' spectra interfere.
 _BANDS = np.array([[0.53, 0.575, 0.62, 0.665], [0.83, 0.875, 0.92, 0.965]])
 _APART, _BELOW_THE_TOP = 0.3, 0.13  # the bands' distance, and the upper one's from the highest wavenumber
+_ALIASING = 2.5  # what a collocation solution misses, over the part of the true one beyond that wavenumber
 _RIM = 0.05  # of the box's half-width: its outer part, whose mass stands for what lies beyond
 
 
@@ -40,4 +41,4 @@ def resolution(grid: Grid, field: Array, index: int) -> Resolution:
     rim = np.minimum(axis.nodes - low, high - axis.nodes) < _RIM * (high - low) / 2
     rim[-1], rim[0] = True, not axis.parity
     edge = math.sqrt(float(np.sum(slabs[:, rim] ** 2)) / norm)
-    return Resolution(top * math.exp(-_BELOW_THE_TOP * decay) / math.sqrt(decay), decay, edge)
+    return Resolution(_ALIASING * top * math.exp(-_BELOW_THE_TOP * decay) / math.sqrt(decay), decay, edge)

@@ -27,7 +27,7 @@ from hybrid.spectral.unseen import require_seen
 log = logging.getLogger(__name__)
 
 # All tolerances are relative errors of the profile in L². Those of the energy are about their squares.
-_TOLERANCES = {"low": 1e-5, "default": 5e-8, "high": 3e-10}
+_TOLERANCES = {"low": 1e-5, "default": 3e-8, "high": 3e-10}
 _SKETCH = {1: 1e-5, 2: 2e-4, 3: 1e-3}  # by the dimension: where it is cheap, a sketch tells close wells apart
 _FIRST_GRID = 0.75  # the share of the final digits that the first of the two grids has
 _FINER = 1.1  # the least ratio of their steps

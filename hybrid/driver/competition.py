@@ -1,0 +1,215 @@
+"""Where V has several wells or a ring: the starts that could give the lowest state, and which sketches may."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hybrid.arrays import Array
+from hybrid.driver import starts
+from hybrid.driver.humps import Humps
+from hybrid.driver.scan import Fit, Scan
+from hybrid.errors import Failure, NotConverged
+from hybrid.landscape.basins import LEVEL_ERROR, Basin, are_images, basins
+from hybrid.landscape.roughness import spelt
+from hybrid.landscape.survey import survey
+from hybrid.problem import Problem, Settings
+from hybrid.solution.corrector import Sketch, Start
+from hybrid.solution.guess import Guess
+from hybrid.solution.reach import transmission
+
+_MAX_WELLS = 32  # inequivalent ones that are scanned
+_ROUND = 1.25  # the largest ratio of a well's axes for which a round trial shape will do
+# Of a fit's scale: by how much the trial shape may misrank two wells of the same shape, and any two.
+_ALIKE, _UNLIKE = 0.03, 0.15
+_TUNNELLING = 1.5  # a neighbour lowers a well's level by up to this times the WKB factor and its kinetic term
+_HEAVY = 30.0  # times that: a state that digs itself a deeper well than this does not spread
+_SPREAD_OVER = 27  # wells at most
+_FILLED = 0.5  # of the peak
+_HELD = 0.1  # of the peak: a state with less in every well has left them
+_LIGHT_RING = 0.3  # of the energy of the first angular mode: a weaker nonlinearity cannot gather the state
+_SAME = 0.05  # in widths: the distance and the difference in width of two sketches of one state
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    start: Start
+    well: Basin | None = None  # None for a state over all wells, or at a radial V's centre where it has none
+    is_optional: bool = False  # whether no state need exist there, so that a failure says nothing
+
+
+def entries(problem: Problem, settings: Settings) -> list[Entry]:
+    """The radial ones first. None if there is nothing to compare, or no well holds the trial shape."""
+    landscape = survey(problem.potential)
+    wells = _low_wells(problem)
+    rings = [well for well in wells if _radius(problem, well) > 0]
+    if settings.symmetry == "radial":
+        return _radial_entries(problem, settings, wells, rings) if rings else []
+    has_ring = bool(rings) and problem.dim > 1
+    if settings.center is not None or not (has_ring or len(basins(problem.potential, problem.p)) > 1):
+        return []
+    found = _well_entries(problem, settings, wells)
+    if has_ring and settings.symmetry == "auto" and not settings.mesh and landscape.radial_center is not None:
+        radial = _radial_entries(problem, settings, wells, rings)
+        central = any(entry.start.sector.radial for entry in found)
+        around = [entry for entry in radial if entry.well in rings]
+        found = (around or ([] if central else radial)) + found
+    return found
+
+
+def is_too_light_to_gather(problem: Problem, entry: Entry, sketched: dict[Entry, Sketch | Failure]) -> bool:
+    """Whether the entry is a lump in a ring whose radial state is so nearly linear that it is the only one."""
+    if entry.start.sector.radial or entry.well is None or problem.dim == 1:
+        return False
+    for other, sketch in sketched.items():
+        if other.well is entry.well and other.start.sector.radial and isinstance(sketch, Sketch):
+            height = abs(sketch.guess.values(entry.well.center[None])[0]) + 1e-300
+            outer = _radius(problem, entry.well) + sketch.guess.width
+            angular = (problem.dim - 1) / outer**2 * sketch.guess.width ** (2 - problem.p)
+            return problem.nonlinearity.ratio_slope(math.log(height)) < _LIGHT_RING * angular
+    return False
+
+
+def spread_entry(problem: Problem, settings: Settings, best: Sketch | None) -> Entry | None:
+    """A hump in each low well, like the linear ground state; unless the `best` sketch is that, or far too heavy."""
+    wells = _low_wells(problem)
+    if len(wells) < 2 or settings.center is not None or settings.symmetry == "radial":
+        return None
+    if starts.scan_of(problem, settings).sense < 0 or (
+        problem.dim > 1 and any(_radius(problem, w) for w in wells)
+    ):
+        return None
+    lowest = min(wells, key=lambda well: round(well.level / wells[0].kinetic, 3))
+    wells = sorted(wells, key=lambda well: math.dist(well.center, lowest.center))[:_SPREAD_OVER]
+    coupling = _TUNNELLING * lowest.kinetic * _transmissions(problem, lowest, wells).max()
+    detunings = np.array([max(well.level - lowest.level, 0.0) for well in wells])
+    shares = np.exp(-detunings / (coupling + 1e-300))
+    wells = [well for well, share in zip(wells, shares, strict=True) if share > _HELD]
+    if len(wells) < 2:
+        return None
+    if best is not None:
+        heights = np.abs(best.guess.values(np.array([well.center for well in wells]))) + 1e-300
+        depth = problem.nonlinearity.ratio(math.log(heights.max()))
+        if depth > _HEAVY * coupling or heights.min() > _FILLED * heights.max():
+            return None
+    guess = Humps.over(wells, shares[shares > _HELD]).guess(problem, lowest.level)
+    start = starts.from_guess(problem, settings, guess, lowest.floor + lowest.kinetic / problem.p)
+    return Entry(replace(start, in_well=True, descends=True))
+
+
+def lost(problem: Problem, entry: Entry, sketch: Sketch) -> Failure | None:
+    """A state that has slid out of every well comes to rest only because V has become flat."""
+    guess, middle = sketch.guess, survey(problem.potential).radial_center
+    places = np.array([well.center for well in basins(problem.potential, problem.p)])
+    if middle is not None and problem.dim > 1 and (offset := guess.center - middle).any():
+        places = middle + np.linalg.norm(places - middle, axis=1)[:, None] * offset / np.linalg.norm(offset)
+    *heights, central = np.abs(guess.values(np.vstack([places, guess.center])))
+    if entry.start.sector.radial or max(heights) > _HELD * central:
+        return None
+    return Failure(
+        NotConverged, "not-held", f"The state does not stay at {spelt(entry.start.center.round(6))}."
+    )
+
+
+def finalists(sketched: dict[Entry, Sketch | Failure]) -> list[tuple[Entry, Sketch | None]]:
+    """The lowest sketch, and all that may be lower within their errors; then those that failed to be sketched."""
+    found = [(entry, each) for entry, each in sketched.items() if isinstance(each, Sketch)]
+    ceiling = min((each.level + each.error for _, each in found), default=math.inf)
+    close = [(entry, each) for entry, each in found if each.level - each.error <= ceiling]
+    # A radial state is cheaper and more accurate than the same state without symmetry.
+    close.sort(key=lambda pair: (not pair[0].start.sector.radial, pair[1].level))
+    failed = [
+        (entry, None)
+        for entry, each in sketched.items()
+        if isinstance(each, Failure) and each.cause != "not-held" and not (entry.is_optional and found)
+    ]
+    return [*close, *failed]
+
+
+def is_same(one: Guess, other: Guess) -> bool:
+    return max(math.dist(one.center, other.center), abs(one.width - other.width)) < _SAME * one.width
+
+
+def from_sketch(start: Start, sketch: Sketch) -> Start:
+    center = start.center if start.sector.radial else sketch.guess.center
+    return replace(start, center=center, guess=sketch.guess, trial_width=None)
+
+
+def _low_wells(problem: Problem) -> list[Basin]:
+    """A state lies in a well only if λ is above its floor or the state is heavy, and then the lowest floor wins."""
+    wells, ceiling = basins(problem.potential, problem.p), survey(problem.potential).ceiling
+    top = min((well.level + LEVEL_ERROR * well.kinetic for well in wells), default=math.inf)
+    return [well for well in wells if well.floor < top and well.floor <= ceiling + 1e-9 * well.kinetic]
+
+
+def _well_entries(problem: Problem, settings: Settings, wells: list[Basin]) -> list[Entry]:
+    """One for each kind of well in which the trial shape comes near its lowest level."""
+    kinds: list[Basin] = []
+    for well in wells:
+        alike = (other for other in kinds if abs(other.floor - well.floor) < 1e-6 * well.kinetic)
+        if len(kinds) < _MAX_WELLS and not any(are_images(problem.potential, other, well) for other in alike):
+            kinds.append(well)
+    scan = starts.scan_of(problem, settings)
+    fits = {well: _fit(scan, well) for well in kinds}
+    ranked = sorted(((well, fit) for well, fit in fits.items() if fit), key=lambda pair: pair[1].level)
+    if not ranked:
+        return []
+    first, best = ranked[0]
+    found = [
+        Entry(_in_well(problem, settings, fit), well)
+        for well, fit in ranked
+        if fit.level - best.level <= _margin(problem, first, well, wells) * fit.scale
+    ]
+    # Near its fold a well has a state although no width of the rigid shape is stationary.
+    unranked = (well for well, fit in fits.items() if fit is None and well.floor < first.floor)
+    return found + [
+        Entry(starts.without_guess(problem, settings, well.center), well, True) for well in unranked
+    ]
+
+
+def _fit(scan: Scan, well: Basin) -> Fit | None:
+    fit = scan.off_the_wall(well.center)
+    if fit is None or np.linalg.cond(well.semi_axes) < _ROUND:
+        return fit
+    return scan.with_fitted_axes(fit.guess)
+
+
+def _in_well(problem: Problem, settings: Settings, fit: Fit) -> Start:
+    start = starts.from_guess(problem, settings, fit.guess, fit.mean_potential)
+    return replace(start, in_well=True, descends=True)
+
+
+def _margin(problem: Problem, one: Basin, other: Basin, wells: list[Basin]) -> float:
+    if one is other:
+        return 0.0
+    sizes = [np.linalg.eigvalsh(well.semi_axes) for well in (one, other)]
+    tunnelling = _TUNNELLING * _transmissions(problem, other, wells).sum()
+    return min(_UNLIKE, _ALIKE + np.abs(np.log(sizes[0] / sizes[1])).max() + tunnelling)
+
+
+def _transmissions(problem: Problem, well: Basin, wells: list[Basin]) -> Array:
+    """To each other well, at this one's level."""
+    others = np.array([other.center for other in wells if other is not well]).reshape(-1, problem.dim)
+    return np.append(transmission(problem, well.level, well.center[None], others), 0.0)
+
+
+def _radial_entries(
+    problem: Problem, settings: Settings, wells: list[Basin], rings: list[Basin]
+) -> list[Entry]:
+    """Two shapes' levels are not comparable, so all are sketched."""
+    middle = survey(problem.potential).radial_center
+    assert middle is not None
+    outward = [well for well in rings if well.center[0] > middle[0]][:_MAX_WELLS]
+    found = [
+        Entry(start, well) for well in outward if (start := starts.in_ring(problem, settings, well.center))
+    ]
+    own = next((well for well in wells if well not in rings), None)
+    central = starts.at_the_center(problem, settings).start
+    return [Entry(central, own, own is None or central.guess is None), *found]
+
+
+def _radius(problem: Problem, well: Basin) -> float:
+    """Of the well's distance from a radial V's centre; else 0."""
+    middle = survey(problem.potential).radial_center
+    radius = 0.0 if middle is None else math.dist(well.center, middle)
+    return radius if radius > 1e-3 * well.size else 0.0
