@@ -33,7 +33,12 @@ def columns(found):
 
 @pytest.mark.parametrize(
     ("method", "fold", "name"),
-    [("ritz", FOLDS[0], "trap"), ("fem", FOLDS[1], "binding well"), ("shooting", FOLDS[0], "trap")],
+    [
+        ("ritz", FOLDS[0], "trap"),
+        ("fem", FOLDS[1], "binding well"),
+        ("shooting", FOLDS[0], "trap"),
+        ("spectral", FOLDS[0], "trap"),
+    ],
 )
 def test_a_mass_range_passes_the_fold_and_returns_along_the_other_state(method, fold, name):
     rows = ROWS[f"{name}, stable"], ROWS[f"{name}, unstable"]
@@ -134,16 +139,37 @@ def test_the_multiplier_is_the_slope_of_the_energy_on_a_bump():
 
 
 def test_a_falling_mass_is_not_enough_for_stability():
-    """On a bump, in a well, and for a p that has no dynamics."""
-    for potential, p, stable in (("exp(-r^2)", 2, False), ("-exp(-r^2)", 2, True), ("-exp(-r^2)", 2.2, None)):
-        found = traced(potential, p=p, q=3, multiplier_range=(-2, -1.8), points=2)
-        assert {(point.solution.state, point.stable) for point in found.points} == {("minimizer", stable)}
+    """On a bump, also among radial functions; in a well; and for a p that has no dynamics."""
+    for potential, keywords, verdict in (
+        ("exp(-r^2)", {}, ("saddle", False)),
+        ("exp(-r^2)", {"symmetry": "radial"}, ("minimizer", False)),
+        ("-exp(-r^2)", {}, ("minimizer", True)),
+        ("-exp(-r^2)", {"p": 2.2}, ("minimizer", None)),
+    ):
+        found = traced(potential, q=3, multiplier_range=(-2, -1.8), points=2, **keywords)
+        assert {(point["state"], point["stable"]) for point in found.figures()["points"]} == {verdict}
 
 
-def test_the_symmetric_state_of_a_double_well_loses_stability_without_a_fold():
-    found = traced(DOUBLE_WELL, dim=1, mass_range=(0.5, 1.5), points=4)
-    assert not found.folds and {point.solution.state for point in found.points} == {"minimizer"}
-    assert found.points[0].stable is True and found.points[-1].stable is False
+@pytest.mark.parametrize(
+    ("method", "dim"), [("shooting", 1), ("spectral", 1), ("fem", 1), ("auto", 1), ("auto", 2)]
+)
+def test_the_symmetric_state_of_a_double_well_loses_stability_without_a_fold(method, dim):
+    """A trap in y that is far steeper than the wells leaves nearly the problem on the line."""
+    potential = DOUBLE_WELL + " + 4*y^2" * (dim == 2)
+    found = traced(potential, method, dim=dim, mass_range=(0.5, 1.5 * dim**0.4), points=4)
+    first, last = found.points[0], found.points[-1]
+    assert not found.folds and np.abs([point.solution.center for point in found.points]).max() < 1e-6
+    assert (first.state, first.stable, last.state, last.stable) == ("minimizer", True, "saddle", False)
+    lowest = hybrid.solve(last.solution.problem, method="spectral")
+    assert lowest.energy < last.energy - 0.01 * lowest.kinetic and lowest.state == "minimizer"
+
+
+def test_a_lattices_branch_ends_at_the_bottom_of_its_band():
+    """That is Mathieu's a₀(½) + 1 = 0.878, far above the least value of V."""
+    with refused("branch-ends", r"near λ = 0\.87[78]") as stop:
+        traced("2*sin(x)^2", "spectral", dim=1, multiplier_range=(-0.15, 1.85), points=3)
+    (point,) = (each for each in stop.value.branch.points if each.multiplier == pytest.approx(0.85))
+    assert point.mass == pytest.approx(0.7484141479, rel=1e-7)
 
 
 def test_a_branch_stops_where_it_merges_into_another_family():
@@ -159,12 +185,10 @@ def test_a_state_of_another_family_is_noticed():
         return hybrid.solve(problem, method="fem", center=[center])
 
     first = solved(-3, 1.5)
+    even = hybrid.solve(first.problem.replace(multiplier=-3.2), method="shooting", symmetry="radial")
     assert Curve([first, solved(-3.2, 1.5)]).misfit().size < 1
     assert Curve([first, solved(-3.2, -1.5)]).misfit().size > 1  # its mirror image
-    assert (
-        Curve([first, hybrid.solve(first.problem.replace(multiplier=-3.2), method="shooting")]).misfit().size
-        > 1
-    )
+    assert Curve([first, even]).misfit().size > 1
 
 
 @pytest.mark.parametrize(

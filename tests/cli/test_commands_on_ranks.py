@@ -55,6 +55,7 @@ def samples_the_soliton(_):
 
 # Each command, and what must hold of its JSON and its files.
 CASES = {
+    f"solve --method spectral {LINE}": has_energy(-2 / 3, 1e-9),
     f"solve --method ritz {LINE}": has_energy(-2 / 3, 1e-7),
     f"solve --method fem {LINE}": has_energy(-2 / 3, 1e-7),
     f"solve --method shooting {LINE}": has_energy(-2 / 3, 1e-9),
