@@ -17,6 +17,7 @@ from hybrid.storage.record import Record, restored
 # Imported on first use, so that a shooting result loads without torch.
 PROFILES = {
     "network": "hybrid.ritz.profile:NetworkProfile",
+    "mixture": "hybrid.ritz.mixture.profile:MixtureProfile",
     "ansatz": "hybrid.papers.ritz_al.ansatz:AnsatzProfile",
     "spectral": "hybrid.spectral.profile:GridProfile",
     "fem": "hybrid.mesh.profile:MeshProfile",

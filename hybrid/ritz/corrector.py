@@ -1,11 +1,13 @@
 """The neural solver as a corrector: train a network from one start."""
 
 import logging
+import math
 from dataclasses import replace
 
 import torch
 
 from hybrid.errors import Failure, InputError, outcome
+from hybrid.landscape.basins import basins
 from hybrid.landscape.existence import above_the_spectrum
 from hybrid.landscape.survey import survey
 from hybrid.problem import Problem, Settings
@@ -13,16 +15,20 @@ from hybrid.process.parallel import Ranks
 from hybrid.process.torch_state import own_torch_state
 from hybrid.ritz.fibre import AboveSpectrum, Group
 from hybrid.ritz.free_state import first_shape
+from hybrid.ritz.mixture.result import sketched, solved
+from hybrid.ritz.mixture.training import Training as Mixing
 from hybrid.ritz.result import accepted
 from hybrid.ritz.training import Fit, Training
 from hybrid.ritz.warm import carried_on
 from hybrid.solution import Solution
 from hybrid.solution.classifier import wanted_state
-from hybrid.solution.corrector import Corrector, Start
+from hybrid.solution.corrector import Corrector, Sketch, Start
+from hybrid.solution.guess import Guess
 
 log = logging.getLogger(__name__)
 
 MAX_DIM_WITHOUT_SYMMETRY = 10  # above it, Monte-Carlo noise drowns the checks
+_SETTLED_ERROR = 3e-3  # of A: the level's, once a small network has settled
 _DROWNING = 30.0  # V over the kinetic term, from which its mean is taken off before any sum
 
 
@@ -46,51 +52,92 @@ class Ritz(Corrector):
 
     @own_torch_state()
     def _solve(self, problem: Problem, start: Start) -> Solution:
-        """Translations belong to the fibre. In a well the network itself may move the state instead.
-
-        It must where the state spans several wells: that has no rigid position of rest, but is a minimum all the
-        same. With its barycentre fixed, it can even pass every check with its mass shared wrongly.
-        """
-        found = outcome(self._trained, problem, start, free_translations=False)
-        if start.in_well and start.sector.translates and (isinstance(found, Failure) or start.spans_wells):
-            log.info("Letting the network move the state.")
-            moved = outcome(self._trained, problem, start, free_translations=True)
-            if isinstance(found, Failure) or (isinstance(moved, Solution) and moved.level < found.level):
-                found = moved
-        if isinstance(found, Solution):
-            return found
-        # A Rayleigh quotient below λ is a proof on a radial rule. Training can push one too low on a coarser rule.
-        if found.kind is AboveSpectrum and start.sector.radial:
-            assert problem.multiplier is not None
-            raise above_the_spectrum(problem.multiplier)
-        raise found.error()
+        """With one centre or with several, whichever suits the state. The other follows if that fails."""
+        mixture = self._mixture(problem, start) if _has_several_wells(problem, start) else None
+        if mixture and mixture.needs_several():
+            found = outcome(solved, mixture)
+            if isinstance(found, Failure) and not found.is_no_solution and mixture.is_mostly_one_hump():
+                log.info("%s Training a network with one centre.", found.message)
+                single = outcome(self._with_one_centre, problem, start)
+                found = single if isinstance(single, Solution) else found
+        else:
+            found = outcome(self._with_one_centre, problem, start)
+            if again := self._left_to_the_mixture(problem, start, found):
+                log.info("Training a network with an expert in each well.")
+                other = outcome(solved, again)
+                is_better = isinstance(other, Solution) or other.is_no_solution or isinstance(found, Solution)
+                found = other if is_better else found
+        if isinstance(found, Failure):
+            raise found.error()
+        return found
 
     @own_torch_state()
-    def _coarse_level(self, problem: Problem, start: Start) -> float:
-        return self._settled(self._training(problem, start, False), start).iterate.objective
+    def _sketch(self, problem: Problem, start: Start) -> Sketch:
+        if _has_several_wells(problem, start):
+            return sketched(self._mixture(problem, start))
+        fit = self._settled(self._training(problem, start), start)
+        width = fit.frame.length * fit.iterate.shape.kinetic ** (-1 / problem.p)
+        kinetic = (math.exp(fit.iterate.fibre.placement.log_mass) / width) ** problem.p
+        guess = Guess(fit.profile, fit.profile.center, width, fit.multiplier)
+        return Sketch(guess, fit.iterate.objective, _SETTLED_ERROR * kinetic)
 
-    def _trained(self, problem: Problem, start: Start, free_translations: bool) -> Solution:
+    def _coarse_level(self, problem: Problem, start: Start) -> float:
+        return self._sketch(problem, start).level
+
+    def _left_to_the_mixture(
+        self, problem: Problem, start: Start, found: Solution | Failure
+    ) -> Mixing | None:
+        """A state that has no rigid position of rest, that could still descend, or that reaches another well."""
+        if isinstance(found, Failure):
+            is_free = start.in_well and (start.sector.translates or _has_several_wells(problem, start))
+            is_final = found.is_no_solution or found.cause == "rough-potential"
+            return self._mixture(problem, start) if is_free and not is_final else None
+        descends = start.descends and start.sector.translates and found.translation_saddle
+        if not (descends or _has_several_wells(problem, start)):
+            return None
+        mixture = self._mixture(problem, replace(start, guess=Guess.of(found), near=found))
+        return mixture if descends or mixture.needs_several() else None
+
+    def _mixture(self, problem: Problem, start: Start) -> Mixing:
+        return Mixing(problem, start, self.settings, self.device, self.ranks)
+
+    def _with_one_centre(self, problem: Problem, start: Start) -> Solution:
         """A nearby solution's own network is trained on if it can be. Otherwise a new one learns the guess."""
-        if start.near and not (start.interim or free_translations):
-            training = self._training(problem, start, free_translations)
+        if start.near and not start.interim:
+            training = self._training(problem, start)
             if carried := carried_on(training, start.near):
                 return accepted(*carried, self.settings, training.history)
-        training = self._training(problem, start, free_translations)
-        return accepted(*training.refine(self._settled(training, start)), self.settings, training.history)
+        training = self._training(problem, start)
+        try:
+            fit, diagnostics = training.refine(self._settled(training, start))
+        except AboveSpectrum:
+            # A Rayleigh quotient below λ is a proof on a radial rule. Training can push one too low on a coarser rule.
+            if start.sector.radial and problem.multiplier is not None:
+                raise above_the_spectrum(problem.multiplier) from None
+            raise
+        return accepted(fit, diagnostics, self.settings, training.history)
 
     def _settled(self, training: Training, start: Start) -> Fit:
         assert start.guess is not None
         log.info("Training a %s network", start.sector)
         return training.settle(first_shape(training.group.problem, start), start.guess.multiplier)
 
-    def _training(self, problem: Problem, start: Start, free_translations: bool) -> Training:
+    def _training(self, problem: Problem, start: Start) -> Training:
         assert start.guess is not None
         drowns = abs(start.mean_potential) * start.guess.width**problem.p > _DROWNING
-        group = Group(problem, None, start.sector, free_translations, start.mean_potential * drowns)
+        group = Group(problem, None, start.sector, offset=start.mean_potential * drowns)
         if problem.mass is not None:
             is_pass = wanted_state(problem, self.settings) == "mountain-pass"
             group = replace(group, dilation="maximum" if is_pass else "minimum")
         return Training(group, self.settings.accuracy, self.settings.seed, self.device, self.ranks)
+
+
+def _has_several_wells(problem: Problem, start: Start) -> bool:
+    """A ring counts as several, unless the state is radial."""
+    wells, middle = basins(problem.potential, problem.p), survey(problem.potential).radial_center
+    if len(wells) == 1 and middle is not None and start.sector.translates:
+        return math.dist(wells[0].center, middle) > 1e-3 * wells[0].size
+    return len(wells) > 1
 
 
 def _device(name: str) -> torch.device:

@@ -2,17 +2,17 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from hybrid.arrays import Array
 from hybrid.errors import NotConverged
 from hybrid.landscape.survey import survey
 from hybrid.problem import Problem
 from hybrid.process.parallel import Ranks
 from hybrid.quadrature import Rule
-from hybrid.ritz.frame import ChartFrame
-from hybrid.ritz.profile import NetworkProfile
+from hybrid.solution import Profile
 from hybrid.solution.integrals import Integrals, strong_residual
 from hybrid.solution.unseen import unseen_potential
 
@@ -22,6 +22,7 @@ _LIMITS = {
     "residual_weighted": (5e-2, "the equation's residual is large"),
     "quadrature_gap": (2e-5, "the energy changes on a finer quadrature rule"),
     "refinement_change": (5e-5, "the energy still changes as the network grows"),
+    "profile_change": (8e-4, "the profile still changes as the network grows"),
     "newton_decrement": (1e-5, "the optimiser has stalled"),
     "energy_change": (5e-5, "the state's mass still changes as the network grows"),
     "energy_shift": (2e-5, "the state's width and height have not settled"),
@@ -45,6 +46,24 @@ _UNFELT = 1e-12  # of the largest force: along such an axis V is constant but fo
 _FINER, _WIDER, _FINEST_SAMPLED = 1.25, 1.4, 1.2
 
 
+class Region(Protocol):
+    """Where a network lives. Its rules are in y = (x − center)/length."""
+
+    @property
+    def problem(self) -> Problem: ...
+
+    @property
+    def center(self) -> Array: ...
+
+    @property
+    def length(self) -> float: ...
+
+    @property
+    def is_sampled(self) -> bool: ...
+
+    def rule(self, fineness: float, rng: np.random.Generator, margin: float = 1.0) -> Rule: ...
+
+
 class Levels(NamedTuple):
     """What the next stage of training is compared with."""
 
@@ -54,7 +73,7 @@ class Levels(NamedTuple):
 
 @dataclass(frozen=True)
 class Diagnostics:
-    profile: NetworkProfile  # at a given mass, with exactly that mass on the unseen rule
+    profile: Profile  # at a given mass, with exactly that mass on the unseen rule
     integrals: Integrals
     multiplier: float
     measures: dict[str, float]
@@ -111,8 +130,8 @@ class Validation:
     @np.errstate(all="ignore")  # a network that overflows fails every comparison
     def __call__(
         self,
-        frame: ChartFrame,
-        profile: NetworkProfile,
+        frame: Region,
+        profile: Profile,
         seen: Rule,
         fineness: float,
         coarser: Levels | None = None,
@@ -175,7 +194,7 @@ class Validation:
         )
 
 
-def _imbalance(problem: Problem, profile: NetworkProfile, rule: Rule, ranks: Ranks) -> float:
+def _imbalance(problem: Problem, profile: Profile, rule: Rule, ranks: Ranks) -> float:
     """The net force over the sum of all forces' sizes, on the worst axis.
 
     Far down a slope that levels off, every other diagnostic is tiny although no solution exists.

@@ -87,12 +87,7 @@ class Group:
     problem: Problem
     dilation: Literal["maximum", "minimum"] | None
     sector: Sector
-    free_translations: bool = False  # whether the network moves the state, which works in a well only
     offset: float = 0.0  # taken off V and λ, where it would drown the state's own energy in rounding
-
-    @property
-    def solves_translations(self) -> bool:
-        return self.sector.translates and not self.free_translations
 
     def above_spectrum(self) -> AboveSpectrum:
         return AboveSpectrum(
@@ -138,7 +133,7 @@ class Group:
             if size < _CONVERGED or previous / 2 < size < _NOISY:
                 return point
             previous, step = size, step * min(1.0, _LONGEST_STEP / size)
-            shift = placement.length * step[TRANSLATIONS] if self.solves_translations else 0.0
+            shift = placement.length * step[TRANSLATIONS] if self.sector.translates else 0.0
             placement = Placement(
                 placement.log_mass, placement.log_length + step[DILATION], placement.center + shift
             )
@@ -153,7 +148,7 @@ class Group:
             raise no_stationary_point(f"the energy has no {self.dilation} along the state's dilations")
         inverse = np.zeros_like(curvature)
         inverse[free, free] = 1 / pivot
-        if self.solves_translations:
+        if self.sector.translates:
             # Translations, each with the change of the free coordinate that keeps it stationary.
             moves = np.eye(len(curvature))[:, TRANSLATIONS]
             moves[free] = -curvature[free, TRANSLATIONS] / pivot

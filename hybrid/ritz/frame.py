@@ -1,7 +1,7 @@
 """The network's chart and the quadrature rules that suit a state's extent."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -38,20 +38,13 @@ class ChartFrame:
     chart: Chart
 
     @classmethod
-    def around(
-        cls,
-        problem: Problem,
-        profile: Profile,
-        multiplier: float,
-        sector: Sector,
-        center: Array | None = None,
-    ) -> Self:
+    def around(cls, problem: Problem, profile: Profile, multiplier: float, sector: Sector) -> Self:
         """The tail is continued by its WKB form, in the direction in which it falls most slowly."""
-        p, dim, center = problem.p, problem.dim, profile.center if center is None else center
+        p, dim, center = problem.p, problem.dim, profile.center
         radial = sector.radial
         with np.errstate(all="ignore"):
             extent = Extent.of(profile) if radial else Extent.whitened(profile, p)
-        hump, trusted = replace(extent.hump, center=center), extent.reach(p, _TRUSTED_TAIL)
+        hump, trusted = extent.hump, extent.reach(p, _TRUSTED_TAIL)
         if not math.isfinite(trusted):
             raise NotConverged("The state spreads out instead of settling.", "diverged")
         axes = np.linalg.eigh(hump.semi_axes).eigenvectors.T

@@ -17,13 +17,13 @@ def phase_conditions(group: Group, shape: Shape, points: Tensor) -> Tensor:
     log_radius = torch.log1p(points.square().sum(1, keepdim=True))
     width = log_radius - nodes.total(shape.density @ log_radius)
     # For p ≠ 2 the state is not smooth at its peak. The envelope has that form at the origin, so the two must meet.
-    by_peak = group.problem.p != 2 and group.solves_translations and axes <= 3
+    by_peak = group.problem.p != 2 and group.sector.translates and axes <= 3
     center = _barycentre(shape, points)
     if by_peak:  # alone, that moment would also vanish for a state that has left its window
         center = 3 * _peak(shape, points) + center / 3
     # Off its centre a Monte-Carlo rule is noisy, and training would move there to exploit that.
     weight = 1.0 if axes <= 3 else 5.0 * axes
-    wanted = [group.dilation is not None] + [group.solves_translations] * axes
+    wanted = [group.dilation is not None] + [group.sector.translates] * axes
     return weight * torch.cat([width, center], 1)[:, wanted]
 
 

@@ -44,6 +44,7 @@ _BY_DIMENSION = {
     2: (((24, 0.65), (160, 0.8), (448, 1.2), (896, 1.8), (1536, 2.6)), (1e-3, 5e-5, 1e-6)),
     3: (((24, 0.65), (192, 0.9), (704, 1.25), (1280, 1.6), (2048, 2.1)), (3e-3, 1.5e-4, 1e-5)),
 }
+REPLICATES = {"low": 16, "default": 64, "high": 128}  # of a Monte-Carlo rule
 
 
 def plan_for(frame: ChartFrame, accuracy: Accuracy) -> Plan:
@@ -64,5 +65,5 @@ def plan_for(frame: ChartFrame, accuracy: Accuracy) -> Plan:
         first_goal,
         smoothing,
         polish,
-        (16, 64, 128)[level],
+        REPLICATES[accuracy],
     )

@@ -27,21 +27,38 @@ _ROUNDING, _ROTATION = 1e-10, 1e-3
 def accepted(
     fit: Fit, diagnostics: Diagnostics, settings: Settings, history: list[tuple[float, float]]
 ) -> Solution:
-    problem, radial = fit.frame.problem, fit.frame.chart.radial
+    require_passed(diagnostics, settings)
+    problem, profile = fit.frame.problem, diagnostics.profile
+    assert isinstance(profile, NetworkProfile)
+    if profile.radial:
+        core = solved_core(problem, profile, diagnostics.multiplier, profile.length, profile.log_amplitude)
+        diagnostics = replace(diagnostics, profile=replace(profile, core=core) if core else profile)
+    slope, is_saddle = _mass_slope(fit, diagnostics.multiplier), _is_saddle(fit, diagnostics.integrals)
+    solution = as_solution(diagnostics, settings, history, slope, is_saddle)
+    if not profile.radial and _rises_again(profile, solution.peak):
+        raise NotConverged(
+            "The network has a false hump far out, where no rule reaches. Try another seed.", "unresolved"
+        )
+    return solution
+
+
+def require_passed(diagnostics: Diagnostics, settings: Settings) -> None:
     if failed_check := diagnostics.failed_check():
         raise NotConverged(
             f"The network did not converge: {failed_check}. {_remedy(diagnostics, settings)}", "unresolved"
         )
-    integrals, profile = diagnostics.integrals, diagnostics.profile
-    if radial:
-        core = solved_core(problem, profile, diagnostics.multiplier, profile.length, profile.log_amplitude)
-        profile = replace(profile, core=core) if core else profile
-    peak = peak_value(profile, integrals)
-    if not radial and _rises_again(profile, peak):
-        raise NotConverged(
-            "The network has a false hump far out, where no rule reaches. Try another seed.", "unresolved"
-        )
-    if not radial and (cusp := missed_cusp(problem, profile, integrals.width, _CUSP * peak)) is not None:
+
+
+def as_solution(
+    diagnostics: Diagnostics,
+    settings: Settings,
+    history: list[tuple[float, float]],
+    slope: float,
+    is_saddle: bool,
+) -> Solution:
+    integrals, profile, problem = diagnostics.integrals, diagnostics.profile, diagnostics.integrals.problem
+    peak, has_core = peak_value(profile, integrals), isinstance(profile, NetworkProfile) and profile.radial
+    if not has_core and (cusp := missed_cusp(problem, profile, integrals.width, _CUSP * peak)) is not None:
         raise too_rough(cusp)
     return Solution(
         problem=problem,
@@ -54,8 +71,8 @@ def accepted(
         interaction=integrals.interaction,
         peak=peak,
         center=tuple(integrals.center.tolist()),
-        mass_slope=_mass_slope(fit, diagnostics.multiplier),
-        translation_saddle=_is_saddle(fit, integrals),
+        mass_slope=slope,
+        translation_saddle=is_saddle,
         diagnostics=diagnostics.measures,
         energy_stderr=diagnostics.stderr,
         history=tuple(history),

@@ -61,14 +61,6 @@ class Fit:
         return NetworkProfile(self.iterate.network, log_amplitude, placement.length, placement.center)
 
     @property
-    def barycentre(self) -> Array:
-        nodes = self.energy.nodes
-        return (
-            self.frame.center
-            + self.frame.length * nodes.total(self.iterate.shape.density @ nodes.points).cpu().numpy()
-        )
-
-    @property
     def multiplier(self) -> float:
         return (
             self.energy.group.offset
@@ -86,12 +78,12 @@ class Training:
         self.history: list[tuple[float, float]] = []
         self._began = time.perf_counter()
 
-    def frame_around(self, profile: Profile, multiplier: float, center: Array | None = None) -> ChartFrame:
+    def frame_around(self, profile: Profile, multiplier: float) -> ChartFrame:
         """The first rank's. Each rank keeps its own problem, since a callable potential cannot be sent."""
         problem = self.group.problem
 
         def placed() -> tuple[Array, float, Chart]:
-            frame = ChartFrame.around(problem, profile, multiplier, self.group.sector, center)
+            frame = ChartFrame.around(problem, profile, multiplier, self.group.sector)
             return frame.center, frame.length, frame.chart
 
         return ChartFrame(problem, *self.ranks.on_first(placed))
@@ -108,8 +100,8 @@ class Training:
                 growth.fitted(frame, guess, width, rule, self.device, self.rng), frozen=frame.is_sampled
             )
             fit = self.train(frame, rule, network, _HIDDEN_DAMPING, _ROUGH_TOLERANCE, plan.smoothing)
-            guess, center = fit.profile, fit.barycentre if self.group.free_translations else None
-            frame = self.frame_around(guess, fit.multiplier, center)
+            guess = fit.profile
+            frame = self.frame_around(guess, fit.multiplier)
             if frame.resembles(fit.frame):
                 return fit
         raise NotConverged("The state's shape does not settle.", "diverged")

@@ -1,0 +1,141 @@
+"""The network's Jacobian on a rule. Few experts act at any node, so it is kept in dense blocks of nodes."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from hybrid.errors import NotConverged
+from hybrid.ritz.mixture.network import Gates, Mixture
+from hybrid.ritz.nodes import Nodes
+from hybrid.ritz.optimiser import add_gram, mirrored
+
+_LEAST_BLOCK = 150  # nodes: a smaller block costs more in calls than it saves in arithmetic
+_MOST_ENTRIES = 2**28  # of the Jacobian on one rank: 2 GB
+_CHUNK_ENTRIES = {"cpu": 2**19, "cuda": 2**27}  # scaled at once, so that they stay in cache
+
+
+class Block(NamedTuple):
+    rows: slice
+    columns: Tensor
+    jets: Tensor  # (rows, 1 + axes, columns)
+
+
+class Basis:
+    """`nodes` are the given ones, in the order of the blocks. Sums are over all ranks."""
+
+    def __init__(self, mixture: Mixture, nodes: Nodes) -> None:
+        self.mixture, self.size = mixture, mixture.size
+        points, device = nodes.points, nodes.points.device
+        gates = mixture.gates(points)
+        labels = _labels(gates, len(points), mixture)
+        order = labels.argsort(stable=True)
+        self.nodes = Nodes(points[order], nodes.weights[order], nodes.ranks)
+        rows = order.argsort()[gates.rows]
+        entries = (gates.experts * len(points) + rows).argsort()
+        self.gates = gates = Gates(gates.experts[entries], rows[entries], gates.jets[entries])
+
+        _, labels, lengths = labels[order].unique_consecutive(return_inverse=True, return_counts=True)
+        experts = len(mixture.columns)
+        counts = torch.bincount(
+            labels[gates.rows] * experts + gates.experts, minlength=len(lengths) * experts
+        )
+        counts = counts.view(-1, experts)
+        widths = torch.tensor([each.stop - each.start for each in mixture.columns], device=device)
+        taken = (counts > 0) * widths
+        if (
+            max(nodes.ranks.gather(int((taken.sum(1) * lengths).sum()) * (1 + points.shape[1])))
+            > _MOST_ENTRIES
+        ):
+            raise too_large(mixture.shared)
+        owners = torch.repeat_interleave(widths)
+        self.blocks = []
+        for index, (first, last) in enumerate(pairwise([0, *lengths.cumsum(0).tolist()])):
+            columns = counts[index, owners].nonzero()[:, 0]
+            jets = points.new_zeros(last - first, 1 + points.shape[1], len(columns))
+            self.blocks.append(Block(slice(first, last), columns, jets))
+        ends, shares = taken.cumsum(1).T.tolist(), counts.T.tolist()
+        for part in mixture.parts(self.nodes.points, gates):
+            jets, done = mixture.jacobian(part), 0
+            for block, end, count in zip(self.blocks, ends[part.expert], shares[part.expert], strict=True):
+                if count:
+                    whole = count == len(block.jets)
+                    places = slice(None) if whole else part.rows[done : done + count] - block.rows.start
+                    block.jets[places, :, end - jets.shape[2] : end] = jets[done : done + count]
+                    done += count
+
+    def jets(self, weights: Tensor) -> Tensor:
+        """log u and its gradient at the nodes."""
+        empty = weights.new_zeros(0, 1 + self.nodes.points.shape[1])
+        return torch.cat([empty, *(block.jets @ weights[block.columns] for block in self.blocks)])
+
+    def pull_back(self, loads: Tensor) -> Tensor:
+        """The gradient in the weights of Σ loads · jets."""
+        total = loads.new_zeros(self.size)
+        for block in self.blocks:
+            total.index_add_(0, block.columns, loads[block.rows].flatten() @ block.jets.flatten(0, 1))
+        return self.nodes.total(total)
+
+    def moments(self, loads: Tensor) -> Tensor:
+        """(loads, weights): the same for loads (n, loads) on log u alone."""
+        total = loads.new_zeros(loads.shape[1], self.size)
+        for block in self.blocks:
+            total.index_add_(1, block.columns, loads[block.rows].T @ block.jets[:, 0])
+        return self.nodes.total(total)
+
+    def gram(self, scales: Tensor, directed: tuple[Tensor, Tensor] | None = None) -> Tensor:
+        """Of the first components of the jets, each times its column of `scales`.
+
+        `directed` = (a, b) adds a (b · ∇) to the scaled gradient.
+        """
+        total, count = scales.new_zeros(self.size, self.size), scales.shape[1]
+        for block in self.blocks:
+            size = len(block.columns)
+            gram, step = (
+                scales.new_zeros(size, size),
+                max(_CHUNK_ENTRIES[scales.device.type] // (size * count), 64),
+            )
+            for first in range(0, len(block.jets), step):
+                jets = block.jets[first : first + step, :count]
+                rows = slice(block.rows.start + first, block.rows.start + first + len(jets))
+                scaled = jets * scales[rows, :, None]
+                if directed:
+                    scaled[:, 1:].addcmul_(directed[0][rows, :, None], directed[1][rows, None] @ jets[:, 1:])
+                add_gram(gram, scaled.flatten(0, 1))
+            places = (block.columns[:, None] * self.size + block.columns).flatten()
+            total.view(-1).index_add_(0, places, gram.flatten())
+        return mirrored(self.nodes.total(total))
+
+    def by_centre(self, values: Tensor) -> Tensor:
+        """The sums of node values under each gate that shares space."""
+        gates, total = self.gates, values.new_zeros(len(self.mixture.columns))
+        total.index_add_(0, gates.experts, gates.jets[:, 0] * values[gates.rows])
+        return self.nodes.total(total[: self.mixture.shared])
+
+    def blended(self, by_centre: Tensor) -> Tensor:
+        """The gates' mean, at each node, of a number for each of those centres."""
+        gates, windows = self.gates, len(self.mixture.columns) - len(by_centre)
+        values = torch.nn.functional.pad(by_centre, (0, windows))[gates.experts]
+        return torch.zeros_like(self.nodes.weights).index_add_(0, gates.rows, gates.jets[:, 0] * values)
+
+
+def too_large(centres: int) -> NotConverged:
+    return NotConverged(
+        f"The state spreads over {centres} wells, and to resolve it there takes more memory than the network may use.",
+        "unresolved",
+    )
+
+
+def _labels(gates: Gates, count: int, mixture: Mixture) -> Tensor:
+    """One for each set of experts that act together. Rare sets are joined under their main expert."""
+    device = gates.rows.device
+    marks = (torch.arange(1, 1 + len(mixture.columns), device=device) ** 3 * 2654435761) % 2**40
+    sets = torch.zeros(count, dtype=torch.int64, device=device).index_add_(
+        0, gates.rows, marks[gates.experts]
+    )
+    _, labels, sizes = sets.unique(return_inverse=True, return_counts=True)
+    # The largest gate decides, with the expert's number in the lower digits.
+    ranked = (gates.jets[:, 0] * (gates.experts < mixture.shared) * 2**20).long() * len(marks) + gates.experts
+    main = torch.zeros_like(sets).scatter_reduce_(0, gates.rows, ranked, "amax") % len(marks)
+    return torch.where(sizes[labels] >= _LEAST_BLOCK, labels + len(marks), main)

@@ -1,0 +1,268 @@
+"""Where a state needs experts, in which units, and how far each of them reaches."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from hybrid import quadrature
+from hybrid.arrays import Array
+from hybrid.landscape.sampling import sampled
+from hybrid.problem import Problem
+from hybrid.problem.energy import decay_rate
+from hybrid.ritz.mixture.samples import Coordinates, Samples
+from hybrid.ritz.mixture.sites import Occupation, Wells
+
+# Distances in an expert's units, in which a Gaussian hump is exp(−r²/2).
+_SAME_HUMP = 1.3  # nearer wells share one expert
+_UNSERVED = 3.5  # a low part of V further than this from every centre gets its own, as along a ring
+_NEIGHBOUR = 5.0  # the least distance to a neighbour: a weak lattice bends log u on its own scale
+_LOW = 0.3  # of a well's kinetic term per axis: V is low if it is this near the floor, or below λ
+_MOST_CENTRES = 160
+_GATE_FALL = 5.0  # of the logarithm of a gate's weight, from its own centre to a neighbour's
+_DROPS = (
+    3.0,
+    6.0,
+)  # of log u at p = 2. The tail is trusted this far, and continued with the slope between them
+INTERIOR = 0.83  # the depth within which the state is solved for in earnest
+_SEED_CORE = 1.5
+_WINDOWS = {1: (0.35, 0.08, 0.02), 2: (0.35, 0.09), 3: (0.4,)}  # the units of those at a critical point
+_VISIBLE = 1e-3  # the least density of a critical point whose singularity the energy feels
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The first centres share space and have a reach; the rest are windows at critical points."""
+
+    coordinates: Coordinates
+    centers: Array
+    metrics: Array
+    importance: Array  # the height that the state may have there, over its peak
+    reaches: Array
+    seeds: Array  # the heights of humps to be added to the state
+
+    @classmethod
+    def around(
+        cls,
+        problem: Problem,
+        coordinates: Coordinates,
+        state: Samples,
+        wells: Wells,
+        occupied: Occupation,
+        least: float,
+        cut: float,
+    ) -> Self:
+        """Wells of an importance below `least` get no centre. Reaches end where log u has fallen by `cut`."""
+        chosen = [
+            k for k in np.argsort(-occupied.importance, kind="stable") if occupied.importance[k] > least
+        ]
+        kept: list[int] = []
+        for k in chosen:
+            ways = wells.places[kept] - wells.places[k]
+            if (np.linalg.norm(ways @ wells.metrics[k], axis=1) > _SAME_HUMP).all():
+                kept.append(k)
+        sites = cls(
+            coordinates,
+            *(each[kept] for each in (wells.places, wells.metrics, occupied.importance)),
+            np.ones(len(kept)),
+            occupied.seeds[kept],
+        )
+        is_low = state.potential < np.max(
+            (wells.floors + _LOW * wells.kinetics / len(coordinates.origin))[kept[:1]],
+            initial=state.multiplier,
+        )
+        return sites._completed(state, is_low & (state.logs > math.log(3 * least)))._reaching(
+            problem, state, cut
+        )
+
+    @property
+    def axes(self) -> int:
+        return self.coordinates.axes
+
+    @property
+    def is_sampled(self) -> bool:
+        return quadrature.is_sampled(self.axes, False)
+
+    @property
+    def gating(self) -> Array:
+        """The humps' mean metric, scaled by the typical distance between neighbours."""
+        count = len(self.reaches)
+        weights = self.importance[:count] ** 0.25
+        metric = np.average(self.metrics[:count], axis=0, weights=weights)
+        if count == 1:
+            return metric
+        mapped = self.centers[:count] @ metric
+        return _GATE_FALL * metric / np.average(np.sort(cdist(mapped, mapped))[:, 1], weights=weights)
+
+    def distances(self, points: Array) -> Array:
+        """(points, centres), in each centre's units."""
+        count = len(self.reaches)
+        found = np.empty((count, len(points)))
+        for row, center, metric in zip(found, self.centers, self.metrics, strict=False):
+            offsets = (points - center) @ metric
+            np.einsum("na,na->n", offsets, offsets, out=row)
+        return np.sqrt(found).T
+
+    def depths(self, points: Array) -> Array:
+        """Below 1 within some centre's reach."""
+        return (self.distances(points) / self.reaches).min(axis=1)
+
+    def seeded(self, points: Array, logs: Array) -> Array:
+        if not self.seeds.any():
+            return logs
+        sown = self.seeds > 0
+        falls = _SEED_CORE * (np.hypot(self.distances(points)[:, sown], _SEED_CORE) - _SEED_CORE)
+        return np.logaddexp(logs, np.logaddexp.reduce(np.log(self.seeds[sown]) - falls, axis=1))
+
+    def with_windows(self, state: Samples, p: float, levels: int) -> Self:
+        """For p ≠ 2, u is not smooth where ∇u vanishes. Each peak gets a centre, and with each saddle, windows."""
+        full = np.flatnonzero(self.importance**p > _VISIBLE / 100)
+        pairs = {
+            tuple(sorted((k, j))) for k in full for j in np.argsort(self.distances(self.centers[[k]])[0])[1:3]
+        }
+        starts = np.vstack(
+            [self.centers[full], *(self.centers[list(pair)].mean(axis=0) for pair in sorted(pairs))]
+        )
+        if self.coordinates.radial:
+            starts = np.vstack([starts, [0.0]])
+        homes = self.distances(starts).argmin(axis=1)
+        places, is_found = _critical_points(
+            state.jets, starts, self.metrics[homes], p, self.coordinates.radial
+        )
+        centers, heights = self.centers.copy(), np.exp(state.jets(places)[:, 0].clip(max=0))
+        is_peak = is_found[: len(full)] & (
+            self.distances(places[: len(full)])[np.arange(len(full)), full] < _SAME_HUMP / 2
+        )
+        centers[full[is_peak]] = places[: len(full)][is_peak]
+        kept: list[int] = []
+        for k in np.flatnonzero(is_found & (heights**p > _VISIBLE)):
+            if (np.linalg.norm((places[kept] - places[k]) @ self.metrics[homes[k]], axis=1) > 0.05).all():
+                kept.append(int(k))
+        units = _WINDOWS.get(self.axes, ())[:levels]
+        return replace(
+            self,
+            centers=np.vstack([centers, *(places[kept] for _ in units)]),
+            metrics=np.vstack([self.metrics, *(self.metrics[homes[kept]] / unit for unit in units)]),
+            importance=np.concatenate([self.importance, *(heights[kept] * unit**3 for unit in units)]),
+        )
+
+    def _completed(self, state: Samples, is_candidate: Array) -> Self:
+        """With the humps' own metrics, and more centres where the state lies far from all wells."""
+        points, peak = state.rule.points, state.rule.points[np.argmax(state.logs)]
+        layout = self._fitted(state) if len(self.centers) else self
+        if not (layout.distances(peak[None]) < _SAME_HUMP).any():
+            alone = Layout(
+                self.coordinates,
+                peak[None],
+                np.zeros((1, self.axes, self.axes)),
+                *np.array([[1.0], [1], [0]]),
+            )
+            self = alone._joined(self)
+            layout = self._fitted(state)
+        if self.is_sampled:
+            return layout
+        candidates = np.flatnonzero(is_candidate)
+        candidates = candidates[np.argsort(-state.logs[candidates], kind="stable")]
+        distances = layout.distances(points[candidates])
+        is_open, homes, added = distances.min(axis=1) > _UNSERVED, distances.argmin(axis=1), []
+        while is_open.any() and len(self.centers) + len(added) < _MOST_CENTRES:
+            added.append(first := int(np.argmax(is_open)))
+            ways = points[candidates] - points[candidates[first]]
+            is_open &= np.linalg.norm(ways @ layout.metrics[homes[first]], axis=1) > _UNSERVED
+        if not added:
+            return layout
+        heights = np.exp(state.logs[candidates[added]])
+        more = Layout(
+            self.coordinates,
+            points[candidates[added]],
+            self.metrics[homes[added]],
+            heights,
+            1 + 0 * heights,
+            0 * heights,
+        )
+        return self._joined(more)._fitted(state)
+
+    def _joined(self, other: "Layout") -> Self:
+        names = ("centers", "metrics", "importance", "reaches", "seeds")
+        return replace(
+            self, **{name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in names}
+        )
+
+    def _cells(self, points: Array) -> Array:
+        return cdist(points, self.centers).argmin(axis=1)
+
+    def _fitted(self, state: Samples) -> Self:
+        """Each metric becomes the mean of the well's own and that of the hump, from the covariance of ∇ log u."""
+        cells, metrics = self._cells(state.rule.points), []
+        for k, own in enumerate(self.metrics):
+            square, inside = own @ own, cells == k
+            if not self.seeds[k] and np.count_nonzero(inside) > 2 * self.axes:
+                slopes, weights = state.slopes[inside], state.density[inside] / state.density[inside].sum()
+                if not self.coordinates.radial:  # on a flank, the mean slope needs no resolution
+                    slopes = slopes - weights @ slopes
+                hump = 2 * (weights * slopes.T) @ slopes
+                share = 0.5 if own.any() else 1.0
+                square = share * hump + (1 - share) * square
+            ways = self.centers - self.centers[k]
+            for way in ways[np.argsort(np.linalg.norm(ways, axis=1))[1 : 1 + 2 * self.axes]]:
+                square = (
+                    square
+                    + max(_NEIGHBOUR**2 - way @ square @ way, 0) * np.outer(way, way) / (way @ way) ** 2
+                )
+            sizes, axes = np.linalg.eigh(square)
+            metrics.append(axes * np.sqrt(sizes.clip(min=1e-6 * sizes[-1])) @ axes.T)
+        return replace(self, metrics=np.array(metrics))
+
+    def _reaching(self, problem: Problem, state: Samples, cut: float) -> Self:
+        points, (near, far) = state.rule.points, np.array(_DROPS) * 2 / problem.p
+        cells, distances = self._cells(points), self.distances(points)
+        heights, reaches = state.jets(self.centers)[:, 0], []
+        between = self.distances(self.centers)
+        for k, height in enumerate(heights):
+            fall = max(cut + math.log(self.importance[k]), near)
+            radii, logs = distances[cells == k, k], state.logs[cells == k] - height
+            inner, outer = (radii[logs > -drop].max(initial=1.0) for drop in (near, far))
+            if self.seeds[k]:
+                inner, outer = near / _SEED_CORE + 1, far / _SEED_CORE + 1
+            # A state that has not fallen at the end of the last rule gets a far wider one.
+            reach = outer + max(outer - inner, 0.2 * outer) * (fall - far) / (far - near)
+            reach = self._behind_barriers(problem, state, k, np.linspace(inner, reach, 24), fall - near)
+            reaches.append(max(reach, 0.75 * np.sort(between[:, k])[1:2].sum()) / INTERIOR)
+        return replace(self, reaches=np.array(reaches))
+
+    def _behind_barriers(self, problem: Problem, state: Samples, k: int, radii: Array, fall: float) -> float:
+        """The first of the radii by which the WKB tail has fallen so far on each ray within the cell, or the last."""
+        rays = quadrature.star(self.axes, 3 * self.axes - 3) @ np.linalg.inv(self.metrics[k])
+        points = self.centers[k] + radii[:, None, None] * rays
+        barriers = np.nan_to_num(
+            sampled(problem.potential, self.coordinates.points(points)) - state.multiplier
+        )
+        rates = decay_rate(barriers.clip(max=1e100), problem.p) * np.linalg.norm(rays, axis=1)
+        fallen = np.cumsum(np.minimum(rates[1:], rates[:-1]), axis=0) * (radii[1] - radii[0])
+        is_own = self._cells(points[1:].reshape(-1, self.axes)).reshape(fallen.shape) == k
+        if self.coordinates.radial:
+            is_own &= points[1:, :, 0] > 0
+        return float(radii[1:][((fallen > fall) | ~is_own).all(axis=1)].min(initial=radii[-1]))
+
+
+def _critical_points(
+    jets: Callable[[Array], Array], starts: Array, metrics: Array, p: float, radial: bool
+) -> tuple[Array, Array]:
+    """By Newton's method on the flux, which unlike the gradient is about linear there. Also which were found."""
+    (count, axes), places, units = starts.shape, starts.copy(), np.linalg.inv(metrics)
+    stencil = np.vstack([np.zeros(axes), np.eye(axes), -np.eye(axes)]) @ units
+    for span in (0.3, 0.3, 0.2, 0.1, 0.05, 0.03, 0.02):
+        points = places[:, None] + span * stencil
+        signs = np.sign(points) if radial else 1.0
+        slopes = (signs * jets((signs * points).reshape(-1, axes))[:, 1:].reshape(count, -1, axes)) @ units
+        fluxes = slopes * np.linalg.norm(slopes, axis=2, keepdims=True).clip(min=1e-30) ** (p - 2)
+        changes = (fluxes[:, 1 : 1 + axes] - fluxes[:, 1 + axes :]) / (2 * span)
+        steps = fluxes[:, :1] @ np.linalg.pinv(changes, rcond=1e-3)
+        lengths = np.linalg.norm(steps[:, 0], axis=1)
+        places -= (steps @ units)[:, 0] / np.maximum(lengths / 0.5, 1)[:, None]
+    return np.abs(places) if radial else places, (lengths < 0.03) & (
+        np.linalg.norm(fluxes[:, 0], axis=1) < 0.1
+    )

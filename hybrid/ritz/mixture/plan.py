@@ -1,0 +1,86 @@
+"""The stages that a mixture climbs through, and the experts of each."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from hybrid.problem.settings import Accuracy
+from hybrid.ritz.mixture.layout import Layout
+from hybrid.ritz.mixture.network import Mixture, hidden_inputs
+
+
+class Stage(NamedTuple):
+    width: int  # of an expert in a full well
+    spacing: float  # of the rule, in the experts' units
+    error: float  # of the profile, as that width gives it on ordinary potentials
+
+    @property
+    def least(self) -> float:
+        """The importance below which a well gets no expert."""
+        return self.error / 2
+
+    def cut(self, p: float) -> float:
+        """The fall of log u at which the rule ends."""
+        return (2.5 - 0.9 * math.log(self.error)) * 2 / max(p, 1.5)
+
+    @property
+    def tolerance(self) -> float:
+        """The least gain of a step that counts, relative to A."""
+        return max(0.1 * self.error**2, 1e-14)
+
+
+_STAGES = {
+    1: ((8, 0.08, 3e-3), (18, 0.05, 1e-4), (32, 0.035, 1e-5), (56, 0.025, 2e-6), (96, 0.015, 1e-6)),
+    2: (
+        (16, 0.45, 1e-2),
+        (52, 0.34, 1e-3),
+        (112, 0.26, 1.5e-4),
+        (210, 0.2, 3e-5),
+        (380, 0.155, 6e-6),
+        (640, 0.12, 2e-6),
+    ),
+    3: ((24, 0.6, 2e-2), (100, 0.48, 3e-3), (260, 0.39, 5e-4), (520, 0.32, 1.5e-4), (960, 0.27, 5e-5)),
+}
+_SAMPLED = ((12, 0.8, 3e-2), (40, 0.55, 1e-2), (96, 0.4, 5e-3), (192, 0.3, 3e-3))
+# The change of the profile between two stages at which the later one is good enough, by accuracy.
+_GOALS = {1: (3e-4, 1e-5, 1e-6), 2: (1e-3, 5e-4, 2e-5), 3: (1e-3, 8e-4, 2e-4)}
+_SAMPLED_GOALS = (3e-2, 1e-2, 3e-3)
+_FAINTEST = 0.3  # the least resolution of an expert, along each axis, over that of a full one
+_STEEP = 0.4
+_RADIAL = 1.0
+_ANCHORS = 1.6  # the spread of the places at which the units switch, in the expert's units
+
+
+def stages(axes: int) -> list[Stage]:
+    return [Stage(*each) for each in _STAGES.get(axes, _SAMPLED)]
+
+
+def goal(axes: int, accuracy: Accuracy) -> float:
+    return _GOALS.get(axes, _SAMPLED_GOALS)[("low", "default", "high").index(accuracy)]
+
+
+def mixture_for(
+    layout: Layout, stage: Stage, p: float, rng: np.random.Generator, device: torch.device
+) -> Mixture:
+    """Random hidden units. An expert's error falls exponentially with their number per axis, so faint ones need few."""
+    axes = layout.axes
+    resolutions = (1 - np.log(layout.importance) / math.log(stage.error / 10)).clip(_FAINTEST, 1)
+    widths = np.ceil(stage.width * resolutions ** min(axes, 3)).astype(int)
+    anchors = torch.tensor(_ANCHORS * rng.normal(size=(widths.sum(), axes)), device="cpu")
+    inputs = hidden_inputs(anchors, p).values[:, :-1].numpy()
+    steepness = _STEEP * np.repeat(widths, widths) ** (0.5 / axes)
+    slopes = steepness[:, None] * rng.normal(size=inputs.shape)
+    slopes[:, -1] *= _RADIAL
+    hidden = np.column_stack([slopes, -np.sum(slopes * inputs, axis=1)]).T
+    centers, metrics, gating, *layers = (
+        torch.tensor(np.ascontiguousarray(array), device=device)
+        for array in (
+            layout.centers,
+            layout.metrics,
+            layout.gating,
+            *np.split(hidden, widths.cumsum()[:-1], axis=1),
+        )
+    )
+    return Mixture(p, centers, metrics, gating, len(layout.reaches), tuple(layers))

@@ -1,0 +1,114 @@
+"""A mixture trained until two stages agree, as a `Solution` or a `Sketch`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hybrid.arrays import Array
+from hybrid.errors import NotConverged
+from hybrid.problem import Problem
+from hybrid.quadrature import Rule
+from hybrid.ritz.diagnostics import Diagnostics, Validation
+from hybrid.ritz.mixture.layout import Layout
+from hybrid.ritz.mixture.rules import rule_on
+from hybrid.ritz.mixture.training import Fit, Training
+from hybrid.ritz.plan import REPLICATES
+from hybrid.ritz.result import as_solution, require_passed
+from hybrid.solution import Solution
+from hybrid.solution.corrector import Sketch
+from hybrid.solution.guess import Guess
+from hybrid.solution.symmetry_breaking import is_translation_saddle
+
+_SKETCHED = 1  # the stage at which a sketch ends
+_SETTLED_ENERGY = 3e-5  # of A: at a given multiplier J is not stationary, and may lag behind the profile
+_STAGNANT = 0.8  # the ratio of two changes of the profile from which further stages are not worth their cost
+
+
+@dataclass(frozen=True)
+class _Region:
+    """A layout, as the validation sees it."""
+
+    problem: Problem
+    layout: Layout
+    spacing: float
+    length: float = 1.0
+
+    @property
+    def center(self) -> Array:
+        return self.layout.coordinates.origin
+
+    @property
+    def is_sampled(self) -> bool:
+        return self.layout.is_sampled
+
+    def rule(self, fineness: float, rng: np.random.Generator, margin: float = 1.0) -> Rule:
+        # The ceiling falls fast beyond the reaches, so a narrower margin will do.
+        return self.embedded(rule_on(self.problem, self.layout, self.spacing / fineness, rng, margin**0.5))
+
+    def embedded(self, rule: Rule) -> Rule:
+        return Rule(rule.points @ np.eye(self.layout.axes, self.problem.dim), rule.weights)
+
+
+def sketched(training: Training) -> Sketch:
+    fit = next((fit for fit in training.fits() if fit.stage >= _SKETCHED), None)
+    if fit is None:
+        raise _too_near_the_spectrum(training.problem)
+    width = fit.samples.kinetic ** (-1 / training.problem.p)
+    noise = fit.kinetic * training.stages[fit.stage].error ** (1 if fit.layout.is_sampled else 2)
+    error = abs(fit.levels.objective - fit.former.objective) + 10 * noise
+    return Sketch(Guess(fit.profile, fit.profile.center, width, fit.multiplier), fit.levels.objective, error)
+
+
+def solved(training: Training) -> Solution:
+    fit = diagnostics = None
+    change = np.inf
+    for fit in training.fits():
+        diagnostics, stagnates, change = None, fit.profile_change > _STAGNANT * change, fit.profile_change
+        if not fit.has_coarser:
+            change = np.inf
+            continue
+        is_settled = (
+            fit.layout.is_sampled
+            or abs(fit.levels.energy - fit.former.energy) < _SETTLED_ENERGY * fit.kinetic
+        )
+        if (change <= training.goal and is_settled) or (stagnates and fit.stage > 2):
+            diagnostics = _diagnosed(training, fit)
+            if diagnostics.failed_check() is None or diagnostics.is_hopeless:
+                break
+    if fit is None or not fit.has_coarser:
+        raise _too_near_the_spectrum(training.problem)
+    diagnostics = diagnostics or _diagnosed(training, fit)
+    require_passed(diagnostics, training.settings)
+    slope, index = fit.newton.slope_and_index(fit.state)
+    is_saddle = index > 0 or (fit.profile.radial and _leaves_the_sector(training.problem, fit))
+    return as_solution(diagnostics, training.settings, training.history, slope, is_saddle)
+
+
+def _diagnosed(training: Training, fit: Fit) -> Diagnostics:
+    problem, region = training.problem, _Region(training.problem, fit.layout, fit.spacing)
+    validate, replicates = Validation(training.rng, training.ranks), REPLICATES[training.settings.accuracy]
+    diagnostics = validate(region, fit.profile, region.embedded(fit.rule), 1.0, fit.former, replicates)
+    measures, integrals = diagnostics.measures, diagnostics.integrals
+    measures["newton_decrement"] = fit.newton.decrement
+    if not fit.layout.is_sampled:
+        measures["profile_change"] = fit.profile_change
+    if problem.multiplier is not None and not fit.layout.is_sampled:
+        # Near a linear state, the rule's error in the Rayleigh quotient moves the mass far more than a free state's.
+        swell = (integrals.multiplier - problem.multiplier) * fit.newton.slope_and_index(fit.state)[0]
+        shift = abs(swell * problem.multiplier) * integrals.norm / integrals.kinetic
+        measures["energy_shift"] = max(measures["energy_shift"], shift)
+    return diagnostics
+
+
+def _leaves_the_sector(problem: Problem, fit: Fit) -> bool:
+    radii, jets = fit.rule.points[:, 0], fit.profile.jets(fit.rule.points)
+    logs = fit.profile.log_amplitude + jets[:, 0]
+    return is_translation_saddle(problem, fit.profile.center, radii, fit.rule.weights, logs, jets[:, 1])
+
+
+def _too_near_the_spectrum(problem: Problem) -> NotConverged:
+    return NotConverged(
+        f"The multiplier {problem.multiplier} is too near the bottom of the spectrum of −Δ_p + V to tell on which "
+        "side it lies. Choose a lower multiplier, or give a mass.",
+        "unresolved",
+    )

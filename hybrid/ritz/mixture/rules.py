@@ -1,0 +1,127 @@
+"""Quadrature on the union of the centres' ellipsoids.
+
+In two and three dimensions it is a trapezoidal rule in coordinates that are graded towards every centre. It converges
+exponentially, and needs a tenth of the nodes that polar rules under a partition of unity need for 1e-8.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hybrid import quadrature
+from hybrid.arrays import Array
+from hybrid.landscape.resolution import resolving_edges
+from hybrid.problem import Problem
+from hybrid.quadrature import Rule
+from hybrid.ritz.mixture.basis import too_large
+from hybrid.ritz.mixture.layout import Layout
+
+_EVEN = 3.0  # in an expert's units: the spacing is even within this distance, and grows in proportion beyond
+_FAINT_SPACING = 1.7  # the factor of the spacing at a centre whose importance is 1e-4
+_PANEL = 10  # Gauss nodes on a panel, on the line
+_MOST_NODES = 2**22  # before those outside the ellipsoids are dropped
+
+
+class Grading(NamedTuple):
+    """The map s(t) = Σ strength · arsinh((t − place)/length) of one axis, in which the nodes are 1 apart."""
+
+    places: Array
+    lengths: Array
+    strengths: Array
+
+    @classmethod
+    def of(cls, places: Array, sizes: Array, spacings: Array) -> "Grading":
+        """With about the wanted spacing at each place, and nowhere a larger one."""
+        kernel = 1 / np.hypot(places[:, None] - places, _EVEN * sizes)
+        strengths = _EVEN * sizes / spacings
+        for _ in range(12):
+            strengths /= kernel @ strengths * spacings
+        return cls(places, _EVEN * sizes, strengths / (kernel @ strengths * spacings).min())
+
+    def __call__(self, t: Array) -> Array:
+        return np.arcsinh((t[:, None] - self.places) / self.lengths) @ self.strengths
+
+    def density(self, t: Array) -> Array:
+        return 1 / np.hypot(t[:, None] - self.places, self.lengths) @ self.strengths
+
+    def inverse(self, s: Array, ends: Array) -> Array:
+        around = self.places[:, None] + self.lengths[:, None] * np.sinh(np.linspace(-5, 5, 21))
+        table = np.unique(np.append(around.clip(*ends), np.linspace(*ends, 64)))
+        t = np.interp(s, self(table), table)
+        for _ in range(4):
+            t -= (self(t) - s) / self.density(t)
+        return t
+
+
+def rule_on(
+    problem: Problem, layout: Layout, spacing: float, rng: np.random.Generator, margin: float = 1.0
+) -> Rule:
+    """In the layout's coordinates, out to `margin` times its reaches. `spacing` is in the experts' units.
+
+    The nodes are shifted at random, so that no two rules share them.
+    """
+    if layout.is_sampled:
+        rule = _sampled(layout, spacing, rng, margin)
+    elif layout.axes == 1:
+        rule = _on_the_line(problem, layout, spacing * rng.uniform(0.95, 1.05), margin)
+    else:
+        rule = _product(layout, spacing, rng, margin)
+    inside = layout.depths(rule.points) <= margin
+    return Rule(rule.points[inside], rule.weights[inside])
+
+
+def _graded(layout: Layout, axis: Array, spacing: float, margin: float) -> tuple[Grading, Array]:
+    """Along a unit vector, with the ends of the interval."""
+    places, count = layout.centers @ axis, len(layout.reaches)
+    sizes = 1 / np.linalg.norm(layout.metrics @ axis, axis=1)
+    faintness = (np.log(layout.importance) / math.log(1e-4)).clip(0, 1)
+    spans = margin * layout.reaches * np.linalg.norm(np.linalg.inv(layout.metrics[:count]) @ axis, axis=1)
+    ends = np.array([(places[:count] - spans).min(), (places[:count] + spans).max()])
+    return Grading.of(places, sizes, spacing * sizes * _FAINT_SPACING**faintness), ends
+
+
+def _on_the_line(problem: Problem, layout: Layout, spacing: float, margin: float) -> Rule:
+    grading, ends = _graded(layout, np.ones(1), spacing * _PANEL, margin)
+    ends = ends.clip(min=0) if layout.coordinates.radial else ends
+    low, high = grading(ends)
+    edges = grading.inverse(np.linspace(low, high, math.ceil(high - low) + 1), ends).clip(*ends)
+    if layout.coordinates.radial:
+        edges = resolving_edges(problem.potential, layout.coordinates.origin, edges)
+    nodes, weights = quadrature.gauss_panels(edges, _PANEL)
+    if layout.coordinates.radial:
+        weights = weights * quadrature.sphere_area(problem.dim) * nodes ** (problem.dim - 1)
+    return Rule(nodes[:, None], weights)
+
+
+def _product(layout: Layout, spacing: float, rng: np.random.Generator, margin: float) -> Rule:
+    def count(gradings: list[tuple[Grading, Array]]) -> float:
+        return math.prod(float(np.ptp(grading(ends))) for grading, ends in gradings)
+
+    # The axes of the fullest hump, or those along which its neighbours lie.
+    ways = layout.centers - layout.centers[0]
+    shapes = [layout.metrics[0], (layout.importance * ways.T) @ ways][: len(ways)]
+    frames = [np.linalg.eigh(shape).eigenvectors.T for shape in shapes]
+    graded = [[_graded(layout, axis, spacing, margin) for axis in frame] for frame in frames]
+    best = int(np.argmin([count(each) for each in graded]))
+    if count(graded[best]) > _MOST_NODES:
+        raise too_large(len(layout.reaches))
+    nodes, weights = [], np.ones(())
+    for grading, ends in graded[best]:
+        low, high = grading(ends)
+        nodes.append(grading.inverse(np.arange(low + rng.random(), high), ends))
+        weights = np.multiply.outer(weights, 1 / grading.density(nodes[-1]))
+    points = np.stack(np.meshgrid(*nodes, indexing="ij"), axis=-1).reshape(-1, layout.axes)
+    return Rule(points @ frames[best], weights.ravel())
+
+
+def _sampled(layout: Layout, spacing: float, rng: np.random.Generator, margin: float) -> Rule:
+    """Sobol lines through each centre, joined by a partition of unity."""
+    dim, rules = layout.axes, []
+    for center, metric, reach, importance in zip(
+        layout.centers, layout.metrics, margin * layout.reaches, layout.importance, strict=True
+    ):
+        lines = 2 ** max(round(7 - 3 * math.log2(spacing) + math.log2(importance) / 2), 6)
+        rule = quadrature.sobol_lines(dim, 1.5, reach, lines, round(4 * math.sqrt(dim)), rng)
+        rules.append(rule.stretched(np.linalg.inv(metric)).placed(center))
+    return quadrature.partitioned(rules, layout.centers)

@@ -1,0 +1,99 @@
+"""A state as the next stage of training sees it: log u on a rule, and a way to get it elsewhere."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from hybrid.arrays import Array
+from hybrid.errors import NotConverged
+from hybrid.landscape.sampling import potential_near
+from hybrid.problem import Problem
+from hybrid.quadrature import Rule
+from hybrid.solution import Profile
+
+_LEAST_GAP = 1e-7  # of A/m^p: no stage resolves a smaller one
+
+
+@dataclass(frozen=True, eq=False)
+class Coordinates:
+    """Offsets from the origin or, for a radial state, the distance from it."""
+
+    origin: Array
+    radial: bool
+
+    @property
+    def axes(self) -> int:
+        return 1 if self.radial else len(self.origin)
+
+    def of(self, points: Array) -> Array:
+        offsets = (points - self.origin).clip(-1e100, 1e100)
+        return np.linalg.norm(offsets, axis=-1, keepdims=True) if self.radial else offsets
+
+    def points(self, coordinates: Array) -> Array:
+        return self.origin + coordinates @ np.eye(self.axes, len(self.origin))
+
+    def jets(self, profile: Profile, coordinates: Array) -> Array:
+        """log u and its gradient."""
+        values, gradients = profile.sample(self.points(coordinates))
+        heights = np.abs(values) + 1e-300
+        return np.column_stack(
+            [np.log(heights), gradients[:, : self.axes] * (np.sign(values) / heights)[:, None]]
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    rule: Rule
+    logs: Array  # the largest is 0
+    slopes: Array
+    density: Array  # its sum is 1
+    potential: Array
+    kinetic: float  # A/m^p
+    multiplier: float
+    gap: float  # B/m^p: about the distance from λ to the linear levels of wells like the state's own
+    jets: Callable[[Array], Array]  # with the same constant as `logs`
+
+    @classmethod
+    def of(
+        cls,
+        problem: Problem,
+        coordinates: Coordinates,
+        rule: Rule,
+        jets: Array,
+        anywhere: Callable[[Array], Array],
+    ) -> Self:
+        """Only the shape counts: the amplitude is the one that the problem demands."""
+        p, top = problem.p, np.eye(1, jets.shape[1])[0] * jets[:, 0].max()
+        logs, slopes = jets[:, 0] - top[0], jets[:, 1:]
+        density = rule.weights * np.exp(p * logs.clip(min=-100))
+        norm = density.sum()
+        density, potential = (
+            density / norm,
+            potential_near(problem.potential, coordinates.points(rule.points)),
+        )
+        kinetic = float(density @ np.linalg.norm(slopes, axis=1) ** p)
+        rayleigh = kinetic + float(density @ potential.clip(max=1e30))
+        if not (kinetic > 0 and math.isfinite(rayleigh)):
+            raise NotConverged("The state has vanished or overflowed all around its centre.", "diverged")
+        if problem.mass is None:
+            assert problem.multiplier is not None
+            gap = rayleigh - problem.multiplier
+        else:
+            gap = float(
+                density @ problem.nonlinearity.ratio(logs + math.log(problem.mass) - math.log(norm) / p)
+            )
+        least = _LEAST_GAP * kinetic
+        return cls(
+            rule,
+            logs,
+            slopes,
+            density,
+            potential,
+            kinetic,
+            rayleigh - gap,
+            max(gap, least),
+            lambda at: anywhere(at) - top,
+        )

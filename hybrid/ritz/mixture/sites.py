@@ -1,0 +1,97 @@
+"""Which wells get a centre of the network, and how much each of them matters."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from hybrid.arrays import Array
+from hybrid.landscape.basins import basins
+from hybrid.landscape.sampling import sampled
+from hybrid.landscape.survey import survey
+from hybrid.problem import Problem
+from hybrid.problem.energy import decay_rate
+from hybrid.ritz.mixture.samples import Coordinates, Samples
+
+_LEVEL_ERROR = 0.35  # of a well's kinetic term: how far below its estimate the well's level may lie
+_FAINT_ERROR = (
+    0.02  # of that term: how much a small expert overrates the level, and so underrates a resonance
+)
+_NEIGHBOURS = 8
+_PATH = (np.arange(24) + 0.5) / 24
+_SLOWEST = 0.8  # of the decay rate that the gap alone would give; barriers only add to it
+_STARVED = 30.0  # a guess that is lower in a well than tunnelling suggests, by this factor, has left it out
+_SEED, _LARGEST_SEED = (
+    0.3,
+    0.1,
+)  # of that estimate, which is generous; and of the peak, which stays where it is
+
+
+class Wells(NamedTuple):
+    """V's basins in the network's coordinates."""
+
+    places: Array
+    metrics: Array  # the inverse semi-axes
+    floors: Array
+    kinetics: Array
+
+    @classmethod
+    def of(cls, problem: Problem, coordinates: Coordinates, toward: Array) -> "Wells":
+        """A ring is represented by its point in the direction `toward`."""
+        found, axes = basins(problem.potential, problem.p), coordinates.axes
+        middle = survey(problem.potential).radial_center
+        centers = np.array([well.center for well in found]).reshape(-1, problem.dim)
+        metrics = np.array([np.linalg.inv(well.semi_axes) for well in found]).reshape(
+            -1, problem.dim, problem.dim
+        )
+        if middle is not None and (problem.dim > 1 or coordinates.radial):
+            way = toward - middle if (toward != middle).any() else np.ones(problem.dim)
+            centers = middle + np.linalg.norm(centers - middle, axis=1, keepdims=True) * way / np.linalg.norm(
+                way
+            )
+            metrics = np.linalg.eigvalsh(metrics)[:, -1:, None] * np.eye(axes)
+        floors, kinetics = np.array([(well.floor, well.kinetic) for well in found]).reshape(-1, 2).T
+        return cls(coordinates.of(centers), metrics, floors, kinetics)
+
+
+class Occupation(NamedTuple):
+    """Heights in each well, relative to the state's peak."""
+
+    importance: Array  # what the true state may have there
+    seeds: Array  # what to start from, where the state has left the well out; else zero
+
+
+def occupation(
+    problem: Problem, coordinates: Coordinates, wells: Wells, state: Samples, solved: Array
+) -> Occupation:
+    """`solved` has the height that each well had when it last had an expert, and NaN for those that never had one.
+
+    Into the others the state tunnels from well to well, each time by the WKB coupling over the detuning from λ.
+    """
+    heights = np.exp(state.jets(wells.places)[:, 0].clip(max=0))
+    detunings = np.maximum(wells.floors + (1 - _LEVEL_ERROR) * wells.kinetics - state.multiplier, state.gap)
+    is_new = np.isnan(solved)
+    importance = np.where(is_new, heights, solved * (1 + _FAINT_ERROR * wells.kinetics / detunings)).clip(
+        max=1
+    )
+    if not is_new.any():
+        return Occupation(importance, 0 * heights)
+
+    sources = np.vstack([wells.places, state.rule.points[np.argmax(state.logs)]])
+    distances = cdist(wells.places[is_new], sources)
+    nearest = np.argsort(distances, axis=1)[:, : _NEIGHBOURS + 1]
+    lengths, ends = np.take_along_axis(distances, nearest, axis=1), wells.places[is_new, None, None]
+    paths = coordinates.points(ends + _PATH[:, None] * (sources[nearest][:, :, None] - ends))
+    barriers = np.nan_to_num(sampled(problem.potential, paths) - state.multiplier).clip(max=1e100)
+    resonances = np.log(wells.kinetics / detunings).clip(min=0)[is_new, None]
+    losses = np.maximum(
+        decay_rate(barriers, problem.p).mean(axis=2) * lengths - resonances / (problem.p - 1),
+        _SLOWEST * decay_rate(np.array(state.gap), problem.p) * lengths,
+    )
+    reached = np.append(np.where(is_new, heights, solved), 1.0)
+    for _ in range(math.isqrt(len(heights)) + 2):
+        reached[:-1][is_new] = (reached[nearest] * np.exp(-losses)).max(axis=1)
+    estimates = np.where(is_new, reached[:-1], 0.0)
+    seeds = np.where(estimates > _STARVED * heights, np.minimum(_SEED * estimates, _LARGEST_SEED), 0.0)
+    return Occupation(np.maximum(importance, estimates), seeds)

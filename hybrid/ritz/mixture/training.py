@@ -1,0 +1,360 @@
+"""One run of a mixture. Each stage lays out new experts and a new rule around the last state, and solves there."""
+
+import logging
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hybrid import quadrature
+from hybrid.arrays import Array
+from hybrid.errors import NotConverged
+from hybrid.landscape.existence import above_the_spectrum
+from hybrid.landscape.survey import survey
+from hybrid.problem import Problem, Settings
+from hybrid.problem.energy import decay_rate
+from hybrid.process.parallel import Ranks
+from hybrid.quadrature import Rule
+from hybrid.ritz.diagnostics import Levels
+from hybrid.ritz.fibre import out_of_range
+from hybrid.ritz.mixture import plan
+from hybrid.ritz.mixture.basis import Basis
+from hybrid.ritz.mixture.energy import Energy, State
+from hybrid.ritz.mixture.layout import INTERIOR, Layout
+from hybrid.ritz.mixture.newton import Newton, cholesky
+from hybrid.ritz.mixture.profile import MixtureProfile
+from hybrid.ritz.mixture.rules import rule_on
+from hybrid.ritz.mixture.samples import Coordinates, Samples
+from hybrid.ritz.mixture.sites import Wells, occupation
+from hybrid.ritz.nodes import Nodes
+from hybrid.ritz.tail import TailGuide
+from hybrid.solution.classifier import wanted_state
+from hybrid.solution.corrector import Start
+from hybrid.solution.extent import Extent, Hump
+from hybrid.solution.guess import Guess
+
+log = logging.getLogger(__name__)
+
+_HESSIANS = 30  # in the first stage, where they are cheap and the way is long
+_LATER_HESSIANS = 10
+_REPEATS = 8  # of stages whose state has left their layout: more mean that it collapses or spreads
+_MOVED = 0.25  # a change of the profile after which a stage is repeated
+_LEAKING = 4.0  # log u at the end of the rule, over the value aimed at, after which it is repeated too
+_EDGE = 1.0  # of the profile's ceiling, over that value
+_TAIL = -9.0  # the log density, relative to a hump's peak, below which the tail's guide acts
+_GUIDE = 0.3
+_DAMPING = 1e-5
+_RIDGE = 1e-5
+_MINOR = 0.3  # of the peak: a network with one centre may still resolve a second hump this high
+_FILLING = 3.0
+_FAINT = 0.3
+_CLIP = 1.6
+_MASS_STEPS = 12
+_PROBE = np.geomspace(0.1, 300, 48)  # in widths
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A stage's result. `changes` are from the state that it began with."""
+
+    stage: int
+    layout: Layout
+    rule: Rule
+    spacing: float
+    profile: MixtureProfile
+    samples: Samples
+    newton: Newton
+    state: State
+    multiplier: float
+    levels: Levels
+    former: Levels  # of the state that the stage began with, on this stage's rule
+    kinetic: float
+    profile_change: float
+    leak: float  # the highest u at the end of the rule, over its peak
+    rule_error: float  # of that state's Rayleigh quotient on its own rule, relative to A
+    has_coarser: bool  # whether it came from the stage before, so that the change bounds the error
+
+
+class Training:
+    def __init__(
+        self, problem: Problem, start: Start, settings: Settings, device: torch.device, ranks: Ranks
+    ) -> None:
+        assert start.guess is not None
+        self.problem, self.settings, self.device, self.ranks = problem, settings, device, ranks
+        self.descends = start.descends
+        self.is_pass = problem.mass is not None and wanted_state(problem, settings) == "mountain-pass"
+        self.rng = np.random.default_rng(settings.seed)
+        self.history: list[tuple[float, float]] = []
+        self._began = time.perf_counter()
+
+        guess, radial = start.guess, start.sector.radial
+        # The wells hold each hump in its place, so only a narrow state follows the dilation of a predictor.
+        self.guess = guess = replace(guess, dilation=1.0) if start.near and guess.dilation > 0.5 else guess
+        self.coordinates = Coordinates(np.array(start.sector.center) if radial else guess.center, radial)
+        self.stages, self.goal = (
+            plan.stages(self.coordinates.axes),
+            plan.goal(self.coordinates.axes, settings.accuracy),
+        )
+        self.wells = Wells.of(problem, self.coordinates, guess.center)
+        self.solved = np.full(len(self.wells.places), np.nan)
+        self.samples = self._probed(guess)
+        self.first, self._has_coarser = 0, False
+        is_moved = (guess.center != guess.shape.center).any()
+        if isinstance(guess.shape, MixtureProfile) and not is_moved:
+            self.first = 1 if start.near else min(guess.shape.stage + 1, 2)
+            self._has_coarser = start.near is None
+            self._remember(guess.shape)
+        elif start.near:
+            self.first = 1
+        self._fineness, self._slack = 1.0, 1.0
+
+    def layout(self, stage: plan.Stage) -> Layout:
+        """The first rank's, around the last state."""
+
+        def work() -> Layout:
+            p, state = self.problem.p, self.samples
+            occupied = occupation(self.problem, self.coordinates, self.wells, state, self.solved)
+            layout = Layout.around(
+                self.problem, self.coordinates, state, self.wells, occupied, stage.least, stage.cut(p)
+            )
+            if p != 2:
+                layout = layout.with_windows(state, p, self.stages.index(stage))
+            return replace(layout, reaches=self._slack * layout.reaches)
+
+        return self.ranks.on_first(work)
+
+    def needs_several(self) -> bool:
+        """Whether the last state needs more than one centre. On the line, an even state has each hump twice."""
+        layout = self.layout(self.stages[1])
+        is_pair = (
+            self.coordinates.radial and self.problem.dim == 1 and layout.distances(np.zeros((1, 1))).min() > 1
+        )
+        return len(layout.reaches) > 1 or bool(is_pair)
+
+    def is_mostly_one_hump(self) -> bool:
+        heights = np.sort(self.samples.jets(self.wells.places)[:, 0])
+        return len(heights) < 2 or self.coordinates.radial or heights[-2] < math.log(_MINOR)
+
+    def fits(self) -> Iterator[Fit]:
+        """One for each stage, in which the state has stayed within its layout."""
+        index, repeats = self.first, 0
+        while index < len(self.stages):
+            fit = self._trained(index)
+            self.samples, stage = fit.samples, self.stages[index]
+            leaks = math.log(fit.leak) > _LEAKING - stage.cut(self.problem.p)
+            log.info(
+                "%d centres, %d weights, %d nodes: level %.10g, change %.1e leak %.0e gap %.1e dec %.0e qg %.0e",
+                *(
+                    len(fit.layout.reaches),
+                    len(fit.state.weights),
+                    len(fit.rule),
+                    fit.levels.objective,
+                    fit.profile_change,
+                ),
+                fit.leak,
+                fit.samples.gap,
+                fit.newton.decrement,
+                fit.rule_error,
+            )
+            if fit.profile_change > _MOVED:
+                self.solved[:] = np.nan
+            self._remember(fit.profile)
+            if (
+                fit.has_coarser
+                and fit.rule_error > self.stages[index - 1].error ** 2
+                and not fit.layout.is_sampled
+            ):
+                self._fineness = min(1.2 * self._fineness, 4 ** (1 / self.coordinates.axes))
+            if fit.state.is_linear:
+                self._refuse_if_above_spectrum(fit)
+            if fit.profile_change > _MOVED or leaks:
+                self._slack *= 1.15 if leaks and fit.profile_change < 0.01 else 1.0
+                if (repeats := repeats + 1) > _REPEATS:
+                    raise NotConverged("The state's shape does not settle.", "diverged")
+                continue
+            index, self._has_coarser = index + 1, True
+            if not fit.state.is_linear:
+                yield fit
+
+    def _remember(self, profile: MixtureProfile) -> None:
+        covered = profile.covers(self.coordinates.points(self.wells.places))
+        self.solved[covered] = np.exp(self.samples.jets(self.wells.places[covered])[:, 0].clip(max=0))
+
+    def _probed(self, guess: Guess) -> Samples:
+        problem, coordinates, axes = self.problem, self.coordinates, self.coordinates.axes
+
+        def probe() -> Layout:
+            rays = quadrature.star(problem.dim, 4)
+            extent = Extent.near(guess, Hump(guess.center, guess.width, guess.whitening), _PROBE, rays)
+            unit = guess.width * math.sqrt(problem.dim / 2)
+            metric = np.eye(axes) if guess.whitening is None or coordinates.radial else guess.whitening
+            full = np.abs(guess.values(coordinates.points(self.wells.places))) > 0.02 * extent.peak
+            centers = np.vstack([coordinates.of(guess.center[None]), self.wells.places[full]])
+            metrics = np.vstack([[metric / unit], self.wells.metrics[full]])
+            reaches = np.append(extent.radius_below(1e-4) / unit, np.full(full.sum(), 6.0))
+            return Layout(coordinates, centers, metrics, np.ones(len(centers)), reaches, 0 * reaches)
+
+        rule = rule_on(problem, self.ranks.on_first(probe), self.stages[0].spacing, self.rng)
+        with self.ranks.jointly():
+            anywhere = partial(coordinates.jets, guess)
+            return Samples.of(problem, coordinates, rule, anywhere(rule.points), anywhere)
+
+    def _trained(self, index: int) -> Fit:
+        problem, p, stage, before = self.problem, self.problem.p, self.stages[index], self.samples
+        layout, spacing = self.layout(stage), stage.spacing / self._fineness
+        rule = rule_on(problem, layout, spacing, self.rng)
+        mixture = plan.mixture_for(layout, stage, p, self.rng, self.device)
+        basis = Basis(mixture, Nodes.of(rule, layout.axes, self.ranks, self.device))
+        nodes, points = basis.nodes, basis.nodes.points.cpu().numpy()
+        offset = self.ranks.gather(before.multiplier)[0]
+        with self.ranks.jointly():
+            former = before.jets(points)
+            barrier = nodes.weights.new_tensor(problem.potential(self.coordinates.points(points)) - offset)
+        # At the rule's end the natural condition would lower the level of a well that it cuts, so it is filled in.
+        rim = ((layout.depths(points) - INTERIOR) / (1 - INTERIOR)).clip(0, 1)
+        barrier += _FILLING * barrier.new_tensor(rim) * (before.gap - barrier).clamp(min=0)
+        started = nodes.weights.new_tensor(former)
+        target = nodes.weights.new_tensor(layout.seeded(points, former[:, 0]))
+        weights = _fitted(basis, target, stage.cut(p), p, _RIDGE * stage.error**2)
+
+        strength = _GUIDE * stage.error**2 * min(1.0, 10 * before.gap / before.kinetic)
+        tail = _tail_guide(
+            basis, math.log(_FAINT * stage.error) * 2 / p, target, barrier, before, strength, p
+        )
+        posed = problem.replace(multiplier=offset) if self.is_pass else problem
+        energy = Energy(posed, basis, barrier, offset, tail, self._rotations(nodes.points))
+        state = energy.at(weights, basis.jets(weights))
+        if state is None:
+            raise out_of_range()
+        watched = nodes.weights.new_tensor(layout.importance[: mixture.shared]) > 3 * stage.least
+        expected = self.stages[index - 1].error ** 2 if index > self.first else 1e-2
+        newton = Newton(energy, self.descends, stage.tolerance, _DAMPING * stage.error**2, watched, expected)
+        state = self._solved(newton, state, _LATER_HESSIANS if index else _HESSIANS, strength)
+
+        # All ranks need the whole state, to lay out the next stage alike.
+        parts = self.ranks.gather(
+            (points, nodes.weights.cpu().numpy(), state.jets.cpu().numpy(), former, barrier.cpu().numpy())
+        )
+        points, volumes, jets, former, barriers = map(np.concatenate, zip(*parts, strict=True))
+        top, log_mass = jets[:, 0].max(), state.log_mass if not state.is_linear else 0.0
+        profile = MixtureProfile(
+            mixture,
+            state.weights - top * energy.constant,
+            layout.reaches,
+            _EDGE - stage.cut(p),
+            log_mass - state.log_norm + top,
+            self.coordinates,
+            self.coordinates.origin,
+            index,
+        )
+        jets[:, 0] -= top
+        samples = Samples.of(energy.problem, self.coordinates, Rule(points, volumes), jets, profile.jets)
+        if not profile.radial:
+            profile.center = self.coordinates.origin + samples.density @ points
+        old = volumes * np.exp(p * former[:, 0].clip(-100, 100))
+        old /= old.sum()
+        change = float(np.sum(np.abs(old ** (1 / p) - samples.density ** (1 / p)) ** p) ** (1 / p))
+        rayleigh = offset + float(old @ (np.linalg.norm(former[:, 1:], axis=1) ** p + barriers))
+        leak = float(np.exp(samples.logs[layout.depths(points) > INTERIOR].max(initial=-700).clip(min=-700)))
+        rule_error = abs(rayleigh - before.kinetic - before.density @ before.potential) / before.kinetic
+        kinetic = state.terms.kinetic * math.exp(min(p * state.log_mass, 700))
+        levels = (self._levels(each, offset) for each in (state, energy.at(weights, started) or state))
+        figures = self.ranks.gather(
+            (offset + state.terms.multiplier, *levels, kinetic, change, leak, rule_error)
+        )[0]
+        return Fit(index, layout, rule, spacing, profile, samples, newton, state, *figures, self._has_coarser)
+
+    def _levels(self, state: State, offset: float) -> Levels:
+        problem, norm = self.problem, math.exp(min(self.problem.p * state.log_mass, 700))
+        energy = norm * state.terms.action(-offset)
+        if problem.mass is None:
+            return Levels(norm * state.terms.action(problem.multiplier - offset), energy)
+        # A mountain pass has its mass only to the tolerance, and dJ = λ d(m^p)/p.
+        energy += (offset + state.terms.multiplier) * (problem.mass**problem.p - norm) / problem.p
+        return Levels(energy, energy)
+
+    def _solved(self, newton: Newton, state: State, hessians: int, guide: float) -> State:
+        """A mountain pass is a minimum on the Nehari manifold at its own λ, which Newton's method finds."""
+        energy = newton.energy
+        for _ in range(_MASS_STEPS):
+            for state in newton.iterates(state, hessians, guide):  # noqa: B020
+                self.history.append(
+                    (time.perf_counter() - self._began, self._levels(state, energy.offset)[0])
+                )
+            if not self.is_pass:
+                return state
+            gap = state.terms.interaction
+            if state.is_linear or (slope := newton.slope_and_index(state)[0]) <= 0:
+                break
+            miss = math.log(self.problem.mass) - state.log_mass
+            if miss**2 < newton.tolerance:
+                return state
+            step = gap * -math.expm1(np.clip(-miss / (slope * gap), -0.5, 0.7))
+            energy.problem = energy.problem.replace(multiplier=energy.problem.multiplier + step)
+            state = energy.at(state.weights, state.jets) or state
+        raise NotConverged("Training failed: no mountain pass of this mass lies near the start.", "diverged")
+
+    def _rotations(self, points: Tensor) -> Tensor:
+        """In a radial V a state turns at no cost. Phase conditions keep its barycentre on its ray."""
+        middle, axes = survey(self.problem.potential).radial_center, self.coordinates.axes
+        if middle is None or axes == 1 or not (way := self.coordinates.origin - middle).any():
+            return points[:, :0]
+        across = np.linalg.svd(way[None]).Vh[1:]
+        return points @ points.new_tensor(across.T) * self.samples.kinetic ** (1 / self.problem.p)
+
+    def _refuse_if_above_spectrum(self, fit: Fit) -> None:
+        """Only if the Rayleigh quotient is below λ on two more rules, by far more than they differ."""
+        problem = self.problem
+        if fit.layout.is_sampled or problem.multiplier is None:
+            return
+        quotients = []
+        for finer in (1.3, 1.7):
+            rule = rule_on(problem, fit.layout, fit.spacing / finer, self.rng, 1.3)
+            quotients.append(self.ranks.on_first(partial(self._rayleigh, fit.profile, rule)))
+        if (
+            quotients[1] + 10 * abs(quotients[1] - quotients[0]) + 1e-7 * fit.samples.kinetic
+            < problem.multiplier
+        ):
+            raise above_the_spectrum(problem.multiplier)
+
+    def _rayleigh(self, profile: MixtureProfile, rule: Rule) -> float:
+        samples = Samples.of(self.problem, self.coordinates, rule, profile.jets(rule.points), profile.jets)
+        return samples.kinetic + float(samples.density @ samples.potential)
+
+
+def _fitted(basis: Basis, logs: Tensor, cut: float, p: float, ridge: float) -> Tensor:
+    """The least-squares fit of log u. The tail has more of a say than its density would give it."""
+    roots = basis.nodes.weights**0.25 * torch.exp(0.35 * p * logs.clamp(min=-0.8 * cut))
+    gram, load = (
+        basis.gram(roots[:, None]),
+        basis.moments((roots**2 * logs.clamp(min=-_CLIP * cut))[:, None])[0],
+    )
+    scales = gram.diagonal().clamp(min=1e-200).rsqrt()
+    gram.mul_(scales).mul_(scales[:, None]).diagonal().add_(ridge)
+    with basis.nodes.ranks.jointly():
+        factor = cholesky(gram)
+    return basis.nodes.agreed(scales * torch.cholesky_solve((scales * load)[:, None], factor)[:, 0])
+
+
+def _tail_guide(
+    basis: Basis, faint: float, logs: Tensor, barrier: Tensor, state: Samples, strength: float, p: float
+) -> TailGuide:
+    """Away from the nearest centres at the WKB rate, where log u is below `faint`."""
+    nodes, mixture, gates = basis.nodes, basis.mixture, basis.gates
+    metrics = mixture.metrics[gates.experts]
+    ways = ((nodes.points[gates.rows] - mixture.centers[gates.experts])[:, None] * (metrics @ metrics)).sum(2)
+    ways = (
+        torch.nn.functional.normalize(ways, dim=1)
+        * (gates.jets[:, 0] * (gates.experts < mixture.shared))[:, None]
+    )
+    outward = torch.zeros_like(nodes.points).index_add_(0, gates.rows, ways)
+    rates = decay_rate(barrier.clamp(min=state.gap), p)
+    share = torch.sigmoid(p * (faint - logs)) / sum(nodes.ranks.gather(len(logs)))
+    return TailGuide(
+        strength * state.kinetic * share / (rates**2 + state.kinetic ** (2 / p)), -rates[:, None] * outward
+    )
