@@ -81,9 +81,6 @@ class Ritz(Corrector):
         guess = Guess(fit.profile, fit.profile.center, width, fit.multiplier)
         return Sketch(guess, fit.iterate.objective, _SETTLED_ERROR * kinetic)
 
-    def _coarse_level(self, problem: Problem, start: Start) -> float:
-        return self._sketch(problem, start).level
-
     def _left_to_the_mixture(
         self, problem: Problem, start: Start, found: Solution | Failure
     ) -> Mixing | None:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -19,7 +20,8 @@ from hybrid.ritz.mixture.sites import Occupation, Wells
 # Distances in an expert's units, in which a Gaussian hump is exp(−r²/2).
 _SAME_HUMP = 1.3  # nearer wells share one expert
 _UNSERVED = 3.5  # a low part of V further than this from every centre gets its own, as along a ring
-_NEIGHBOUR = 5.0  # the least distance to a neighbour: a weak lattice bends log u on its own scale
+_NEIGHBOUR = 4.0  # the least distance to a neighbour: a weak lattice bends log u on its own scale
+_GATES = 4.5  # the same for a rule
 _LOW = 0.3  # of a well's kinetic term per axis: V is low if it is this near the floor, or below λ
 _MOST_CENTRES = 160
 _GATE_FALL = 5.0  # of the logarithm of a gate's weight, from its own centre to a neighbour's
@@ -30,7 +32,7 @@ _DROPS = (
 INTERIOR = 0.83  # the depth within which the state is solved for in earnest
 _SEED_CORE = 1.5
 _WINDOWS = {1: (0.35, 0.08, 0.02), 2: (0.35, 0.09), 3: (0.4,)}  # the units of those at a critical point
-_VISIBLE = 1e-3  # the least density of a critical point whose singularity the energy feels
+_SINGULARITY = 0.02  # about the error of the profile that one at the peak causes without a window
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,9 +76,8 @@ class Layout:
             (wells.floors + _LOW * wells.kinetics / len(coordinates.origin))[kept[:1]],
             initial=state.multiplier,
         )
-        return sites._completed(state, is_low & (state.logs > math.log(3 * least)))._reaching(
-            problem, state, cut
-        )
+        layout = sites._completed(state, is_low & (state.logs > math.log(3 * least)))
+        return layout.apart(_NEIGHBOUR)._reaching(problem, state, cut)
 
     @property
     def axes(self) -> int:
@@ -96,6 +97,11 @@ class Layout:
             return metric
         mapped = self.centers[:count] @ metric
         return _GATE_FALL * metric / np.average(np.sort(cdist(mapped, mapped))[:, 1], weights=weights)
+
+    @cached_property
+    def finer_metrics(self) -> Array:
+        """Those in which a rule resolves the gates too."""
+        return self.apart(_GATES).metrics
 
     def distances(self, points: Array) -> Array:
         """(points, centres), in each centre's units."""
@@ -117,9 +123,9 @@ class Layout:
         falls = _SEED_CORE * (np.hypot(self.distances(points)[:, sown], _SEED_CORE) - _SEED_CORE)
         return np.logaddexp(logs, np.logaddexp.reduce(np.log(self.seeds[sown]) - falls, axis=1))
 
-    def with_windows(self, state: Samples, p: float, levels: int) -> Self:
+    def with_windows(self, state: Samples, p: float, error: float) -> Self:
         """For p ≠ 2, u is not smooth where ∇u vanishes. Each peak gets a centre, and with each saddle, windows."""
-        full = np.flatnonzero(self.importance**p > _VISIBLE / 100)
+        full = np.flatnonzero(self.importance > error)
         pairs = {
             tuple(sorted((k, j))) for k in full for j in np.argsort(self.distances(self.centers[[k]])[0])[1:3]
         }
@@ -138,15 +144,20 @@ class Layout:
         )
         centers[full[is_peak]] = places[: len(full)][is_peak]
         kept: list[int] = []
-        for k in np.flatnonzero(is_found & (heights**p > _VISIBLE)):
+        for k in np.flatnonzero(is_found):
             if (np.linalg.norm((places[kept] - places[k]) @ self.metrics[homes[k]], axis=1) > 0.05).all():
                 kept.append(int(k))
-        units = _WINDOWS.get(self.axes, ())[:levels]
+        units = np.array(_WINDOWS.get(self.axes, ()))
+        # What each window removes: the error that the one before it has left.
+        left = np.append(1.0, units)[:-1] ** ((self.axes + p / (p - 1)) / 2)
+        needs = _SINGULARITY * np.outer(heights[kept] ** (p / 2), left)
+        which, levels = np.nonzero(needs > error)
+        points = np.array(kept, dtype=int)[which]
         return replace(
             self,
-            centers=np.vstack([centers, *(places[kept] for _ in units)]),
-            metrics=np.vstack([self.metrics, *(self.metrics[homes[kept]] / unit for unit in units)]),
-            importance=np.concatenate([self.importance, *(heights[kept] * unit**3 for unit in units)]),
+            centers=np.vstack([centers, places[points]]),
+            metrics=np.vstack([self.metrics, self.metrics[homes[points]] / units[levels, None, None]]),
+            importance=np.append(self.importance, needs[which, levels]),
         )
 
     def _completed(self, state: Samples, is_candidate: Array) -> Self:
@@ -206,15 +217,19 @@ class Layout:
                 hump = 2 * (weights * slopes.T) @ slopes
                 share = 0.5 if own.any() else 1.0
                 square = share * hump + (1 - share) * square
-            ways = self.centers - self.centers[k]
-            for way in ways[np.argsort(np.linalg.norm(ways, axis=1))[1 : 1 + 2 * self.axes]]:
-                square = (
-                    square
-                    + max(_NEIGHBOUR**2 - way @ square @ way, 0) * np.outer(way, way) / (way @ way) ** 2
-                )
-            sizes, axes = np.linalg.eigh(square)
-            metrics.append(axes * np.sqrt(sizes.clip(min=1e-6 * sizes[-1])) @ axes.T)
+            metrics.append(_root(square))
         return replace(self, metrics=np.array(metrics))
+
+    def apart(self, least: float) -> Self:
+        """With units so small that each centre's neighbours are at least this far from it."""
+        metrics, count = self.metrics.copy(), len(self.reaches)
+        for k, ways in enumerate(self.centers[:count] - self.centers[:count, None]):
+            square = metrics[k] @ metrics[k]
+            ways = ways[np.linalg.norm(ways @ metrics[k], axis=1) > _SAME_HUMP / 2]
+            for way in ways[np.argsort(np.linalg.norm(ways, axis=1))[: 2 * self.axes]]:
+                square += max(least**2 - way @ square @ way, 0) * np.outer(way, way) / (way @ way) ** 2
+            metrics[k] = _root(square)
+        return replace(self, metrics=metrics)
 
     def _reaching(self, problem: Problem, state: Samples, cut: float) -> Self:
         points, (near, far) = state.rule.points, np.array(_DROPS) * 2 / problem.p
@@ -246,6 +261,11 @@ class Layout:
         if self.coordinates.radial:
             is_own &= points[1:, :, 0] > 0
         return float(radii[1:][((fallen > fall) | ~is_own).all(axis=1)].min(initial=radii[-1]))
+
+
+def _root(square: Array) -> Array:
+    sizes, axes = np.linalg.eigh(square)
+    return axes * np.sqrt(sizes.clip(min=1e-6 * sizes[-1])) @ axes.T
 
 
 def _critical_points(

@@ -23,20 +23,15 @@ class Stage(NamedTuple):
 
     def cut(self, p: float) -> float:
         """The fall of log u at which the rule ends."""
-        return (2.5 - 0.9 * math.log(self.error)) * 2 / max(p, 1.5)
-
-    @property
-    def tolerance(self) -> float:
-        """The least gain of a step that counts, relative to A."""
-        return max(0.1 * self.error**2, 1e-14)
+        return (2.5 - 0.9 * math.log(self.error)) * 2 / np.clip(p, 1.5, 2)
 
 
 _STAGES = {
     1: ((8, 0.08, 3e-3), (18, 0.05, 1e-4), (32, 0.035, 1e-5), (56, 0.025, 2e-6), (96, 0.015, 1e-6)),
     2: (
         (16, 0.45, 1e-2),
-        (52, 0.34, 1e-3),
-        (112, 0.26, 1.5e-4),
+        (60, 0.33, 1e-3),
+        (120, 0.26, 1.5e-4),
         (210, 0.2, 3e-5),
         (380, 0.155, 6e-6),
         (640, 0.12, 2e-6),
@@ -45,7 +40,7 @@ _STAGES = {
 }
 _SAMPLED = ((12, 0.8, 3e-2), (40, 0.55, 1e-2), (96, 0.4, 5e-3), (192, 0.3, 3e-3))
 # The change of the profile between two stages at which the later one is good enough, by accuracy.
-_GOALS = {1: (3e-4, 1e-5, 1e-6), 2: (1e-3, 5e-4, 2e-5), 3: (1e-3, 8e-4, 2e-4)}
+_GOALS = {1: (3e-4, 1e-5, 1e-6), 2: (8e-4, 7e-4, 2e-5), 3: (8e-4, 8e-4, 2e-4)}
 _SAMPLED_GOALS = (3e-2, 1e-2, 3e-3)
 _FAINTEST = 0.3  # the least resolution of an expert, along each axis, over that of a full one
 _STEEP = 0.4
@@ -57,8 +52,18 @@ def stages(axes: int) -> list[Stage]:
     return [Stage(*each) for each in _STAGES.get(axes, _SAMPLED)]
 
 
-def goal(axes: int, accuracy: Accuracy) -> float:
-    return _GOALS.get(axes, _SAMPLED_GOALS)[("low", "default", "high").index(accuracy)]
+def energy_of(error: float, p: float) -> float:
+    """The least energy, relative to A, that such an error of the profile has. For p > 2 it is that in the tail."""
+    return max(error ** max(p, 2), 1e-13)
+
+
+def goal(axes: int, accuracy: Accuracy, p: float) -> float:
+    """For p ≠ 2 the stages converge only algebraically."""
+    low, default, high = _GOALS.get(axes, _SAMPLED_GOALS)
+    return max(
+        {"low": low, "default": default, "high": high}[accuracy],
+        0.0 if p == 2 or accuracy == "high" else 1e-4,
+    )
 
 
 def mixture_for(

@@ -74,7 +74,7 @@ def rule_on(
 def _graded(layout: Layout, axis: Array, spacing: float, margin: float) -> tuple[Grading, Array]:
     """Along a unit vector, with the ends of the interval."""
     places, count = layout.centers @ axis, len(layout.reaches)
-    sizes = 1 / np.linalg.norm(layout.metrics @ axis, axis=1)
+    sizes = 1 / np.linalg.norm(layout.finer_metrics @ axis, axis=1)
     faintness = (np.log(layout.importance) / math.log(1e-4)).clip(0, 1)
     spans = margin * layout.reaches * np.linalg.norm(np.linalg.inv(layout.metrics[:count]) @ axis, axis=1)
     ends = np.array([(places[:count] - spans).min(), (places[:count] + spans).max()])
@@ -86,6 +86,9 @@ def _on_the_line(problem: Problem, layout: Layout, spacing: float, margin: float
     ends = ends.clip(min=0) if layout.coordinates.radial else ends
     low, high = grading(ends)
     edges = grading.inverse(np.linspace(low, high, math.ceil(high - low) + 1), ends).clip(*ends)
+    if problem.p != 2:  # the centres then lie where u is not smooth
+        steps = np.outer(spacing / layout.metrics[:, 0, 0], [-3, -0.7, 0, 0.7, 3])
+        edges = np.union1d(edges, (layout.centers + steps).clip(*ends))
     if layout.coordinates.radial:
         edges = resolving_edges(problem.potential, layout.coordinates.origin, edges)
     nodes, weights = quadrature.gauss_panels(edges, _PANEL)

@@ -7,14 +7,13 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from hybrid.arrays import Array
-from hybrid.landscape.basins import basins
+from hybrid.landscape.basins import LEVEL_ERROR, basins
 from hybrid.landscape.sampling import sampled
 from hybrid.landscape.survey import survey
 from hybrid.problem import Problem
 from hybrid.problem.energy import decay_rate
 from hybrid.ritz.mixture.samples import Coordinates, Samples
 
-_LEVEL_ERROR = 0.35  # of a well's kinetic term: how far below its estimate the well's level may lie
 _FAINT_ERROR = (
     0.02  # of that term: how much a small expert overrates the level, and so underrates a resonance
 )
@@ -70,7 +69,7 @@ def occupation(
     Into the others the state tunnels from well to well, each time by the WKB coupling over the detuning from λ.
     """
     heights = np.exp(state.jets(wells.places)[:, 0].clip(max=0))
-    detunings = np.maximum(wells.floors + (1 - _LEVEL_ERROR) * wells.kinetics - state.multiplier, state.gap)
+    detunings = np.maximum(wells.floors + (1 - LEVEL_ERROR) * wells.kinetics - state.multiplier, state.gap)
     is_new = np.isnan(solved)
     importance = np.where(is_new, heights, solved * (1 + _FAINT_ERROR * wells.kinetics / detunings)).clip(
         max=1

@@ -12,7 +12,6 @@ import torch
 from torch import Tensor
 
 from hybrid import quadrature
-from hybrid.arrays import Array
 from hybrid.errors import NotConverged
 from hybrid.landscape.existence import above_the_spectrum
 from hybrid.landscape.survey import survey
@@ -98,7 +97,7 @@ class Training:
         self.coordinates = Coordinates(np.array(start.sector.center) if radial else guess.center, radial)
         self.stages, self.goal = (
             plan.stages(self.coordinates.axes),
-            plan.goal(self.coordinates.axes, settings.accuracy),
+            plan.goal(self.coordinates.axes, settings.accuracy, problem.p),
         )
         self.wells = Wells.of(problem, self.coordinates, guess.center)
         self.solved = np.full(len(self.wells.places), np.nan)
@@ -123,7 +122,7 @@ class Training:
                 self.problem, self.coordinates, state, self.wells, occupied, stage.least, stage.cut(p)
             )
             if p != 2:
-                layout = layout.with_windows(state, p, self.stages.index(stage))
+                layout = layout.with_windows(state, p, stage.error)
             return replace(layout, reaches=self._slack * layout.reaches)
 
         return self.ranks.on_first(work)
@@ -165,19 +164,19 @@ class Training:
                 self.solved[:] = np.nan
             self._remember(fit.profile)
             if (
-                fit.has_coarser
-                and fit.rule_error > self.stages[index - 1].error ** 2
+                index > self.first
+                and fit.rule_error > 10 * self.stages[index - 1].error ** 2
                 and not fit.layout.is_sampled
             ):
                 self._fineness = min(1.2 * self._fineness, 4 ** (1 / self.coordinates.axes))
             if fit.state.is_linear:
                 self._refuse_if_above_spectrum(fit)
-            if fit.profile_change > _MOVED or leaks:
+            if leaks or (index and fit.profile_change > _MOVED):
                 self._slack *= 1.15 if leaks and fit.profile_change < 0.01 else 1.0
                 if (repeats := repeats + 1) > _REPEATS:
                     raise NotConverged("The state's shape does not settle.", "diverged")
                 continue
-            index, self._has_coarser = index + 1, True
+            index, self._has_coarser = index + 1, index > 0
             if not fit.state.is_linear:
                 yield fit
 
@@ -222,9 +221,9 @@ class Training:
         target = nodes.weights.new_tensor(layout.seeded(points, former[:, 0]))
         weights = _fitted(basis, target, stage.cut(p), p, _RIDGE * stage.error**2)
 
-        strength = _GUIDE * stage.error**2 * min(1.0, 10 * before.gap / before.kinetic)
+        strength = _GUIDE * plan.energy_of(stage.error, p) * min(1.0, 10 * before.gap / before.kinetic)
         tail = _tail_guide(
-            basis, math.log(_FAINT * stage.error) * 2 / p, target, barrier, before, strength, p
+            basis, math.log(_FAINT * stage.error) * 2 / min(p, 2), target, barrier, before, strength, p
         )
         posed = problem.replace(multiplier=offset) if self.is_pass else problem
         energy = Energy(posed, basis, barrier, offset, tail, self._rotations(nodes.points))
@@ -233,7 +232,14 @@ class Training:
             raise out_of_range()
         watched = nodes.weights.new_tensor(layout.importance[: mixture.shared]) > 3 * stage.least
         expected = self.stages[index - 1].error ** 2 if index > self.first else 1e-2
-        newton = Newton(energy, self.descends, stage.tolerance, _DAMPING * stage.error**2, watched, expected)
+        newton = Newton(
+            energy,
+            self.descends,
+            0.1 * plan.energy_of(max(stage.error, 0.15 * self.goal), p),
+            _DAMPING * stage.error**2,
+            watched,
+            expected,
+        )
         state = self._solved(newton, state, _LATER_HESSIANS if index else _HESSIANS, strength)
 
         # All ranks need the whole state, to lay out the next stage alike.
