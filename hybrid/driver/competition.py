@@ -10,7 +10,7 @@ from hybrid.driver import starts
 from hybrid.driver.humps import Humps
 from hybrid.driver.scan import Fit, Scan
 from hybrid.errors import Failure, NotConverged
-from hybrid.landscape.basins import LEVEL_ERROR, Basin, are_images, basins
+from hybrid.landscape.basins import LATTICE, LEVEL_ERROR, Basin, are_images, basins
 from hybrid.landscape.roughness import spelt
 from hybrid.landscape.survey import survey
 from hybrid.problem import Problem, Settings
@@ -19,11 +19,13 @@ from hybrid.solution.guess import Guess
 from hybrid.solution.reach import transmission
 
 _MAX_WELLS = 32  # inequivalent ones that are scanned
+_UNRANKED = 6  # of those that the scan cannot rank: each costs a search over λ
 _ROUND = 1.25  # the largest ratio of a well's axes for which a round trial shape will do
 # Of a fit's scale: by how much the trial shape may misrank two wells of the same shape, and any two.
 _ALIKE, _UNLIKE = 0.03, 0.15
 _TUNNELLING = 1.5  # a neighbour lowers a well's level by up to this times the WKB factor and its kinetic term
-_HEAVY = 30.0  # times that: a state that digs itself a deeper well than this does not spread
+# Times one axis's part of that: a state that digs itself a deeper well than this does not spread.
+_HEAVY = 10.0
 _SPREAD_OVER = 27  # wells at most
 _FILLED = 0.5  # of the peak
 _HELD = 0.1  # of the peak: a state with less in every well has left them
@@ -35,7 +37,7 @@ _SAME = 0.05  # in widths: the distance and the difference in width of two sketc
 class Entry:
     start: Start
     well: Basin | None = None  # None for a state over all wells, or at a radial V's centre where it has none
-    is_optional: bool = False  # whether no state need exist there, so that a failure says nothing
+    is_optional: bool = False  # whether it is dropped if its sketch fails, since other starts stand for it
 
 
 def entries(problem: Problem, settings: Settings) -> list[Entry]:
@@ -52,7 +54,7 @@ def entries(problem: Problem, settings: Settings) -> list[Entry]:
     if has_ring and settings.symmetry == "auto" and not settings.mesh and landscape.radial_center is not None:
         radial = _radial_entries(problem, settings, wells, rings)
         central = any(entry.start.sector.radial for entry in found)
-        around = [entry for entry in radial if entry.well in rings]
+        around = [replace(entry, is_optional=True) for entry in radial if entry.well in rings]
         found = (around or ([] if central else radial)) + found
     return found
 
@@ -85,12 +87,13 @@ def spread_entry(problem: Problem, settings: Settings, best: Sketch | None) -> E
     detunings = np.array([max(well.level - lowest.level, 0.0) for well in wells])
     shares = np.exp(-detunings / (coupling + 1e-300))
     wells = [well for well, share in zip(wells, shares, strict=True) if share > _HELD]
-    if len(wells) < 2:
+    # In a lattice only a mass can have both a narrow and a wide lowest state.
+    if len(wells) < 2 or (len(wells) > LATTICE and problem.mass is None):
         return None
     if best is not None:
         heights = np.abs(best.guess.values(np.array([well.center for well in wells]))) + 1e-300
         depth = problem.nonlinearity.ratio(math.log(heights.max()))
-        if depth > _HEAVY * coupling or heights.min() > _FILLED * heights.max():
+        if depth > _HEAVY * coupling / problem.dim or heights.min() > _FILLED * heights.max():
             return None
     guess = Humps.over(wells, shares[shares > _HELD]).guess(problem, lowest.level)
     start = starts.from_guess(problem, settings, guess, lowest.floor + lowest.kinetic / problem.p)
@@ -152,26 +155,39 @@ def _well_entries(problem: Problem, settings: Settings, wells: list[Basin]) -> l
     scan = starts.scan_of(problem, settings)
     fits = {well: _fit(scan, well) for well in kinds}
     ranked = sorted(((well, fit) for well, fit in fits.items() if fit), key=lambda pair: pair[1].level)
+    # Near its fold a well has a state although no width of the rigid shape is stationary.
+    unranked = [well for well, fit in fits.items() if fit is None]
     if not ranked:
-        return []
+        return [_unranked(problem, settings, scan, well) for well in unranked[:_UNRANKED]]
     first, best = ranked[0]
     found = [
         Entry(_in_well(problem, settings, fit), well)
         for well, fit in ranked
         if fit.level - best.level <= _margin(problem, first, well, wells) * fit.scale
     ]
-    # Near its fold a well has a state although no width of the rigid shape is stationary.
-    unranked = (well for well, fit in fits.items() if fit is None and well.floor < first.floor)
-    return found + [
-        Entry(starts.without_guess(problem, settings, well.center), well, True) for well in unranked
-    ]
+    deeper = [well for well in unranked if well.floor < first.floor or well.level < first.level]
+    return found + [_unranked(problem, settings, scan, well) for well in deeper]
 
 
 def _fit(scan: Scan, well: Basin) -> Fit | None:
-    fit = scan.off_the_wall(well.center)
+    fit, problem = scan.off_the_wall(well.center), scan.problem
+    # Over many cells of a lattice the rigid shape only averages V. Such states come from the spread start.
+    if fit and fit.guess.width > 2 * well.size and len(basins(problem.potential, problem.p)) > LATTICE:
+        fit = scan.best_width(well.center, 2 * well.size) or scan.at(well.center, _width(problem, well))
     if fit is None or np.linalg.cond(well.semi_axes) < _ROUND:
         return fit
     return scan.with_fitted_axes(fit.guess)
+
+
+def _width(problem: Problem, well: Basin) -> float:
+    """Of its linear ground state."""
+    return (2 / well.kinetic) ** (1 / problem.p)
+
+
+def _unranked(problem: Problem, settings: Settings, scan: Scan, well: Basin) -> Entry:
+    """At its fold a state is about half as wide as the linear one. The minimizer is wider, the mountain pass not."""
+    share = 0.75 if scan.sense > 0 else 0.4
+    return Entry(_in_well(problem, settings, scan.at(well.center, share * _width(problem, well))), well)
 
 
 def _in_well(problem: Problem, settings: Settings, fit: Fit) -> Start:

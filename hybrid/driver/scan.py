@@ -89,13 +89,18 @@ class Scan:
                 raise above_the_spectrum(multiplier + self.offset)
         return self._fit(center, width, mean)
 
-    def best_width(self, center: Array) -> Fit | None:
+    def best_width(self, center: Array, widest: float = math.inf) -> Fit | None:
         """The narrowest maximum, or the lowest minimum, of the level along dilations."""
         grid = self._log_widths(center)
         means = self._means(center, np.exp(grid), quick=True)
-        levels = self.sense * self._terms(grid, means)[0]
+        levels, _, _, multipliers = self._terms(grid, means)
+        levels = self.sense * levels
         rises = np.diff(levels) / (np.abs(levels[1:]) + 1e-300)
         dips = 1 + np.flatnonzero((rises[:-1] < -_DIP) & (rises[1:] >= 0))
+        dips = dips[grid[dips] < math.log(widest)]
+        if self.sense < 0:
+            # Far wider than a well that binds, the rigid shape has a maximum that no state has.
+            dips = dips[multipliers[dips] < (np.exp(-self.problem.p * grid) + means).min()]
         if len(dips) == 0:
             return None
         if self.sense > 0:
@@ -299,9 +304,8 @@ class Scan:
         if abs(free) > _LOG_RANGE / max(problem.p, problem.dim):
             subcritical = self.scaling.regime == "subcritical"
             is_linear = problem.mass is not None and self.sense > 0 and (free > 0) == subcritical
-            on_the_floor = (
-                problem.multiplier is not None and free > 0 and not self.landscape.constant
-            )  # V = λ
+            # V = λ.
+            on_the_floor = problem.multiplier is not None and free > 0 and not self.landscape.constant
             if on_the_floor or (is_linear and self._mean(center, 1.0) < self.limit):
                 return np.linspace(-20, 20, 160)  # V alone sets the width
             raise NotConverged(

@@ -46,10 +46,8 @@ _STARTS = 3  # wells or bumps that are tried before a problem is refused
 # What follows a failure, by its cause. Any failure but a `NoSolution` also hands over to the next method.
 # A search over λ follows a failure at a given mass, unless it would fail in the same way at every λ:
 _NO_SEARCH = ("rounding",)
-_NO_SEARCH_WITHOUT_SYMMETRY = (
-    "unresolved",
-    "rough-potential",
-)  # where it is costly, and cannot move V's features
+# Where it is costly, and cannot move V's features.
+_NO_SEARCH_WITHOUT_SYMMETRY = "unresolved", "rough-potential"
 # In that search, a step that has lost its neighbour's state is taken again from a fresh start:
 _LOST_NEIGHBOUR = ("diverged", "not-held")
 # The next well or bump follows, unless the state belongs at this one, so that another's would mislead:
@@ -116,6 +114,8 @@ class _Driver:
             return lowest
         if isinstance(ranked := self.ranked_starts(problem, settings), Failure):
             return ranked
+        if failures:
+            ranked = [each for each in ranked if not each.is_unranked_well]
         for index, scanned in enumerate(ranked[:_STARTS]):
             found = self.by_each_method(self.with_fitted_axes(problem, scanned.start))
             if isinstance(found, Solution):
@@ -159,9 +159,7 @@ class _Driver:
                 # A saddle does not stand for a like sketch from another start, which may go on downhill.
                 solved += [sketch.guess] if sketch and not found.translation_saddle else []
                 lowest = found if lowest is None or _is_lower(found, lowest, settings) else lowest
-            elif found.cause == "above-spectrum" or not (
-                entry.is_optional or found.is_no_solution or found.cause in _NO_STATE_HERE
-            ):
+            elif not _is_vacancy(found):
                 return found
             else:
                 vacancies.append(found)
@@ -278,11 +276,8 @@ class _Driver:
             found = self.ranks.on_first(partial(traced_to_potential, found, self.problem, start))
         return self.record.failed(corrector.name, found, since) if isinstance(found, Failure) else found
 
-    def lowest_nearby(self, found: Solution, origin: Scanned, untried: list[Scanned]) -> Solution:
-        """The scan's rigid shape can neither rank a well whose fold is near the mass, nor gather in one of two.
-
-        A failure here leaves `found` as the answer.
-        """
+    def lowest_nearby(self, found: Solution, origin: Scanned, untried: list[Scanned]) -> Solution | Failure:
+        """The scan's rigid shape can neither rank a well whose fold is near the mass, nor gather in one of two."""
         for deeper in (each for each in untried if each.is_unranked_well and each.floor < origin.floor):
             log.info("Trying a deeper well too.")
             other = self.by_each_method(deeper.start)
@@ -294,17 +289,17 @@ class _Driver:
                 found = other
         return self.beside_saddle(found)
 
-    def beside_saddle(self, found: Solution) -> Solution:
+    def beside_saddle(self, found: Solution) -> Solution | Failure:
+        """A saddle over a well is the answer only if the way down from it leads to no state of its kind."""
+        doubt = None
         for start in self.ranks.on_first(lambda: starts.beside_saddle(self.settings, found)):
             log.info("That state lies on a barrier. Trying the well beside it.")
             other = self.by_each_method(start)
-            if (
-                isinstance(other, Solution)
-                and is_of_kind(other.state, found.state)
-                and not other.translation_saddle
-            ):
+            if isinstance(other, Failure):
+                doubt = doubt if _is_vacancy(other) else other
+            elif is_of_kind(other.state, found.state) and not other.translation_saddle:
                 return other
-        return found
+        return doubt or found
 
     def against_reference(self, corrector: Corrector, near: Solution | None) -> Solution | Failure:
         """A method without checks of its own is handed another's solution, to start beside and to be checked by."""
@@ -323,6 +318,11 @@ class _Driver:
 
     def with_fitted_axes(self, problem: Problem, start: Start) -> Start:
         return self.ranks.on_first(lambda: starts.with_fitted_axes(problem, self.settings, start))
+
+
+def _is_vacancy(failure: Failure) -> bool:
+    """Whether it says that this place has no such state, and nothing of other places."""
+    return failure.cause in _NO_STATE_HERE or (failure.is_no_solution and failure.cause != "above-spectrum")
 
 
 def _is_lower(one: Solution, other: Solution, settings: Settings) -> bool:

@@ -10,6 +10,7 @@ from hybrid.driver.methods import METHODS
 from hybrid.driver.scan import FAR, Fit, RingScan, Scan
 from hybrid.driver.trial import Ring, Trial
 from hybrid.errors import Failure, NotConverged
+from hybrid.landscape.basins import basins
 from hybrid.landscape.roughness import spelt
 from hybrid.landscape.sampling import potential_near
 from hybrid.landscape.survey import survey
@@ -30,7 +31,8 @@ NO_START = Failure(
 _EQUAL = 1e-6  # of a fit's scale: starts this close in level are images of one another
 _MARKS = 3  # landmarks that are tried for wells
 _CENTRAL = 1e-3  # in widths: a state this near to a radial V's centre is radial
-_WITHIN = (0.05, 4.0)  # in widths: a well at such a distance lies under the state, but off its centre
+_UNDER = 0.1  # of the peak: the least height of a state over a well that lies under it
+_WITHIN = (0.3, 2.0)  # in widths: the way to that well counts as no shorter and no longer
 _MOVES = (0.3, 0.8)  # of the way there: just past a bifurcation the lower state is near the saddle, later far
 _THICK = 20.0  # decay lengths of a wall, behind which a state knows nothing of the other side
 _HARD_CORE = 100.0  # decay lengths of a curved wall, which only a radial discretisation can follow
@@ -81,11 +83,6 @@ def at_the_center(problem: Problem, settings: Settings) -> Scanned:
     return _Finder(problem, settings).central()
 
 
-def without_guess(problem: Problem, settings: Settings, well: Array) -> Start:
-    """Only a search over λ can start there."""
-    return Start(well, _sector(problem, settings, well, 0.0), in_well=True, descends=True)
-
-
 def with_fitted_axes(problem: Problem, settings: Settings, start: Start) -> Start:
     """With the trial shape's axes fitted to an anisotropic V."""
     guess = start.guess
@@ -123,21 +120,20 @@ def from_guess(problem: Problem, settings: Settings, guess: Guess, mean_potentia
 
 
 def beside_saddle(settings: Settings, saddle: Solution) -> list[Start]:
-    """The state, moved part of the way into the deepest well within it, unless the user has chosen its place."""
+    """The state, moved towards the deepest well under it, unless the user has chosen its place."""
     if not saddle.translation_saddle or settings.center is not None or settings.symmetry == "radial":
         return []
-    problem, guess, landscape = saddle.problem, Guess.of(saddle), survey(saddle.problem.potential)
-    distances = np.linalg.norm(landscape.extrema - guess.center, axis=1) / guess.width
-    *heights, here = potential_near(problem.potential, np.vstack([landscape.extrema, guess.center]))
-    within = np.flatnonzero(
-        (distances > _WITHIN[0])
-        & (distances < _WITHIN[1])
-        & (np.array(heights) < min(landscape.ceiling, here))
-    )
-    if len(within) == 0:
+    problem, guess = saddle.problem, Guess.of(saddle)
+    ceiling = survey(problem.potential).ceiling
+    wells = [well.center for well in basins(problem.potential, problem.p) if well.floor < ceiling]
+    under = [well for well in wells if saddle(well[None])[0] > _UNDER * saddle.peak]
+    if not under:
         return []
-    way = landscape.extrema[min(within, key=lambda index: heights[index])] - guess.center
-    moved = (replace(guess, center=guess.center + share * way) for share in _MOVES)
+    way = under[0] - guess.center
+    length = np.linalg.norm(way)
+    way = way / length if length > _CENTRAL * guess.width else np.eye(problem.dim)[0]
+    reach = np.clip(length, _WITHIN[0] * guess.width, _WITHIN[1] * guess.width)
+    moved = (replace(guess, center=guess.center + share * reach * way) for share in _MOVES)
     return [
         replace(from_guess(problem, settings, each, saddle.mean_potential), in_well=True, descends=True)
         for each in moved

@@ -13,11 +13,12 @@ from hybrid.landscape.survey import Landscape, survey
 from hybrid.problem.potential import Potential
 from hybrid.quadrature import generic_directions
 
+LATTICE = 8  # more wells than this make one
 LEVEL_ERROR = 0.35  # of a well's kinetic term: how far from its estimate the well's level may lie
 
 _MAX_BASINS = 125
 _DISTANCES = np.geomspace(1e-9, 1e6, 151)
-_LONGEST = 100.0  # of a well's shortest axis: a longer one runs along a channel
+_LONGEST = 300.0  # of its shortest axis: what is longer is no well, but a channel's floor
 _GRID = {1: 161, 2: 49, 3: 25}  # points on each axis of the search around the lowest well
 _SPACING = 0.7  # of that grid, in the well's semi-axes
 _RECENTRINGS = 4  # of that search, down a lattice on a slope
@@ -123,10 +124,10 @@ def _measured(potential: Potential, centers: Array, p: float) -> list[Basin]:
         bends = np.nan_to_num(np.subtract(*np.moveaxis(sums, 1, 0)), posinf=0.0, neginf=0.0)
         axes = np.linalg.eigh(bends).eigenvectors.mT
         lengths = _rise_distances(potential, centers, floors, axes, p)
-    lengths = np.minimum(lengths, _LONGEST * lengths.min(axis=1, keepdims=True))
     return [
         Basin(center, float(floor), rows.T * sizes @ rows, float(np.sum(sizes**-p)))
         for center, floor, rows, sizes in zip(centers, floors, axes, lengths, strict=True)
+        if sizes.max() < min(_LONGEST * sizes.min(), _DISTANCES[-1] / 3)
     ]
 
 
@@ -150,8 +151,7 @@ def _rise_distances(potential: Potential, centers: Array, floors: Array, axes: A
     share = np.nan_to_num(high / (high - low)).clip(0, 1)
     distances = _DISTANCES[past] * (_DISTANCES[0] / _DISTANCES[1]) ** share
     ahead, behind = np.split(distances, 2, axis=1)
-    # Where V is open on one side, as beside a step, the other side sets the size.
-    return np.minimum((ahead + behind) / 2, _LONGEST * np.minimum(ahead, behind))
+    return (ahead + behind) / 2
 
 
 def _distinct(potential: Potential, found: list[Basin]) -> list[Basin]:

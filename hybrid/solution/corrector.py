@@ -27,9 +27,8 @@ class Start:
     descends: bool = False
     mean_potential: float = 0.0  # of V over the guess
     trial_width: float | None = None  # if the guess is only a trial shape, which a better one may replace
-    near: Solution | None = (
-        None  # the solution that the guess rescales, for a method that can reuse more of it
-    )
+    # The solution that the guess rescales, for a method that can reuse more of it.
+    near: Solution | None = None
     interim: bool = False  # whether this is a step of a search for a mass, which corrects J to that mass
     reference: Solution | None = None  # for a method that is checked against another's result
 
@@ -53,13 +52,11 @@ class Corrector(ABC):
 
     name: ClassVar[Method]
     takes_mass: ClassVar[bool] = True  # if not, the driver searches over λ
-    searches_sector: ClassVar[bool] = (
-        False  # whether it finds the lowest radial state by itself, with no guess
-    )
+    # Whether it finds the lowest radial state by itself, with no guess.
+    searches_sector: ClassVar[bool] = False
     needs_smooth_potential: ClassVar[bool] = False
-    patience: ClassVar[float] = (
-        math.inf
-    )  # failures without symmetry, if each is costly, before the driver stops
+    # Failures without symmetry, if each is costly, before the driver stops.
+    patience: ClassVar[float] = math.inf
     # What rounding does to λ against V, and to the mass at a given λ. Both are relative.
     multiplier_error: float = 0.0
     mass_error: float = 0.0

@@ -14,7 +14,8 @@ from hybrid.solution.profile import Profile
 _LEAST_DETUNING = 1e-4  # of a well's kinetic term, if it may resonate with the state
 _OCCUPIED = 0.3  # of the largest height: a well from which the state tunnels
 _SOURCES = 8
-_PATH = (np.arange(32) + 0.5) / 32
+# Evenly spread, but with no period that could match a lattice's.
+_PATH = (np.arange(34) + 0.5) * (np.sqrt(5) - 1) / 2 % 1
 
 
 class Reached(NamedTuple):

@@ -69,6 +69,9 @@ class Axis:
         scaled = roots[:, None] * slopes / np.sqrt(self.weights)
         return scaled.T @ scaled
 
+    def spacing(self, places: Array) -> Array:
+        return self.step * np.hypot(self.length, places - self.center)
+
     def basis(self, places: Array, order: int = 0) -> list[Array]:
         """The cardinal functions (places, nodes), and their derivatives up to this order."""
         ratios = (places - self.center) / self.length

@@ -2,14 +2,18 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from hybrid.arrays import Array
 from hybrid.landscape.sampling import sampled
 from hybrid.problem.potential import Potential
 from hybrid.spectral.axis import Axis
 from hybrid.spectral.grid import Grid
 from hybrid.spectral.outline import Outline
+
+LEAST_DIGITS = 3.0  # natural ones, to which any hump that counts is resolved
 
 _LADDER = np.append(0, np.geomspace(0.02, 1e5, 96))  # outwards, in the outline's own extent
 _LINES = 7  # along each other axis, on which V's least value across the box is sought
@@ -18,41 +22,48 @@ _GROWTH = 4.0  # the most by which a box grows at once where nothing shows how t
 # A profile that bends like sech(κx) has poles at ±i _POLE/κ, and its spectrum falls like exp(−k _POLE/κ).
 _POLE = 1.5
 _STRIP = 0.5  # of π: the half-width in s of the strip in which an exponential tail still decays
-_LEAST_DIGITS = 3.0  # natural ones, to which any hump that counts is resolved
 _CENTERS, _LENGTHS = np.linspace(0, 1, 11), np.geomspace(0.5, 400, 24)
 
 
-def reaches(
+class End(NamedTuple):
+    place: float  # where the state has fallen to the tolerance
+    allowed: float  # up to here, V falls below λ again and again; never beyond the `place`
+
+
+def ends_of(
     potential: Potential,
     multiplier: float,
     grid: Grid,
     index: int,
     parts: Sequence[Outline],
     tolerance: float,
-) -> tuple[float, float]:
-    """Where, on each side, the state has fallen to `tolerance`. `parts` are its outline, and other wells' humps."""
-    ahead = _reach(potential, multiplier, grid, index, 1, parts, tolerance)
-    if grid.axes[index].parity:
-        return -ahead, ahead
-    return -_reach(
-        potential, multiplier, grid, index, -1, [each.mirrored() for each in parts], tolerance
-    ), ahead
+) -> tuple[End, End]:
+    """On both sides of an axis. `parts` are the state's outline, and other wells' humps."""
+    ahead = behind = _end(potential, multiplier, grid, index, 1, parts, tolerance)
+    if not grid.axes[index].parity:
+        behind = _end(potential, multiplier, grid, index, -1, [each.mirrored() for each in parts], tolerance)
+    return End(-behind.place, -behind.allowed), ahead
 
 
-def fitted_axis(outline: Outline, ends: tuple[float, float], tolerance: float, parity: int) -> Axis:
+def spacings_at(places: Array, outline: Outline, tolerance: float) -> Array:
     """Each place of the outline is a pole off the real line, and the spacing may grow with the distance from it."""
     digits = outline.logs - math.log(tolerance)
     counts = (outline.bends > 0) & (digits > 0)
-    places, depths = outline.places[counts], _POLE / outline.bends[counts]
-    digits = digits[counts].clip(min=_LEAST_DIGITS)
-    samples = np.append(places, np.linspace(*ends, 17))
-    spacings = (np.pi * np.hypot(depths, samples[:, None] - places) / digits).min(axis=1)
-    finest = depths[np.argmin(depths / digits)]
+    distances = np.hypot(_POLE / outline.bends[counts], places[:, None] - outline.places[counts])
+    return (np.pi * distances / digits[counts].clip(min=LEAST_DIGITS)).min(axis=1, initial=np.inf)
+
+
+def fitted_axis(
+    outline: Outline, ends: tuple[float, float], tolerance: float, parity: int, fineness: float
+) -> Axis:
+    samples = np.append(outline.places[outline.logs > math.log(tolerance)], np.linspace(*ends, 17))
+    spacings = spacings_at(samples, outline, tolerance)
+    finest = -math.log(tolerance) / np.pi * spacings.min()
     tight = samples[spacings < 2 * spacings.min()]
     centers = np.zeros((1, 1)) if parity else (tight.min() + _CENTERS * np.ptp(tight))[:, None]
     lengths = finest * _LENGTHS
     steps = (spacings / np.hypot(lengths[:, None], samples - centers[..., None])).min(axis=2)
-    steps = steps.clip(max=_STRIP * np.pi**2 / -math.log(tolerance))
+    steps = steps.clip(max=_STRIP * np.pi**2 / -math.log(tolerance) / max(fineness, 1))
     sizes = (np.arcsinh((ends[1] - centers) / lengths) - np.arcsinh((ends[0] - centers) / lengths)) / steps
     row, column = np.unravel_index(np.argmin(sizes), sizes.shape)
     return Axis.spanning(
@@ -60,7 +71,7 @@ def fitted_axis(outline: Outline, ends: tuple[float, float], tolerance: float, p
     )
 
 
-def _reach(
+def _end(
     potential: Potential,
     multiplier: float,
     grid: Grid,
@@ -68,12 +79,12 @@ def _reach(
     sign: int,
     parts: Sequence[Outline],
     tolerance: float,
-) -> float:
+) -> End:
     """The tail goes on as it began, or faster where V, at its least from there on, demands it."""
     own = parts[0]
     start, fallen = own.places[-1], own.logs[-1]
     extent = max(np.ptp(own.places) / 2, 1 / own.bends.max())
-    shoulder = np.flatnonzero(own.logs > -1)[-1]
+    shoulder = np.flatnonzero(own.logs > own.logs.max() - 1)[-1]
     measured = (own.logs[shoulder] - fallen) / max(start - own.places[shoulder], 1e-300)
     least = max(_FLATTENING * measured, -math.log(tolerance) / (_GROWTH * extent) * (fallen > -3))
     places = start + extent * _LADDER
@@ -88,7 +99,8 @@ def _reach(
         .reshape(len(places), -1)
         .min(axis=1)
     )
-    rates = np.sqrt((np.minimum.accumulate(lowest[::-1])[::-1] - multiplier).clip(min=0)).clip(min=least)
+    barriers = np.minimum.accumulate(lowest[::-1])[::-1] - multiplier
+    rates = np.sqrt(barriers.clip(min=0)).clip(min=least)
     falls = np.append(
         0, np.cumsum(np.sqrt(rates[:-1] * np.minimum(rates[1:], 4 * rates[:-1])) * np.diff(places))
     )
@@ -98,4 +110,7 @@ def _reach(
         for x, log in outermost
         if x >= start
     )
-    return float(np.interp(needed, falls, places))
+    end = float(np.interp(needed, falls, places))
+    return End(
+        end, min(end, places[np.append(True, barriers[:-1] < 0)][-1]) if barriers[0] < 0 else -math.inf
+    )

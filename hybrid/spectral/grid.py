@@ -52,6 +52,9 @@ class Grid:
     def with_axis(self, index: int, axis: Axis) -> Self:
         return replace(self, axes=(*self.axes[:index], axis, *self.axes[index + 1 :]))
 
+    def finer(self, factor: float) -> Self:
+        return replace(self, axes=tuple(axis.finer(factor) for axis in self.axes))
+
     def interpolated(self, values: Array, onto: "Grid") -> Array:
         """Onto a grid with the same rotation; zero outside this one's box."""
         tables = []

@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from hybrid.arrays import Array
 from hybrid.errors import NotConverged
+from hybrid.landscape.basins import LATTICE, basins
 from hybrid.landscape.mirrors import mirror_frame
 from hybrid.problem import Problem
 from hybrid.problem.sector import Sector
@@ -15,7 +17,7 @@ from hybrid.solution.guess import Guess
 from hybrid.solution.profile import Profile
 from hybrid.solution.reach import wells_reached
 from hybrid.spectral.axis import Axis
-from hybrid.spectral.fitting import fitted_axis, reaches
+from hybrid.spectral.fitting import LEAST_DIGITS, ends_of, fitted_axis, spacings_at
 from hybrid.spectral.grid import Grid
 from hybrid.spectral.outline import Outline
 from hybrid.spectral.profile import GridProfile
@@ -29,8 +31,21 @@ _RESONANCE = 30.0  # a well in the box may turn out to hold this much more, once
 _NOISE = 3.0  # times a state's error: below it, its outline is not trusted
 _AIM = 0.4  # of the tolerance, so that a new grid seldom just misses it
 _COARSEST, _FINEST = 0.75, 2.0  # the bounds on one correction of the step
+# Of a well's level over its kinetic term and the square of its state's error, with a margin.
+_LEVEL_ERROR = 2000.0
+_DIPS = 25  # places that stand for a lattice's further wells
+_OUTGROWN = 1.25  # an axis whose spacing at a well exceeds the model's by this factor is stretched anew
 _GUESS_ERROR = 1e-3  # a guess is sampled to this, in at most so many rounds:
 _GUESS_ROUNDS = 3
+
+
+class _Need(NamedTuple):
+    """What one axis must resolve."""
+
+    outline: Outline
+    dips: Outline  # of V below λ
+    ends: tuple[float, float]
+    tolerance: float
 
 
 @dataclass
@@ -56,10 +71,15 @@ class Layout:
         widths = (
             guess.width * math.sqrt(self.problem.dim / 2) * np.linalg.norm(frame.rotation @ semi_axes, axis=1)
         )
-        outlines = [Outline.hump(0.0, width) for width in widths]
-        wells = self._wells(frame, guess, guess.multiplier, _GUESS_ERROR)
-        grid = self._fitted(frame, guess.multiplier, outlines, wells, _GUESS_ERROR)
+        parts = self._with_wells(
+            [Outline.hump(0.0, width) for width in widths], frame, guess, guess.multiplier, _GUESS_ERROR
+        )
+        grid = self._fitted(
+            frame,
+            [self._need(frame, k, each, guess.multiplier, 1.0, _GUESS_ERROR) for k, each in enumerate(parts)],
+        )
         for remaining in reversed(range(_GUESS_ROUNDS)):
+            require_fitting(grid)
             values = np.nan_to_num(np.abs(guess.values(grid.points())))
             if not 0 < values.max() < 1e150:
                 raise NotConverged("The start has vanished or overflowed on the grid.", "diverged")
@@ -70,21 +90,21 @@ class Layout:
         return state
 
     def fitted(self, state: GridState, tolerance: float) -> Grid:
-        wells = self._wells(state.grid, state.profile(), state.multiplier, tolerance)
-        return self._fitted(state.grid, state.multiplier, _outlines(state), wells, tolerance)
+        return self._fitted(state.grid, self._needs(state, tolerance))
 
     def refined(self, state: GridState, tolerance: float, least: float = 1.0) -> Grid:
         """With the same stretching, which makes the error predictable. Each step shrinks by at `least` this."""
         grid, axes = state.grid, []
-        wells = self._wells(grid, state.profile(), state.multiplier, tolerance)
-        for index, (axis, outline, found) in enumerate(
-            zip(grid.axes, _outlines(state), state.resolutions, strict=True)
-        ):
-            low, high = self._reaches(grid, state.multiplier, index, [outline, *wells[index]], tolerance)
+        for index, need in enumerate(self._needs(state, tolerance)):
+            axis, found, (low, high) = grid.axes[index], state.resolutions[index], need.ends
             if found.edge > tolerance:  # whatever the model says
                 low, high = min(low, axis.ends[0]), max(high, axis.ends[1])
             factor = min(max(found.refinement(_AIM * tolerance), least), _FINEST)
-            axes.append(Axis.spanning(axis.center, axis.length, axis.step / factor, (low, high), axis.parity))
+            axis = Axis.spanning(axis.center, axis.length, axis.step / factor, (low, high), axis.parity)
+            places = need.dips.places
+            if np.any(axis.spacing(places) > _OUTGROWN * spacings_at(places, need.dips, tolerance)):
+                axis = self._axis(index, need._replace(ends=(low, high)), axis.parity)
+            axes.append(axis)
         return self._with(grid, axes)
 
     def learn(self, state: GridState, tolerance: float) -> None:
@@ -93,38 +113,63 @@ class Layout:
             factor = self.fineness[index] * min(found.refinement(_AIM * tolerance), _FINEST)
             self.fineness[index] = max(factor, _COARSEST)
 
-    def _fitted(
-        self,
-        grid: Grid,
-        multiplier: float,
-        outlines: list[Outline],
-        wells: list[list[Outline]],
-        tolerance: float,
-    ) -> Grid:
-        axes = []
-        for index, (old, outline) in enumerate(zip(grid.axes, outlines, strict=True)):
-            parts = [outline, *wells[index]]
-            ends = self._reaches(grid, multiplier, index, parts, tolerance)
-            axis = fitted_axis(Outline.joined(parts), ends, tolerance, old.parity)
-            axes.append(
-                Axis.spanning(axis.center, axis.length, axis.step / self.fineness[index], ends, old.parity)
-            )
-        return self._with(grid, axes)
+    def _fitted(self, grid: Grid, needs: list[_Need]) -> Grid:
+        return self._with(grid, [self._axis(k, need, grid.axes[k].parity) for k, need in enumerate(needs)])
 
-    def _reaches(
-        self, grid: Grid, multiplier: float, index: int, parts: list[Outline], tolerance: float
-    ) -> tuple[float, float]:
-        return reaches(self.problem.potential, multiplier, grid, index, parts, _AIM * tolerance)
+    def _axis(self, index: int, need: _Need, parity: int) -> Axis:
+        own = replace(need.outline, bends=self.fineness[index] * need.outline.bends)
+        return fitted_axis(
+            Outline.joined([own, need.dips]), need.ends, need.tolerance, parity, self.fineness[index]
+        )
+
+    def _needs(self, state: GridState, tolerance: float) -> list[_Need]:
+        grid, profile = state.grid, state.profile()
+        parts = self._with_wells(_outlines(state), grid, profile, state.multiplier, tolerance)
+        depth = self.problem.nonlinearity.ratio(math.log(np.abs(profile.core).max()))
+        return [self._need(grid, k, each, state.multiplier, depth, tolerance) for k, each in enumerate(parts)]
+
+    def _need(
+        self, grid: Grid, index: int, parts: list[Outline], multiplier: float, depth: float, tolerance: float
+    ) -> _Need:
+        """`depth` is that of the well which the state digs for itself: about twice λ's distance from the spectrum.
+
+        A coarse grid may put the level of a well as low as its floor, and the descent would then move the state
+        there. So each well in the box whose floor is below λ is resolved, however little of the state it holds.
+        """
+        potential, own = self.problem.potential, parts[0]
+        low, high = ends_of(potential, multiplier, grid, index, parts, _AIM * tolerance)
+        wells = [well for well in basins(potential, self.problem.p) if well.floor < multiplier]
+        places, bends = np.empty(0), np.empty(0)
+        if wells:
+            places = grid.coordinates(np.array([well.center for well in wells]))[:, index]
+            bends = 1 / np.linalg.norm(
+                grid.rotation[index] @ np.array([well.semi_axes for well in wells]), axis=1
+            )
+            if len(wells) > LATTICE:  # which has more of them than are listed
+                span = min(low.allowed, own.places[0]), max(high.allowed, own.places[-1])
+                places = np.append(places, np.linspace(*span, _DIPS))
+            bends = np.append(bends, np.full(len(places) - len(wells), np.median(bends)))
+        inside = (low.place <= places) & (places <= high.place)
+        kinetic = wells[0].kinetic if wells else 1.0
+        digits = np.clip(
+            math.log(_LEVEL_ERROR * kinetic / (depth + 1e-300)) / 2, LEAST_DIGITS, -math.log(tolerance) - 1
+        )
+        known = own.places[[0, -1]], own.logs[[0, -1]]
+        tails = np.interp(
+            places, [low.place, *known[0], high.place], [math.log(tolerance), *known[1], math.log(tolerance)]
+        )
+        dips = Outline(places[inside], tails[inside].clip(min=math.log(tolerance) + digits), bends[inside])
+        return _Need(Outline.joined(parts), dips, (low.place, high.place), tolerance)
 
     def _with(self, grid: Grid, axes: list[Axis]) -> Grid:
         """A radial state has one axis for all, so that nothing but rounding breaks their symmetry."""
         return replace(grid, axes=(max(axes, key=len),) * len(axes) if self.sector.radial else tuple(axes))
 
-    def _wells(
-        self, grid: Grid, profile: Profile, multiplier: float, tolerance: float
+    def _with_wells(
+        self, outlines: list[Outline], grid: Grid, profile: Profile, multiplier: float, tolerance: float
     ) -> list[list[Outline]]:
-        """For each axis, a hump in each well that may hold more of the state than is seen."""
-        humps: list[list[Outline]] = [[] for _ in grid.axes]
+        """For each axis, its outline and a hump in each well that may hold more of the state than is seen."""
+        humps = [[outline] for outline in outlines]
         reached = wells_reached(self.problem, profile, multiplier, tolerance)[:_WELLS]
         is_own = isinstance(profile, GridProfile)
         covered = profile.covers(np.array([each.basin.center for each in reached])) if reached else []
@@ -164,6 +209,15 @@ class Layout:
 def fits(grid: Grid, share: float = 1.0) -> bool:
     """Within this share of the limits."""
     return grid.size <= share * MAX_POINTS and max(grid.shape) <= share * MAX_NODES
+
+
+def require_fitting(grid: Grid) -> None:
+    if not fits(grid):
+        raise NotConverged(
+            f"The state needs a grid of {'×'.join(map(str, grid.shape))} points. The limit is "
+            f"{MAX_POINTS:,} in all, and {MAX_NODES} along one axis.",
+            "unresolved",
+        )
 
 
 def _outlines(state: GridState) -> list[Outline]:

@@ -10,7 +10,7 @@ _LONGEST, _LONGEST_NEAREST = 0.6, 0.2  # a step, relative to the state
 _ROUNDING = 1e-13  # of the energy's terms
 _NOISE = 1e-10  # a smaller residual that no longer falls is rounding
 _BASIN = 3e-2  # the residual from which Newton's steps may replace a descent, which cannot stop on a saddle
-_RELAXATION = 2  # Krylov steps that correct the stiff directions and leave the soft ones
+RELAXATION = 2  # Krylov steps that correct the stiff directions and leave the soft ones
 _RESHAPED = 2.0  # a state that has narrowed or widened by this factor needs another grid
 _ABOVE = 1e-2  # of the kinetic term: a Rayleigh quotient this far below λ is worth checking at once
 
@@ -20,8 +20,11 @@ class Newton(NamedTuple):
     converged: bool
 
 
-def newton(iterate: Iterate, tolerance: float, softest: float, descends: bool, relaxes: bool) -> Newton:
-    """To an error of `tolerance`, given the least curvature known so far. A rough guess `relaxes` first."""
+def newton(iterate: Iterate, tolerance: float, softest: float, descends: bool, relaxation: int) -> Newton:
+    """To an error of `tolerance`, given the least curvature known so far.
+
+    Unless it `descends`, a rough guess first takes short steps downhill, of so many Krylov steps each.
+    """
     wavenumber, radius, previous = iterate.wavenumber, _LONGEST / 2, float("inf")
     for _ in range(_MAX_STEPS):
         residual, goal = iterate.residual, tolerance * softest
@@ -31,9 +34,9 @@ def newton(iterate: Iterate, tolerance: float, softest: float, descends: bool, r
             break
         if iterate.gap < -_ABOVE * wavenumber**2:
             break
-        relaxes, previous = relaxes and residual > _BASIN, residual
-        if relaxes and not descends:
-            iterate, radius = _descended(iterate, _relaxation(iterate), None, radius)
+        relaxation, previous = relaxation * (residual > _BASIN), residual
+        if relaxation and not descends:
+            iterate, radius = _descended(iterate, _relaxation(iterate, relaxation), None, radius)
             continue
         forcing = min(0.1, max(residual, 0.3 * goal / residual))
         found = iterate.hessian.solve(iterate.descent, forcing, definite=descends)
@@ -69,8 +72,8 @@ def _descended(iterate: Iterate, step: Field, concave: Field | None, radius: flo
     return iterate, radius
 
 
-def _relaxation(iterate: Iterate) -> Field:
-    found = iterate.hessian.solve(iterate.descent, 0.1, definite=True, iterations=_RELAXATION)
+def _relaxation(iterate: Iterate, iterations: int = RELAXATION) -> Field:
+    found = iterate.hessian.solve(iterate.descent, 0.1, definite=True, iterations=iterations)
     return found.solution if length(found.solution) else iterate.descent[1]
 
 

@@ -18,8 +18,8 @@ from hybrid.spectral.device import Device
 from hybrid.spectral.grid import Grid
 from hybrid.spectral.hamiltonian import Hamiltonian
 from hybrid.spectral.iterate import Iterate, length
-from hybrid.spectral.layout import MAX_NODES, MAX_POINTS, Layout, fits
-from hybrid.spectral.newton import downhill, newton
+from hybrid.spectral.layout import Layout, fits, require_fitting
+from hybrid.spectral.newton import RELAXATION, downhill, newton
 from hybrid.spectral.result import Stage, accepted, rough_solution
 from hybrid.spectral.state import GridState
 from hybrid.spectral.unseen import require_seen
@@ -34,6 +34,10 @@ _FINER = 1.1  # the least ratio of their steps
 _AGREEMENT = 3e-4  # the largest difference between them: a third of the promise
 _ENERGY_ERROR = 30.0  # of a resolved state, over the square of its error and its kinetic term
 _LINEAR_IN_ERROR = 1e-3  # at a given λ the mass and the energy are, so Newton's method goes on by this factor
+# Krylov steps: the mirrors hold the state in place, but many more would find a lump in a ring.
+_RADIAL_RELAXATION = 8
+_ARTEFACT, _ARTEFACTS = 0.15, 3  # a larger spectral tail marks one; and how many are followed by a finer grid
+_ANOTHER = 1.4  # the ratio of steps of a grid that shares no error with the first
 _SLACK = 2.0  # times the tolerance, by which a grid may miss it
 _GRIDS, _REFINEMENTS, _DESCENTS, _MULTIPLIERS = 12, 4, 8, 12  # at most, in each loop
 _DECIDED = 30.0  # times a grid's tolerance: a larger curvature has its sign on any finer grid
@@ -122,11 +126,20 @@ class Solver:
 
     def _towards_the_mass(self, guess: Guess) -> Guess:
         """A mountain pass is a minimum at its own λ, which Newton's method on m(λ) finds."""
+        has_risen = False
         for _ in range(_MULTIPLIERS):
             stage = self._coarsely(self.problem.replace(multiplier=guess.multiplier), guess)
             found = rough_solution(stage, self.settings, mass_slope(stage.iterate, 1e-2))
-            if found.mass_slope is None or found.mass_slope <= 0:
-                raise NotConverged("The start leads to the other state of this mass.", "other-state")
+            assert found.mass_slope is not None
+            if found.mass_slope <= 0:
+                if has_risen:
+                    raise NotConverged(
+                        "The mountain passes here end at a fold, below this mass.", "other-state"
+                    )
+                lower = self.problem.replace(multiplier=found.multiplier - found.spectral_gap)
+                guess = Guess.continuing(found, lower)
+                continue
+            has_risen = True
             guess = Guess.continuing(found, self.problem)
             if abs(guess.multiplier - found.multiplier) < _NEAR_THE_MASS * found.spectral_gap:
                 return guess
@@ -161,15 +174,19 @@ class Solver:
     ) -> Stage:
         """A solution on a grid that is large and fine enough for it. The grid follows the state."""
         assert self.start.guess is not None
+        artefacts = 0
         for _ in range(_GRIDS):
-            _require_fitting(grid)
+            require_fitting(grid)
             iterate, converged = self._on_grid(problem, state, grid, tolerance)
             if iterate.gap <= 0:
-                state = self._unless_above_the_spectrum(problem, iterate, tolerance)
-                tolerance = max(tolerance / 30, _TOLERANCES["high"])
-                grid, keeps_shape = self.layout.refined(state, tolerance, _FINER), True
+                self._require_below_the_spectrum(problem, Stage.of(iterate, tolerance))
+            stage = Stage.of(iterate.solved() if iterate.gap > 0 else iterate, tolerance)
+            if iterate.gap <= 0 or max(each.tail for each in stage.state.resolutions) > _ARTEFACT:
+                # The descent has exploited the grid, so its result says nothing of the next one.
+                grid, converged, artefacts = grid.finer(_ANOTHER), False, artefacts + 1
+                if artefacts > _ARTEFACTS:
+                    break
                 continue
-            stage = Stage.of(iterate.solved(), tolerance)
             state = stage.state
             log.info("%s points: energy %.12g", "×".join(map(str, grid.shape)), stage.energy)
             self.history.append((time.perf_counter() - self.began, stage.energy))
@@ -196,23 +213,23 @@ class Solver:
         iterate = self._iterate(problem, state if grid is state.grid else state.on(grid))
         softest = min(self.known.softest, 1.0) if self.known else 0.1
         relaxes = problem.mass is None or (self.start.near is None and not self._is_pass(problem))
+        steps = _RADIAL_RELAXATION if self.start.sector.radial else RELAXATION
         if problem.mass is None and tolerance <= _TOLERANCES["default"]:
             tolerance *= _LINEAR_IN_ERROR
-        found = newton(iterate, tolerance / 3, softest, self._descends(problem), relaxes)
+        found = newton(iterate, tolerance / 3, softest, self._descends(problem), relaxes * steps)
         return found.iterate, found.converged
 
-    def _unless_above_the_spectrum(self, problem: Problem, iterate: Iterate, tolerance: float) -> GridState:
+    def _require_below_the_spectrum(self, problem: Problem, stage: Stage) -> None:
         """The iterate's Rayleigh quotient is below λ. That is a proof if a finer and larger grid confirms it."""
-        stage = Stage.of(iterate, tolerance)
+        iterate = stage.iterate
         again = self._on_finer_grid(problem, stage.state)
         noise = 1e-12 * (iterate.wavenumber**2 + abs(stage.state.multiplier))
         if again.gap + 10 * abs(again.gap - iterate.gap) + noise < 0:
             require_seen(problem, again.hamiltonian.grid, stage.state.profile(), -again.gap / 10)
             raise above_the_spectrum(stage.state.multiplier)
-        return stage.state
 
     def _on_finer_grid(self, problem: Problem, state: GridState) -> Iterate:
-        _require_fitting(grid := replace(state.grid, axes=tuple(axis.finer(1.3) for axis in state.grid.axes)))
+        require_fitting(grid := state.grid.finer(_ANOTHER))
         return self._iterate(problem, state.on(grid))
 
     def _pushed(self, stage: Stage, found: Curvature) -> GridState:
@@ -249,27 +266,18 @@ class Solver:
             return tolerance
         while not fits(grid := self.layout.fitted(state, tolerance), 0.5) and tolerance < loosest:
             tolerance = min(10 * tolerance, loosest)
-        _require_fitting(grid)
+        require_fitting(grid)
         return tolerance
 
     def _is_pass(self, problem: Problem) -> bool:
         return problem.mass is not None and wanted_state(problem, self.settings) == "mountain-pass"
 
     def _descends(self, problem: Problem) -> bool:
-        """In the radial sector, the mirrors hold a state on a bump too."""
-        start = self.start
-        return (start.descends or (start.sector.radial and start.near is None)) and not self._is_pass(problem)
+        """A Cartesian grid holds a radial state only on the line. Elsewhere it would descend out of its sector."""
+        if self.start.sector.radial:
+            return problem.dim == 1 and self.start.near is None and not self._is_pass(problem)
+        return self.start.descends and not self._is_pass(problem)
 
     def _leaves(self, problem: Problem, found: Curvature) -> bool:
         """Whether that direction lies within the start's sector, and is to be followed."""
-        within = not self.start.sector.radial or (problem.dim == 1 and found.mirror is None)
-        return within and self._descends(problem)
-
-
-def _require_fitting(grid: Grid) -> None:
-    if not fits(grid):
-        raise NotConverged(
-            f"The state needs a grid of {'×'.join(map(str, grid.shape))} points. The limit is "
-            f"{MAX_POINTS:,} in all, and {MAX_NODES} along one axis.",
-            "unresolved",
-        )
+        return self._descends(problem) and (found.mirror is None or not self.start.sector.radial)

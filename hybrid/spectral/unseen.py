@@ -25,9 +25,7 @@ def require_seen(problem: Problem, grid: Grid, profile: GridProfile, allowed: fl
     if len(marks) == 0:
         return
     places = grid.coordinates(marks).T
-    steps = np.array(
-        [a.step * np.hypot(a.length, x - a.center) for a, x in zip(grid.axes, places, strict=True)]
-    ).T
+    steps = np.array([a.spacing(x) for a, x in zip(grid.axes, places, strict=True)]).T
     lines = potential_near(
         potential, marks[:, None, None] + (steps[:, :, None] * _STENCIL)[..., None] * grid.rotation[:, None]
     )
