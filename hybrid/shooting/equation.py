@@ -205,8 +205,11 @@ class RadialEquation:
         counts = np.ceil(np.diff(phase[kept], append=last) / stride)
         steps = np.append(0.0, np.cumsum(counts.clip(min=1)))
         if steps[-1] > _MAX_STEPS:
+            place = f"a well as far out as r = {self._last_hump:.4g}"
+            if self._last_hump == self._table[0][-1]:
+                place = "wells at every distance"
             raise NotConverged(
-                f"At λ = {self.multiplier:.7g} the potential has a well as far out as r = {self._last_hump:.4g}, "
+                f"At λ = {self.multiplier:.7g} the potential has {place}, "
                 "which is too many decay lengths for shooting.",
                 "unresolved",
             )

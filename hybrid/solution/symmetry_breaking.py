@@ -55,18 +55,16 @@ def is_translation_saddle(
 
 def _on_fine_cells(p: float, radii: Array, log_u: Array, log_slope: Array) -> tuple[Array, Array, Array]:
     """Edges from the centre outwards, with log u and u′/u in the middle of each cell."""
-    radii, first = np.unique(radii, return_index=True)
-    parts = -(-_CELLS // len(radii))
+    logs, first = np.unique(np.log(radii), return_index=True)
+    radii, parts = radii[first], -(-_CELLS // len(first))
     edges = np.interp(np.arange(parts * (len(radii) - 1) + 1) / parts, np.arange(len(radii)), radii)
     edges = np.unique(np.append(radii[0] * _INNER, edges))
-    # Unlike u′, its power p − 1 is smooth at a crest. The interpolation does not overshoot at a wall.
-    fluxes = np.append(0.0, signed_power(log_slope[first], p - 1))
-    known = np.column_stack([np.append(log_u[first[0]], log_u[first]), fluxes])
+    middles = (edges[1:] + edges[:-1]) / 2
+    # Unlike u′, its power p − 1 is smooth at a crest. In log r, nothing overflows at a pole or overshoots at a wall.
+    known = np.column_stack([log_u[first], signed_power(log_slope[first], p - 1)])
     with np.errstate(over="ignore"):
-        w, flux = PchipInterpolator(np.append(0.0, radii / radii[-1]), known)(
-            (edges[1:] + edges[:-1]) / (2 * radii[-1])
-        ).T
-    return edges, w, signed_power(flux, 1 / (p - 1))
+        w, flux = PchipInterpolator(logs, known)(np.log(middles).clip(min=logs[0])).T
+    return edges, w, signed_power(flux * (middles / radii[0]).clip(max=1.0), 1 / (p - 1))
 
 
 def _at_edges(on_cells: Array) -> Array:
