@@ -44,9 +44,6 @@ class FiniteElements(Corrector):
     def _sketch(self, problem: Problem, start: Start) -> Sketch:
         return self._run(self._solver.sketch, problem, start)
 
-    def _coarse_level(self, problem: Problem, start: Start) -> float:
-        return self._sketch(problem, start).level
-
     def _run[T](self, work: Callable[[Problem, Start], T], problem: Problem, start: Start) -> T:
         if not start.sector.radial:
             _require_few_dimensions(problem)

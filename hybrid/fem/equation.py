@@ -13,6 +13,7 @@ import numpy as np
 from hybrid.arrays import Array
 from hybrid.landscape.cusps import tempered
 from hybrid.landscape.sampling import potential_near
+from hybrid.mesh.cut_cells import projected_at_jumps
 from hybrid.mesh.features import WALL, cusps_on_interval, highest_wall
 from hybrid.mesh.nodes import Nodes, squares
 from hybrid.mesh.space import Space
@@ -23,18 +24,24 @@ from hybrid.problem.potential import require_finite
 
 def potential_at(problem: Problem, nodes: Nodes) -> Array:
     """V in the mesh's units."""
-    domain = nodes.domain
+    domain, unit = nodes.domain, nodes.domain.length**-problem.p
+
+    def capped(points: Array) -> Array:
+        values = potential_near(problem.potential, domain.physical(points)).reshape(points.shape[:-1])
+        return np.minimum(values / unit, highest_wall(problem.p) if domain.fitted else WALL)
+
     points = domain.physical(nodes.points)
     with domain.ranks.jointly():
-        unit, values = domain.length**-problem.p, potential_near(problem.potential, points)
         if domain.mesh_dim == 1:
             places = domain.length * nodes.points.ravel() if domain.radial else points[:, 0]
             found = cusps_on_interval(problem, domain.center, domain.length, domain.radial)
             # However high a pole is at the centre, it is no wall while V r^p is small.
             wall = highest_wall(problem.p) + (nodes.points.ravel() ** -problem.p if domain.radial else 0.0)
-            values = np.minimum(tempered(values, places, found) / unit, wall)
+            values = np.minimum(
+                tempered(potential_near(problem.potential, points), places, found) / unit, wall
+            )
         else:
-            values = np.minimum(values / unit, highest_wall(problem.p) if domain.fitted else WALL)
+            values = projected_at_jumps(nodes, capped, capped(nodes.points), problem.p).ravel()
         require_finite(values, points)
     return values.reshape(nodes.weights.shape)
 

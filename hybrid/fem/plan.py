@@ -4,6 +4,9 @@ from dataclasses import dataclass, replace
 
 from hybrid.problem.settings import Accuracy
 
+_LARGE, _RELAXED = 0.15, 80.0  # of the most cells; the factor of the goal from there on
+_FINE = 2e-7  # a looser goal is too near the checks' limits to be relaxed
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -16,6 +19,10 @@ class Plan:
     max_meshes: int
     sketch_goal: float  # for the energy in a sketch's finest detail
     sketch_tolerance: float  # of Newton's method there
+
+    def goal_on(self, cells: int) -> float:
+        """Relaxed on a large mesh, as over a wide lattice or along a jump, where the last digits would take minutes."""
+        return self.goal * (_RELAXED if self.goal < _FINE and cells > _LARGE * self.max_cells else 1.0)
 
 
 _BY_MESH_DIM = {

@@ -32,6 +32,7 @@ _MARKED = (
     0.97,
 )  # the range of the indicators' share that is marked: enough to progress, and never all cells
 _MISSED = 3.0  # times the goal: a smooth function's error comes nearer to its prediction
+_FASTER = 0.75  # the detail's order of convergence, over that of the figures for the higher degree
 _SKETCH_REFINEMENTS = 3  # where V is rough, more would cost much and meet no goal
 _OCCUPIED = 0.05  # of the peak, in a well's mirror image: the mesh's errors in the two then move mass
 _SETTLED = 0.4  # of its limit: the profile's defect at which a state that V hardly holds is left where it is
@@ -49,7 +50,6 @@ class Result:
     stage: Stage
     diagnostics: Diagnostics
     mass_slope: float
-    layout: Layout | None  # that the mesh was made for
 
 
 def find(task: Task, guess: Guess, ranks: Ranks) -> tuple[Layout, Stage]:
@@ -109,19 +109,21 @@ def refine(task: Task, layout: Layout, start: Stage) -> Result:
             hopeful = meshes_left and not _stuck_on_sheet(task, history)
             room = room_for_marks(domain, plan.max_cells) if hopeful else 0
             # Rounding, or a potential with jumps, may put the goal out of reach.
-            shortfall = diagnostics.shortfall(plan.goal)
+            goal = plan.goal_on(domain.cell_count)
+            shortfall = diagnostics.shortfall(goal)
             idle = idle + 1 if shortfall > _PROGRESS * last else 0
             stalled = idle >= patience and not diagnostics.failed_check()
             refining = shortfall > 1 and room > 0 and not stalled
             if not (refining or (meshes_left and _is_drifting(fine, diagnostics, plan.goal))):
                 _require_at_rest(layout.frame, fine)
-                return _accepted(task, fine, diagnostics, layout, 'Try the accuracy "high".')
+                return _accepted(task, fine, diagnostics, 'Try the accuracy "high".')
         smooth &= shortfall < max(_MISSED, math.sqrt(last))
-        last = shortfall
+        last = min(last, shortfall)
         if not refining:
             continue
         reduction, symmetric = _AIM / shortfall, _shares_mass(fine)
         if smooth:
+            reduction = _AIM / max(fine.detail / goal, shortfall**_FASTER)
             counts = predicted_bisections(
                 domain, diagnostics.indicators, plan.degrees[-2], reduction, plan.max_cells
             )
@@ -148,7 +150,7 @@ def on_given_mesh(task: Task, domain: Domain, guess: Guess) -> Result:
             if degree == degrees[-1] or not (
                 diagnostics.shortfall(plan.goal) > 1 or diagnostics.failed_check()
             ):
-                return _accepted(task, fine, diagnostics, None, remedy)
+                return _accepted(task, fine, diagnostics, remedy)
         coarse = fine
     raise AssertionError("the last degree returns")
 
@@ -217,16 +219,14 @@ def _require_at_rest(frame: MeshFrame, stage: Stage) -> None:
         )
 
 
-def _accepted(
-    task: Task, stage: Stage, diagnostics: Diagnostics, layout: Layout | None, remedy: str
-) -> Result:
+def _accepted(task: Task, stage: Stage, diagnostics: Diagnostics, remedy: str) -> Result:
     if failed_check := diagnostics.failed_check():
         cells = stage.equation.space.domain.cell_count
         refusal = f"The finite-element solution on {cells} cells is refused, as {failed_check}."
         if (amplification := task.amplification(stage.state)) > _AMPLIFIED:
             raise NotConverged(f"{refusal} {_magnified(amplification)}", "rounding")
         raise NotConverged(f"{refusal} {remedy}", "unresolved")
-    return Result(settled_at_center(stage), diagnostics, stage.mass_slope(), layout)
+    return Result(settled_at_center(stage), diagnostics, stage.mass_slope())
 
 
 def _magnified(amplification: float) -> str:

@@ -13,12 +13,14 @@ from hybrid.fem.symmetry_breaking import is_saddle
 from hybrid.landscape.basins import basins
 from hybrid.landscape.survey import survey
 from hybrid.mesh.assembly import dof_count
-from hybrid.mesh.layout import RESOLVED
 from hybrid.problem import Settings
 from hybrid.solution import Solution
 from hybrid.solution.corrector import Sketch
 
 _SKETCH_ERROR = 0.5  # of the finest detail, which is the error one degree lower: some ten times the true one
+_OCCUPIED = 1e-2  # of the peak: the energy's checks then resolve the well
+_COARSEST, _ROOM = 3.0, 3.0  # in a well's semi-axes: the cell at its centre, and the mesh around it
+_CLEAR = 30.0  # times Newton's distance: a part of the state that is this large has been solved for
 
 
 def sketch_of(stage: Stage) -> Sketch:
@@ -30,7 +32,7 @@ def sketch_of(stage: Stage) -> Sketch:
 def solution_of(result: Result, settings: Settings) -> Solution:
     stage = result.stage
     equation, sums, problem = stage.equation, stage.state.sums, stage.equation.problem
-    unit, profile = equation.energy_unit, replace(with_tip(stage.profile, problem), wells=_covered(result))
+    unit, profile = equation.energy_unit, replace(with_tip(stage.profile, problem), wells=_covered(stage))
     excess = 0.0 if equation.norm is None else sums.norm - equation.norm
     landscape, slope = survey(problem.potential), result.mass_slope
     if landscape.constant:  # the scaling law, because the mesh's error would decide a critical state's sign
@@ -61,14 +63,21 @@ def solution_of(result: Result, settings: Settings) -> Solution:
     )
 
 
-def _covered(result: Result) -> Array:
-    """The wells that the state occupies; and those that the mesh was made for, if L₊ is positive in them."""
-    stage, problem = result.stage, result.stage.equation.problem
+def _covered(stage: Stage) -> Array:
+    """The wells that the state occupies; and those that the mesh resolves, if none has a level below λ."""
+    profile, problem = stage.profile, stage.equation.problem
     wells = basins(problem.potential, problem.p)
     rows = np.reshape([[*well.center, well.size] for well in wells], (len(wells), problem.dim + 1))
     if not wells:
         return rows
-    heights = stage.profile.values(rows[:, :-1]) / stage.profile.coefficients.max()
+    heights = profile.values(rows[:, :-1]) / profile.coefficients.max()
+    axes = np.array([well.semi_axes for well in wells])
+    around = rows[:, None, :-1] + _ROOM * np.concatenate([axes, -axes], axis=1)
+    inside = (
+        np.isfinite(profile.cell_sizes(around.reshape(-1, problem.dim))).reshape(len(wells), -1).all(axis=1)
+    )
+    resolved = inside & (profile.cell_sizes(rows[:, :-1]) < _COARSEST * rows[:, -1])
+    # The solution is positive in a well just if its level lies above λ. For p = 2, L₊ tells that in vacant ones too.
+    positive = heights.clip(min=0) ** (problem.p / 2) > _CLEAR * max(stage.distance, stage.equation.epsilon)
     probed = problem.p == 2 and stage.mode is not None and stage.mode.falling is None
-    weights = dict(result.layout.wells) if result.layout and probed else {}
-    return rows[np.maximum(heights, [weights.get(well, 0.0) for well in wells]) >= RESOLVED]
+    return rows[(heights >= _OCCUPIED) | (resolved & (positive | probed))]

@@ -38,6 +38,7 @@ _SOFT_WHEN_ROUGH = 2e-2  # in a sketch, and below the degree 3
 _SOFT_ON_THE_LINE = 1e-6  # for a state that descends; there the mesh's error is far smaller
 _PROFILE_ERROR = {False: 1e-4, True: 2e-2}  # that Newton's method may leave along a soft mode; in a sketch
 _OFF_CENTRE = 0.05  # of its size: a well that far from a radial V's centre is a ring
+_UNRESOLVED, _TAIL = 6.0, 0.03  # a cell's diameter in a well's semi-axes; the state there, over its peak
 _MAX_ESCAPES = 8  # from one saddle to the next
 _SLOPE_TOLERANCES = {
     1: 1e-9,
@@ -270,5 +271,23 @@ def _transferred(task: Task, space: Space, start: Guess | Stage) -> Iterate:
     equation = Equation(task.problem, space, height, task.plan.tail)
     state = equation.at(space.clamped(vector), start.multiplier / equation.multiplier_unit)
     if task.problem.multiplier is not None:
-        return replace(state, multiplier=task.problem.multiplier / equation.multiplier_unit)
+        state = replace(state, multiplier=task.problem.multiplier / equation.multiplier_unit)
+    if task.several_wells and not task.on_interval:
+        _fill_unresolved_wells(state)
     return state
+
+
+def _fill_unresolved_wells(state: Iterate) -> None:
+    """Raise V to λ in the tail's cells that are far larger than a well.
+
+    Their polynomials could gather on the few nodes that fall into wells, and so have any low level. The
+    validation quadrature has V as it is, and so measures what this changes.
+    """
+    equation, domain = state.equation, state.equation.space.domain
+    size = max(well.size for well in basins(equation.problem.potential, equation.p)) / domain.length
+    filled = (
+        (domain.diameters > _UNRESOLVED * size)
+        & (np.abs(state.values).max(axis=1) < _TAIL)
+        & (equation.potential.max(axis=1) > state.multiplier)
+    )
+    equation.potential[filled] = np.maximum(equation.potential[filled], state.multiplier)

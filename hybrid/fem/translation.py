@@ -55,13 +55,16 @@ class Restoring:
         nodes, axes = equation.nodes, self.axes[flat]
         density = np.abs(state.values) ** equation.p / equation.p / state.sums.kinetic
 
-        def energy(shift: Array) -> float:
+        def potential(shift: Array) -> Array:
             values = potential_near(
                 equation.problem.potential, nodes.domain.physical(nodes.points + shift @ axes)
             )
-            values = np.minimum(values / equation.multiplier_unit, WALL).reshape(density.shape)
-            return nodes.integral((values - equation.potential) * density)
+            return np.minimum(values / equation.multiplier_unit, WALL).reshape(density.shape)
 
+        def energy(shift: Array) -> float:
+            return nodes.integral((potential(shift) - unmoved) * density)
+
+        unmoved = potential(np.zeros(len(axes)))
         (force, near), (rough_force, far) = (
             derivatives(energy, len(axes), step) for step in (_STEP, 2 * _STEP)
         )

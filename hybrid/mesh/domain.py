@@ -152,7 +152,8 @@ class Domain:
 
     def physical(self, points: Array) -> Array:
         """The user's points (n, N) for mesh points (…, mesh_dim). A radius lies along the first axis."""
-        return self.center + self.length * points.reshape(-1, self.mesh_dim) @ np.eye(self.mesh_dim, self.dim)
+        offsets = self.length * points.reshape(-1, self.mesh_dim)
+        return self.center + (offsets * np.eye(1, self.dim) if self.radial else offsets)
 
     def lagrange(self, degree: int) -> fem.FunctionSpace:
         return fem.functionspace(self.mesh, ("Lagrange", degree))

@@ -121,9 +121,9 @@ def solve(
         size = 1.0
         if method == "cg":
             krylov.setNormType(PETSc.KSP.NormType.NATURAL)
-        else:  # PETSc's MINRES stops as soon as the solution's norm passes 7e7
+        else:  # PETSc's MINRES stops as soon as the solution's norm, plain or in the preconditioner, passes 7e7
             inverse.apply(given, unknown)
-            size = float(unknown.norm()) or 1.0  # type: ignore[arg-type]
+            size = max(float(unknown.norm()), abs(unknown.dot(given)) ** 0.5) or 1.0  # type: ignore[arg-type]
             given.scale(1 / size)
         krylov.setTolerances(rtol=tolerance, atol=1e-300, divtol=1e300, max_it=MAX_ITERATIONS)
         krylov.solve(given, unknown)

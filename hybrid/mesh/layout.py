@@ -24,7 +24,7 @@ from hybrid.solution.guess import Guess
 from hybrid.solution.reach import wells_reached
 
 _REACHED = 1e-4  # of the peak: a tenth of the profile's promised error
-RESOLVED = 1e-2  # the weight from which a well's cells are fine enough to show a state that gathers there
+_RESOLVED = 1e-2  # the weight from which a well's cells are fine enough to show a state that gathers there
 _MAJOR = 0.3  # the weight from which a well may hold as much as the fullest
 _FEW = 4  # major wells. With more, V is a lattice, along which the state's own decay shows how far it reaches
 _LATTICE_MARGIN = 10.0  # of that state's height in a well
@@ -48,6 +48,7 @@ class Layout:
     frame: MeshFrame  # around the highest hump
     guess: Guess
     wells: tuple[Well, ...]  # the fullest first
+    lattice: bool
 
     @classmethod
     def around(cls, guess: Guess, problem: Problem, sector: Sector, tail: float) -> Self:
@@ -63,13 +64,13 @@ class Layout:
         heights = np.abs(guess.values(places))
         between = not sector.radial and heights[-1] < _ON_A_HUMP * heights[0]
         frame = MeshFrame.around(guess, problem, sector, tail, places[0 if between else -1], places[:-1])
-        return cls(frame, guess, tuple(wells))._widened(tail)
+        return cls(frame, guess, tuple(wells), lattice)._widened(tail)
 
     def holds(self, needed: "Layout") -> bool:
         """Whether the mesh is large enough for a state that would have been given the other, and has its wells."""
         weights = dict(self.wells)
         return self.frame.contains(needed.frame) and all(
-            weight < max(RESOLVED, _OUTGROWN * weights.get(basin, 0.0)) for basin, weight in needed.wells
+            weight < max(_RESOLVED, _OUTGROWN * weights.get(basin, 0.0)) for basin, weight in needed.wells
         )
 
     def suits(self, needed: "Layout") -> bool:
@@ -153,6 +154,8 @@ class Layout:
     def _too_coarse(self, sizes: "_Sizes", origin: Array, chart: Array, growth: float) -> Criterion:
         """For the humps, or for a ridge of the guess, as along a ring."""
         heights = np.zeros(0)
+        # A lattice has more wells than are listed, and each asks for the same cells.
+        in_lattice = _RIDGE * growth * sizes.cores[1] if self.lattice and self.wells else math.inf
         peak = np.abs(self.guess.values(origin + sizes.centers @ chart)).max() + 1e-300
 
         def too_coarse(part: Bisection) -> NDArray[np.bool_]:
@@ -161,7 +164,8 @@ class Layout:
             heights = np.append(heights, np.minimum(new / peak, 1.0))
             corners = part.vertices[part.cells]
             legs = np.abs(np.linalg.det(corners[:, 1:] - corners[:, :1])) ** (1 / len(origin))
-            on_ridge = legs * np.sqrt(heights[part.cells].max(axis=1)) > _RIDGE * growth
+            highest = heights[part.cells].max(axis=1)
+            on_ridge = (legs * np.sqrt(highest) > _RIDGE * growth) | (legs * np.cbrt(highest) > in_lattice)
             return on_ridge | (legs > sizes.at(corners.mean(axis=1)))
 
         return too_coarse

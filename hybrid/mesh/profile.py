@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
 from hybrid.arrays import Array
+from hybrid.mesh.ball import diameters
 from hybrid.mesh.locator import Locator
 from hybrid.solution import Profile
 
@@ -45,17 +46,18 @@ class MeshProfile(Profile):
         return jets[:, 0], jets[:, 1:] / self.length * (offsets / np.maximum(radii, 1e-300))
 
     def values(self, points: Array) -> Array:
-        offsets = (points - self.origin) / self.length
-        places = np.linalg.norm(offsets, axis=1, keepdims=True) if self.radial else offsets
-        return self._jets(places, order=0)[:, 0]
+        return self._jets(self._places(points), order=0)[:, 0]
 
     def covers(self, points: Array) -> np.ndarray:
         if len(self.wells) == 0:
             return super().covers(points)
-        places = [each - self.origin for each in (points, self.wells[:, :-1])]
-        if self.radial:
-            places = [np.linalg.norm(each, axis=1, keepdims=True) for each in places]
-        return np.any(cdist(*places) < self.wells[:, -1], axis=1)
+        distances = self.length * cdist(self._places(points), self._places(self.wells[:, :-1]))
+        return np.any(distances < self.wells[:, -1], axis=1)
+
+    def cell_sizes(self, points: Array) -> Array:
+        """The diameter of each point's cell; infinite outside the mesh."""
+        cells = self._locator.locate(self._places(points))[0]
+        return np.where(cells >= 0, self.length * diameters(self.vertices[self.cells[cells]]), np.inf)
 
     def amplified(self, factor: float) -> Self:
         return replace(self, coefficients=factor * self.coefficients)
@@ -81,6 +83,11 @@ class MeshProfile(Profile):
         return basix.create_element(
             basix.ElementFamily.P, cell, self.degree, basix.LagrangeVariant.gll_warped
         )
+
+    def _places(self, points: Array) -> Array:
+        """In the mesh's coordinates."""
+        offsets = (points - self.origin) / self.length
+        return np.linalg.norm(offsets, axis=1, keepdims=True) if self.radial else offsets
 
     def _jets(self, places: Array, order: int) -> Array:
         """Columns of the value and, for the order 1, of the derivatives in the mesh's coordinates."""
