@@ -54,7 +54,7 @@ class Ritz(Corrector):
     def _solve(self, problem: Problem, start: Start) -> Solution:
         """With one centre or with several, whichever suits the state. The other follows if that fails."""
         mixture = self._mixture(problem, start) if _has_several_wells(problem, start) else None
-        if mixture and mixture.needs_several():
+        if mixture and ((start.in_well and start.sector.translates) or mixture.needs_several()):
             found = outcome(solved, mixture)
             if isinstance(found, Failure) and not found.is_no_solution and mixture.is_mostly_one_hump():
                 log.info("%s Training a network with one centre.", found.message)

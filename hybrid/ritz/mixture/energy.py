@@ -17,6 +17,7 @@ from hybrid.ritz.mixture.basis import Basis
 from hybrid.ritz.tail import TailGuide
 
 _NEGLIGIBLE = -150.0  # a node's log density is kept above this, since denormal numbers are slow
+_WALL = 4.0
 _SMOOTHING = (
     0.03  # of the typical |∇ log u|: where that vanishes, the Hessian of the flux is zero or infinite
 )
@@ -116,6 +117,9 @@ class Energy:
         residuals = gradient[self.constant > 0] / basis.by_centre(density).clamp(min=1e-100)
         excess = (p - 1) * density * basis.blended(residuals.clamp(min=0))
         excess += damping * state.terms.kinetic / self._count
+        # So has a false plateau in a wall.
+        steepness = _WALL * (state.terms.kinetic + (p - 1) * slopes.square().sum(1) ** (p / 2))
+        excess += density * (self.barrier - state.terms.multiplier - steepness).clamp(min=0)
         squared = slopes.square().sum(1) + (_SMOOTHING * state.terms.kinetic ** (1 / p)) ** 2
         isotropic = density * squared ** (p / 2 - 1)
         across, directed = isotropic + self.tail.stiffness, (p - 2) * isotropic / squared

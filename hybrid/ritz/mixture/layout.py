@@ -22,6 +22,8 @@ _SAME_HUMP = 1.3  # nearer wells share one expert
 _UNSERVED = 3.5  # a low part of V further than this from every centre gets its own, as along a ring
 _NEIGHBOUR = 4.0  # the least distance to a neighbour: a weak lattice bends log u on its own scale
 _GATES = 4.5  # the same for a rule
+_TOP = 4.0  # the power of u that weighs a hump's top
+_WELL = 0.8
 _LOW = 0.3  # of a well's kinetic term per axis: V is low if it is this near the floor, or below λ
 _MOST_CENTRES = 160
 _GATE_FALL = 5.0  # of the logarithm of a gate's weight, from its own centre to a neighbour's
@@ -206,17 +208,18 @@ class Layout:
         return cdist(points, self.centers).argmin(axis=1)
 
     def _fitted(self, state: Samples) -> Self:
-        """Each metric becomes the mean of the well's own and that of the hump, from the covariance of ∇ log u."""
+        """Each metric also resolves the hump, whose curvature comes from the covariance of ∇ log u near its top."""
         cells, metrics = self._cells(state.rule.points), []
         for k, own in enumerate(self.metrics):
             square, inside = own @ own, cells == k
             if not self.seeds[k] and np.count_nonzero(inside) > 2 * self.axes:
-                slopes, weights = state.slopes[inside], state.density[inside] / state.density[inside].sum()
+                slopes, logs = state.slopes[inside], state.logs[inside]
+                weights = state.rule.weights[inside] * np.exp(_TOP * (logs - logs.max()).clip(min=-50))
+                weights /= weights.sum()
                 if not self.coordinates.radial:  # on a flank, the mean slope needs no resolution
                     slopes = slopes - weights @ slopes
-                hump = 2 * (weights * slopes.T) @ slopes
-                share = 0.5 if own.any() else 1.0
-                square = share * hump + (1 - share) * square
+                excess, axes = np.linalg.eigh(_TOP * (weights * slopes.T) @ slopes - _WELL * square)
+                square = _WELL * square + axes * excess.clip(min=0) @ axes.T
             metrics.append(_root(square))
         return replace(self, metrics=np.array(metrics))
 

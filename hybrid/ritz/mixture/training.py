@@ -46,14 +46,15 @@ _MOVED = 0.25  # a change of the profile after which a stage is repeated
 _LEAKING = 4.0  # log u at the end of the rule, over the value aimed at, after which it is repeated too
 _EDGE = 1.0  # of the profile's ceiling, over that value
 _TAIL = -9.0  # the log density, relative to a hump's peak, below which the tail's guide acts
-_GUIDE = 0.3
+_GUIDE = 3.0
 _DAMPING = 1e-5
 _RIDGE = 1e-5
 _MINOR = 0.3  # of the peak: a network with one centre may still resolve a second hump this high
 _FILLING = 3.0
 _FAINT = 0.3
 _CLIP = 1.6
-_MASS_STEPS = 12
+_RIM = 0.93
+_MASS_STEPS = 16
 _PROBE = np.geomspace(0.1, 300, 48)  # in widths
 
 
@@ -235,7 +236,7 @@ class Training:
         newton = Newton(
             energy,
             self.descends,
-            0.1 * plan.energy_of(max(stage.error, 0.15 * self.goal), p),
+            0.1 * plan.energy_of(max(stage.error, 0.3 * self.goal), p),
             _DAMPING * stage.error**2,
             watched,
             expected,
@@ -248,11 +249,13 @@ class Training:
         )
         points, volumes, jets, former, barriers = map(np.concatenate, zip(*parts, strict=True))
         top, log_mass = jets[:, 0].max(), state.log_mass if not state.is_linear else 0.0
+        depths = layout.depths(points)
         profile = MixtureProfile(
             mixture,
             state.weights - top * energy.constant,
             layout.reaches,
-            _EDGE - stage.cut(p),
+            min(max(jets[depths > _RIM, 0].max(initial=-np.inf) - top, -2 * stage.cut(p)), -stage.cut(p))
+            + _EDGE,
             log_mass - state.log_norm + top,
             self.coordinates,
             self.coordinates.origin,
@@ -266,7 +269,7 @@ class Training:
         old /= old.sum()
         change = float(np.sum(np.abs(old ** (1 / p) - samples.density ** (1 / p)) ** p) ** (1 / p))
         rayleigh = offset + float(old @ (np.linalg.norm(former[:, 1:], axis=1) ** p + barriers))
-        leak = float(np.exp(samples.logs[layout.depths(points) > INTERIOR].max(initial=-700).clip(min=-700)))
+        leak = float(np.exp(samples.logs[depths > INTERIOR].max(initial=-700).clip(min=-700)))
         rule_error = abs(rayleigh - before.kinetic - before.density @ before.potential) / before.kinetic
         kinetic = state.terms.kinetic * math.exp(min(p * state.log_mass, 700))
         levels = (self._levels(each, offset) for each in (state, energy.at(weights, started) or state))
@@ -286,7 +289,7 @@ class Training:
 
     def _solved(self, newton: Newton, state: State, hessians: int, guide: float) -> State:
         """A mountain pass is a minimum on the Nehari manifold at its own λ, which Newton's method finds."""
-        energy = newton.energy
+        energy, has_passed = newton.energy, False
         for _ in range(_MASS_STEPS):
             for state in newton.iterates(state, hessians, guide):  # noqa: B020
                 self.history.append(
@@ -295,12 +298,16 @@ class Training:
             if not self.is_pass:
                 return state
             gap = state.terms.interaction
-            if state.is_linear or (slope := newton.slope_and_index(state)[0]) <= 0:
+            if state.is_linear:
                 break
-            miss = math.log(self.problem.mass) - state.log_mass
-            if miss**2 < newton.tolerance:
+            slope, miss = newton.slope_and_index(state)[0], math.log(self.problem.mass) - state.log_mass
+            if slope > 0 and miss**2 < newton.tolerance:
                 return state
-            step = gap * -math.expm1(np.clip(-miss / (slope * gap), -0.5, 0.7))
+            if slope <= 0 < miss and has_passed:  # the mass lies above the fold
+                break
+            has_passed |= slope > 0
+            # Mountain passes lie below the fold in λ. The step is one in the logarithm of the gap.
+            step = -gap * math.expm1(np.clip(-miss / (slope * gap), -0.5, 0.7) if slope > 0 else 0.7)
             energy.problem = energy.problem.replace(multiplier=energy.problem.multiplier + step)
             state = energy.at(state.weights, state.jets) or state
         raise NotConverged("Training failed: no mountain pass of this mass lies near the start.", "diverged")
