@@ -28,6 +28,7 @@ _TUNNELLING = 1.5  # a neighbour lowers a well's level by up to this times the W
 _HEAVY = 10.0
 _SPREAD_OVER = 27  # wells at most
 _FILLED = 0.5  # of the peak
+_SPANNED = 3  # wells that a state must fill more of, to stand for a start in any of them
 _HELD = 0.1  # of the peak: a state with less in every well has left them
 _LIGHT_RING = 0.3  # of the energy of the first angular mode: a weaker nonlinearity cannot gather the state
 _SAME = 0.05  # in widths: the distance and the difference in width of two sketches of one state
@@ -59,7 +60,25 @@ def entries(problem: Problem, settings: Settings) -> list[Entry]:
     return found
 
 
-def is_too_light_to_gather(problem: Problem, entry: Entry, sketched: dict[Entry, Sketch | Failure]) -> bool:
+def is_redundant(problem: Problem, entry: Entry, sketched: dict[Entry, Sketch | Failure]) -> bool:
+    """Whether a sketch so far stands for this entry's."""
+    return _is_too_light_to_gather(problem, entry, sketched) or _is_spanned(problem, entry, sketched)
+
+
+def _is_spanned(problem: Problem, entry: Entry, sketched: dict[Entry, Sketch | Failure]) -> bool:
+    """A state over many cells of a lattice feels none of them singly."""
+    wells = basins(problem.potential, problem.p)
+    if len(wells) <= LATTICE or entry.well is None:
+        return False
+    for sketch in (each for each in sketched.values() if isinstance(each, Sketch)):
+        heights = np.abs(sketch.guess.values(np.array([well.center for well in wells])))
+        filled = heights > _FILLED * heights.max()
+        if filled.sum() > _SPANNED and filled[wells.index(entry.well)]:
+            return True
+    return False
+
+
+def _is_too_light_to_gather(problem: Problem, entry: Entry, sketched: dict[Entry, Sketch | Failure]) -> bool:
     """Whether the entry is a lump in a ring whose radial state is so nearly linear that it is the only one."""
     if entry.start.sector.radial or entry.well is None or problem.dim == 1:
         return False
@@ -93,7 +112,9 @@ def spread_entry(problem: Problem, settings: Settings, best: Sketch | None) -> E
     if best is not None:
         heights = np.abs(best.guess.values(np.array([well.center for well in wells]))) + 1e-300
         depth = problem.nonlinearity.ratio(math.log(heights.max()))
-        if depth > _HEAVY * coupling / problem.dim or heights.min() > _FILLED * heights.max():
+        # In a lattice, a state that fills a second cell is the wide one.
+        least = np.sort(heights)[-2 if len(wells) > LATTICE else 0]
+        if depth > _HEAVY * coupling / problem.dim or least > _FILLED * heights.max():
             return None
     guess = Humps.over(wells, shares[shares > _HELD]).guess(problem, lowest.level)
     start = starts.from_guess(problem, settings, guess, lowest.floor + lowest.kinetic / problem.p)
@@ -120,7 +141,7 @@ def finalists(sketched: dict[Entry, Sketch | Failure]) -> list[tuple[Entry, Sket
     ceiling = min((each.level + each.error for _, each in found), default=math.inf)
     close = [(entry, each) for entry, each in found if each.level - each.error <= ceiling]
     # A radial state is cheaper and more accurate than the same state without symmetry.
-    close.sort(key=lambda pair: (not pair[0].start.sector.radial, pair[1].level))
+    close.sort(key=lambda pair: not pair[0].start.sector.radial)
     failed = [
         (entry, None)
         for entry, each in sketched.items()

@@ -17,7 +17,7 @@ All ranks take the same path, since each step gives all of them the same result.
 
 import logging
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from hybrid.driver import checks, competition, starts, wells
@@ -32,6 +32,7 @@ from hybrid.errors import Failure, InputError, outcome
 from hybrid.landscape.roughness import spelt
 from hybrid.landscape.survey import survey
 from hybrid.problem import Problem, Settings
+from hybrid.problem.settings import Method
 from hybrid.process.parallel import Ranks
 from hybrid.solution import Solution
 from hybrid.solution.classifier import is_of_kind, wanted_state
@@ -82,6 +83,7 @@ class _Driver:
     settings: Settings
     ranks: Ranks
     record: Record
+    chosen: dict[Start, list[Method]] = field(default_factory=dict)  # the choice costs a look at V
 
     def answer(self, near: Solution | None) -> Solution | Failure:
         problem, settings = self.problem, self.settings
@@ -136,7 +138,7 @@ class _Driver:
             return entries
         sketched: dict[Entry, Sketch | Failure] = {}
         for entry in entries:
-            if not self.ranks.on_first(partial(competition.is_too_light_to_gather, problem, entry, sketched)):
+            if not self.ranks.on_first(partial(competition.is_redundant, problem, entry, sketched)):
                 sketched[entry] = found = self.sketch(entry)
                 if isinstance(found, Failure) and found.cause == "above-spectrum":
                     return found
@@ -152,9 +154,8 @@ class _Driver:
         for entry, sketch in competition.finalists(sketched):
             if sketch and any(competition.is_same(sketch.guess, other) for other in solved):
                 continue
-            found = self.by_each_method(
-                competition.from_sketch(entry.start, sketch) if sketch else entry.start
-            )
+            start = competition.from_sketch(entry.start, sketch) if sketch else entry.start
+            found = self.by_each_method(start, self.methods(entry.start))
             if isinstance(found, Solution):
                 # A saddle does not stand for a like sketch from another start, which may go on downhill.
                 solved += [sketch.guess] if sketch and not found.translation_saddle else []
@@ -171,8 +172,7 @@ class _Driver:
         if start.guess is None:
             return starts.NO_START
         log.info("Sketching a state at %s", spelt(start.center.round(6)))
-        methods = self.ranks.on_first(lambda: methods_for(problem, self.settings, start))
-        for corrector in map(self.record.corrector, methods):
+        for corrector in map(self.record.corrector, self.methods(start)):
             if isinstance(corrector, Corrector) and not corrector.searches_sector:
                 found = corrector.sketch(problem, start)
                 if isinstance(found, Failure):
@@ -180,10 +180,10 @@ class _Driver:
                 return self.ranks.on_first(partial(competition.lost, problem, entry, found)) or found
         return starts.NO_START
 
-    def by_each_method(self, start: Start) -> Solution | Failure:
+    def by_each_method(self, start: Start, methods: list[Method] | None = None) -> Solution | Failure:
         """A `NoSolution` is about the start's branch, so no other method would find one there."""
         failures = {}
-        for method in self.ranks.on_first(lambda: methods_for(self.problem, self.settings, start)):
+        for method in methods or self.methods(start):
             corrector = self.record.corrector(method)
             if isinstance(corrector, Failure):
                 found: Solution | Failure = corrector
@@ -315,6 +315,11 @@ class _Driver:
 
     def ranked_starts(self, problem: Problem, settings: Settings) -> list[Scanned] | Failure:
         return self.ranks.on_first(lambda: outcome(starts.scanned, problem, settings))
+
+    def methods(self, start: Start) -> list[Method]:
+        if start not in self.chosen:
+            self.chosen[start] = self.ranks.on_first(lambda: methods_for(self.problem, self.settings, start))
+        return self.chosen[start]
 
     def with_fitted_axes(self, problem: Problem, start: Start) -> Start:
         return self.ranks.on_first(lambda: starts.with_fitted_axes(problem, self.settings, start))

@@ -6,7 +6,6 @@ from contextlib import nullcontext
 import numpy as np
 
 from hybrid.errors import InputError
-from hybrid.landscape.roughness import rough_spot, too_rough
 from hybrid.problem import Problem, Settings
 from hybrid.process.device import torch_device
 from hybrid.process.parallel import Ranks
@@ -40,9 +39,5 @@ class Spectral(Corrector):
         return self.ranks.on_first_with_all_cores(lambda: self._run(Solver.sketch, problem, start))
 
     def _run[T](self, work: Callable[[Solver], T], problem: Problem, start: Start) -> T:
-        assert start.guess is not None
-        is_named = self.settings.method != "auto"  # which has looked already
-        if is_named and (spot := rough_spot(problem.potential, start.center, start.guess.width)) is not None:
-            raise too_rough(spot)
         with np.errstate(all="ignore"), own_torch_state() if self.device.torch_device else nullcontext():
             return work(Solver(problem, start, self.settings, self.device))

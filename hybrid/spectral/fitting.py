@@ -22,7 +22,7 @@ _GROWTH = 4.0  # the most by which a box grows at once where nothing shows how t
 # A profile that bends like sech(κx) has poles at ±i _POLE/κ, and its spectrum falls like exp(−k _POLE/κ).
 _POLE = 1.5
 _STRIP = 0.5  # of π: the half-width in s of the strip in which an exponential tail still decays
-_CENTERS, _LENGTHS = np.linspace(0, 1, 11), np.geomspace(0.5, 400, 24)
+_CENTERS, _LENGTHS = np.linspace(0, 1, 11), np.geomspace(0.5, 4000, 32)
 
 
 class End(NamedTuple):
@@ -56,7 +56,9 @@ def spacings_at(places: Array, outline: Outline, tolerance: float) -> Array:
 def fitted_axis(
     outline: Outline, ends: tuple[float, float], tolerance: float, parity: int, fineness: float
 ) -> Axis:
-    samples = np.append(outline.places[outline.logs > math.log(tolerance)], np.linspace(*ends, 17))
+    samples = np.append(
+        outline.places[outline.logs > math.log(tolerance)].clip(*ends), np.linspace(*ends, 17)
+    )
     spacings = spacings_at(samples, outline, tolerance)
     finest = -math.log(tolerance) / np.pi * spacings.min()
     tight = samples[spacings < 2 * spacings.min()]

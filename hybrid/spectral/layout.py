@@ -17,6 +17,7 @@ from hybrid.solution.guess import Guess
 from hybrid.solution.profile import Profile
 from hybrid.solution.reach import wells_reached
 from hybrid.spectral.axis import Axis
+from hybrid.spectral.features import Features
 from hybrid.spectral.fitting import LEAST_DIGITS, ends_of, fitted_axis, spacings_at
 from hybrid.spectral.grid import Grid
 from hybrid.spectral.outline import Outline
@@ -43,7 +44,7 @@ class _Need(NamedTuple):
     """What one axis must resolve."""
 
     outline: Outline
-    dips: Outline  # of V below λ
+    dips: Outline  # of V below λ, and V's narrow features
     ends: tuple[float, float]
     tolerance: float
 
@@ -54,12 +55,15 @@ class Layout:
 
     problem: Problem
     sector: Sector
+    marks: Array  # V's landmarks
     fineness: list[float] = field(default_factory=lambda: [1.0, 1.0, 1.0])
+    features: Features = field(init=False)
 
     def first_state(self, guess: Guess, asymmetry: float) -> GridState:
         """The guess on a grid. V's mirrors are used where the guess departs from them by less than `asymmetry`."""
         own = _own_state(guess, self.problem)
         frame = self._frame(guess, None if own is None else own.grid.rotation, asymmetry)
+        self.features = Features.of(self.problem.potential, self.marks, frame.rotation, guess.width)
         if own is not None:
             shifts = frame.coordinates(own.grid.origin)
             axes = [
@@ -126,7 +130,15 @@ class Layout:
         grid, profile = state.grid, state.profile()
         parts = self._with_wells(_outlines(state), grid, profile, state.multiplier, tolerance)
         depth = self.problem.nonlinearity.ratio(math.log(np.abs(profile.core).max()))
-        return [self._need(grid, k, each, state.multiplier, depth, tolerance) for k, each in enumerate(parts)]
+        needs = [
+            self._need(grid, k, each, state.multiplier, depth, tolerance) for k, each in enumerate(parts)
+        ]
+        heights = profile.values(self.marks) / np.abs(profile.core).max()
+        features = self.features.outlines(grid, heights, tolerance)
+        return [
+            need._replace(dips=Outline.joined([need.dips, more]))
+            for need, more in zip(needs, features, strict=True)
+        ]
 
     def _need(
         self, grid: Grid, index: int, parts: list[Outline], multiplier: float, depth: float, tolerance: float

@@ -58,15 +58,14 @@ class GridProfile(Profile):
         return replace(self, core=core.reshape([each.shape[1] for each in factors]), factors=tuple(factors))
 
     def along_radius(self) -> Self:
-        """The radial function that agrees with this one on the first axis."""
-        first, *rest = self.grid.axes
-        section = transformed(
-            self.nodal_values(), [np.eye(len(first)), *(a.basis(np.zeros(1))[0] for a in rest)]
-        )
-        grid = replace(self.grid, axes=(first,))
-        return replace(
-            self, grid=grid, core=section, factors=(np.eye(len(first)),), rates=self.rates[:1], radial=True
-        )
+        """The radial function that agrees with this one on the diagonal, where the series rings least."""
+        dim, axis = len(self.grid.axes), self.grid.axes[0]
+        if dim == 1:
+            return replace(self, radial=True)
+        axis = axis.finer(1.5)  # whole shells would weigh the ringing of a series in r far more
+        section = self._series(np.outer(axis.nodes, np.full(dim, dim**-0.5)), 0)[0]
+        grid, factors = replace(self.grid, axes=(axis,)), (np.eye(len(axis)),)
+        return replace(self, grid=grid, core=section, factors=factors, rates=self.rates[:1], radial=True)
 
     def nodal_values(self) -> Array:
         return transformed(self.core, self.factors)

@@ -18,10 +18,9 @@ from hybrid.spectral.curvature import gains_from_shifting, mass_slope
 from hybrid.spectral.iterate import Iterate
 from hybrid.spectral.profile import GridProfile
 from hybrid.spectral.state import GridState
-from hybrid.spectral.unseen import require_seen
 
 _NEGATIVE = 1e-4  # of the peak: a state that dips further below zero has nodes
-_UNSEEN = 1e-6  # of the kinetic term
+_FLAT = 1e-3  # a smaller change of log m over the gap to the spectrum is taken from the finer grid
 _ROUND = 1e-4  # of the peak: a radial state's largest departure from its section
 _COMPRESSION = 0.01  # of the state's error
 
@@ -81,12 +80,14 @@ def accepted(
 ) -> Solution:
     state, iterate = fine.state, fine.iterate
     problem, grid = iterate.problem, state.grid
-    found = rough_solution(fine, settings, mass_slope(coarse.iterate, math.sqrt(state.error) / 10))
+    slope = mass_slope(coarse.iterate, math.sqrt(state.error) / 10)
+    if abs(slope * iterate.gap) < _FLAT and not survey(problem.potential).constant:
+        slope = mass_slope(iterate, state.error)
+    found = rough_solution(fine, settings, slope)
     profile = found.profile
     assert isinstance(profile, GridProfile)
     if profile.core.min() < -_NEGATIVE * found.peak:
         raise NotConverged("Newton's method has found a state that changes its sign.", "diverged")
-    require_seen(problem, grid, profile, _UNSEEN * iterate.wavenumber**2)
     highest = np.unravel_index(np.argmax(profile.core), grid.shape)
     top = grid.points_at([axis.nodes[[index]] for axis, index in zip(grid.axes, highest, strict=True)])[0]
     profile = _radial(profile, found) if sector.radial else profile.compressed(_COMPRESSION * state.error)

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 
 from hybrid.errors import NotConverged
 from hybrid.landscape.existence import above_the_spectrum
-from hybrid.landscape.survey import survey
+from hybrid.landscape.survey import landmarks_near, survey
 from hybrid.problem import Problem, Settings
+from hybrid.quadrature import generic_directions
 from hybrid.solution import Solution
 from hybrid.solution.classifier import wanted_state
 from hybrid.solution.corrector import Sketch, Start
@@ -22,7 +23,6 @@ from hybrid.spectral.layout import Layout, fits, require_fitting
 from hybrid.spectral.newton import RELAXATION, downhill, newton
 from hybrid.spectral.result import Stage, accepted, rough_solution
 from hybrid.spectral.state import GridState
-from hybrid.spectral.unseen import require_seen
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ _LINEAR_IN_ERROR = 1e-3  # at a given λ the mass and the energy are, so Newton'
 _RADIAL_RELAXATION = 8
 _ARTEFACT, _ARTEFACTS = 0.15, 3  # a larger spectral tail marks one; and how many are followed by a finer grid
 _ANOTHER = 1.4  # the ratio of steps of a grid that shares no error with the first
-_SLACK = 2.0  # times the tolerance, by which a grid may miss it
+_SLACK, _FINAL_SLACK = 2.0, 3.0  # times the tolerance: what a grid may miss, and the estimated error
 _GRIDS, _REFINEMENTS, _DESCENTS, _MULTIPLIERS = 12, 4, 8, 12  # at most, in each loop
 _DECIDED = 30.0  # times a grid's tolerance: a larger curvature has its sign on any finer grid
 _COLLAPSE = 100.0  # a state that a descent has narrowed by this factor has found no minimum
@@ -66,7 +66,14 @@ class Solver:
     began: float = field(default_factory=time.perf_counter)
 
     def __post_init__(self) -> None:
-        self.layout = Layout(self.problem, self.start.sector)
+        start, potential = self.start, self.problem.potential
+        assert start.guess is not None
+        marks = survey(potential).landmarks
+        if self.settings.method != "auto":  # which has found no sharp sheet under the state
+            marks = landmarks_near(
+                potential, start.center, 0.1 * start.guess.width * generic_directions(potential.dim, 1)
+            )
+        self.layout = Layout(self.problem, start.sector, marks)
 
     def sketch(self) -> Sketch:
         stage = self._sketched()
@@ -103,7 +110,7 @@ class Solver:
             # A soft mode magnifies the errors of both grids alike.
             error = difference * min(1.0, fine.state.missed / coarse.state.missed)
             at_the_limit = not remaining or not fits(fine.state.grid, 0.5)
-            if at_the_limit or (error <= _SLACK * tolerance and difference <= _AGREEMENT):
+            if at_the_limit or (error <= _FINAL_SLACK * tolerance and difference <= _AGREEMENT):
                 break
             coarse, tolerance = fine, max(tolerance / 30, _TOLERANCES["high"] / 100)
         if difference > _AGREEMENT:
@@ -197,7 +204,8 @@ class Solver:
             if iterate.wavenumber * self.start.guess.width > _COLLAPSE:
                 raise NotConverged("The state collapses: there is no minimum near the start.", "diverged")
             is_cut = max(each.edge for each in state.resolutions) > math.sqrt(tolerance)
-            keeps_shape = converged and not is_cut
+            is_far = max(each.refinement(tolerance) for each in state.resolutions) > _ANOTHER
+            keeps_shape = converged and not (is_cut or is_far)
             if not converged:
                 self.known = None
             grid = (self.layout.refined if keeps_shape else self.layout.fitted)(state, tolerance)
@@ -225,7 +233,6 @@ class Solver:
         again = self._on_finer_grid(problem, stage.state)
         noise = 1e-12 * (iterate.wavenumber**2 + abs(stage.state.multiplier))
         if again.gap + 10 * abs(again.gap - iterate.gap) + noise < 0:
-            require_seen(problem, again.hamiltonian.grid, stage.state.profile(), -again.gap / 10)
             raise above_the_spectrum(stage.state.multiplier)
 
     def _on_finer_grid(self, problem: Problem, state: GridState) -> Iterate:
