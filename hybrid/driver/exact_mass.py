@@ -3,14 +3,21 @@
 import dataclasses
 import math
 
+import numpy as np
+
 from hybrid.driver.mass_curve import Sample
+from hybrid.landscape.basins import basins
 from hybrid.problem import Problem
+from hybrid.quadrature import gauss_panels
+from hybrid.solution.profile import Profile
 from hybrid.solution.solution import Solution
+from hybrid.solution.symmetry_breaking import is_translation_saddle
 
 _FIRST_ORDER = 1e-3  # of the step in log(top − λ), up to which λ follows the mass linearly
 _LINEAR = 1e-4  # B/A, below which the nonlinearity hardly shapes the state
 # The change of B/A that rescaling may neglect: the lesser, unless λ has no digits left for a search to use.
 _NEGLECTED, _NO_DIGITS = 1e-12, 1e-8
+_TAIL = 15  # in a well's size: how far beyond it a linear state has any mass
 
 
 def at_exact_mass(problem: Problem, sample: Sample) -> Solution:
@@ -43,10 +50,14 @@ def with_amplitude(problem: Problem, sample: Sample) -> Solution:
     factor = math.exp(-sample.excess)
     assert problem.mass is not None
     growth, attraction = factor**scaling.excess, solution.interaction / solution.mass**p
+    profile = solution.profile.amplified(factor)
+    # Between far wells, even so slight a nonlinearity may outweigh the tunnelling.
+    tunnels = profile.radial and len(basins(problem.potential, p)) > 1
     return dataclasses.replace(
         solution,
         problem=problem,
-        profile=solution.profile.amplified(factor),
+        profile=profile,
+        translation_saddle=_is_saddle(problem, profile) if tunnels else solution.translation_saddle,
         mass=problem.mass,
         energy=factor**p * (solution.energy + (1 - growth) * solution.interaction / scaling.degree),
         multiplier=solution.multiplier + (1 - growth) * attraction,
@@ -55,3 +66,12 @@ def with_amplitude(problem: Problem, sample: Sample) -> Solution:
         peak=factor * solution.peak,
         mass_slope=sample.slope / max(growth, 1e-200),
     )
+
+
+def _is_saddle(problem: Problem, profile: Profile) -> bool:
+    wells, center = basins(problem.potential, problem.p), profile.center
+    reach = max(math.dist(well.center, center) + _TAIL * well.size for well in wells)
+    radii, weights = gauss_panels(np.linspace(0, reach, 400), 8)
+    values, gradients = profile.sample(center + radii[:, None] * np.eye(1, problem.dim))
+    values, volumes = np.abs(values) + 1e-300, weights * (radii / reach) ** (problem.dim - 1)
+    return is_translation_saddle(problem, center, radii, volumes, np.log(values), gradients[:, 0] / values)

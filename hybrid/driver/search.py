@@ -12,6 +12,7 @@ from hybrid.driver.mass_curve import LEFT, RIGHT, MassCurve, Sample, crossing, i
 from hybrid.errors import Failure, NoSolution, NotConverged
 from hybrid.landscape.basins import basins
 from hybrid.landscape.roughness import spelt
+from hybrid.landscape.sampling import potential_near
 from hybrid.landscape.survey import survey
 from hybrid.problem import Problem, Settings
 from hybrid.solution.classifier import State, free_slope_sign, sign_of, state_of, wanted_state
@@ -21,6 +22,7 @@ _MAX_SOLVES = 60
 _PROBES = 6  # cold starts on a bump, at most, before a mass is said to have no solution
 # Steps in log(top − λ) to where another ring may have the least action: its state of the same mass has another λ.
 _RING_PROBES = (0.0, 1.0, -1.0, 2.0, -2.0, 3.5, -3.5, 5.5, -5.5)
+_OUT_OF_REACH = 20  # in gaps: a place where V lies further above λ is left to the probes of lower λ
 _TOLERANCES = {"low": 1e-8, "default": 1e-12, "high": 1e-13}
 _OFF = 0.05  # of its size: a well nearer to the centre is no ring
 _FLAT = 1e-9  # of d(log m)/ds: within this of zero, a slope counts as of either sign
@@ -140,9 +142,11 @@ class _Search:
         origin = found if isinstance(found, Sample) else min(samples, key=lambda each: abs(each.excess))
         followed = {place_of(origin.solution)}
         candidates = [found] if isinstance(found, Sample) else []
-        for multiplier in map(origin.multiplier_at, _RING_PROBES):
-            if len(followed) == len(places):
-                break
+        floors = potential_near(problem.potential, places)
+        for step in _RING_PROBES:
+            multiplier, gap = origin.multiplier_at(step), origin.gap * math.exp(-step)
+            if np.all(np.delete(floors, list(followed)) > multiplier + _OUT_OF_REACH * gap):
+                continue
             solution = self.solve_at(multiplier, None)
             if isinstance(solution, Failure) and solution.cause == "other-well":
                 return solution

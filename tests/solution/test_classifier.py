@@ -45,7 +45,7 @@ def lowest_odd_eigenvalue(solution, length=18.0, count=320):
     [
         ("-6*sech(x-5)^2 - 6*sech(x+5)^2", (2e-4, 2e-3)),
         ("x^2 + 3*exp(-9*x^2)", (1, 3)),
-        ("-4*exp(-x^2) - 5*exp(-(x-4)^2) - 5*exp(-(x+4)^2)", (2e-3, 0.2)),
+        ("-3.9*exp(-x^2) - 4*exp(-(x-7)^2) - 4*exp(-(x+7)^2)", (1e-3, 4e-3)),
     ],
 )
 def test_an_even_state_is_a_saddle_just_past_its_bifurcation(potential, masses):
@@ -57,6 +57,22 @@ def test_an_even_state_is_a_saddle_just_past_its_bifurcation(potential, masses):
 
     critical = optimize.brentq(lambda mass: lowest_odd_eigenvalue(even(mass)), *masses, rtol=1e-5)
     assert [even(share * critical).translation_saddle for share in (0.9995, 1.0005)] == [False, True]
+
+
+def test_a_bifurcation_is_seen_where_the_state_is_all_but_linear():
+    """Between such wells the splitting falls like exp(−4 · distance), and the squared mass of the pitchfork too."""
+    near, far = (
+        Problem(dim=1, q=4, mass=1e-3, potential=f"-6*sech(x-{a})^2 - 6*sech(x+{a})^2") for a in (4, 7)
+    )
+    critical = optimize.brentq(
+        lambda mass: lowest_odd_eigenvalue(shot(near.replace(mass=mass), symmetry="radial")),
+        1e-3,
+        1e-2,
+        rtol=1e-2,
+    )
+    masses = critical * np.exp(-6) * np.array([1e-3, 0.9, 1.1])
+    found = [shot(far.replace(mass=mass), symmetry="radial").translation_saddle for mass in masses]
+    assert found == [False, False, True]
 
 
 @pytest.mark.parametrize(
