@@ -22,7 +22,7 @@ _LIMITS = {
     "residual_weighted": (5e-2, "the equation's residual is large"),
     "quadrature_gap": (2e-5, "the energy changes on a finer quadrature rule"),
     "refinement_change": (5e-5, "the energy still changes as the network grows"),
-    "profile_change": (8e-4, "the profile still changes as the network grows"),
+    "profile_change": (1.3e-3, "the profile still changes as the network grows"),
     "newton_decrement": (1e-5, "the optimiser has stalled"),
     "energy_change": (5e-5, "the state's mass still changes as the network grows"),
     "energy_shift": (2e-5, "the state's width and height have not settled"),

@@ -4,8 +4,8 @@ Lengths are in units of the state's core radius. With p′ = p/(p−1), the radi
 ρ = (1 + r^p′)^(1/p′), so that log u has its true form at the peak, −r^p′, and in the tail, −r.
 """
 
-from dataclasses import dataclass, field
-from math import log
+from dataclasses import dataclass, field, replace
+from math import hypot, inf, log
 from typing import Self
 
 import numpy as np
@@ -41,11 +41,13 @@ class Chart:
     whitening: Array | None = field(
         default=None, compare=False
     )  # symmetric; it makes an anisotropic state isotropic
+    # Beyond this radius the inputs are constant along each ray. The envelope alone then falls, whatever the weights.
+    horizon: float = inf
 
     @classmethod
-    def of(cls, numbers: Array, whitening: Array | None = None) -> Self:
+    def of(cls, numbers: Array, whitening: Array | None = None, horizon: float = inf) -> Self:
         dim, radial, p, reach, rate = numbers.tolist()
-        return cls(int(dim), bool(radial), p, reach, rate, whitening)
+        return cls(int(dim), bool(radial), p, reach, rate, whitening, horizon)
 
     @property
     def numbers(self) -> Array:
@@ -84,7 +86,7 @@ class Chart:
         gradients = outward[:, :, None] * slopes[:, None, :]
         if self.radial:
             return Features(values, gradients)
-        damping, slope, _ = _damping(radius)
+        damping, slope, _ = _damping(radius, self.horizon)
         identity = torch.eye(self.dim, dtype=points.dtype, device=points.device)
         turning = damping[:, :, None] * identity + (slope * outward)[:, :, None] * points[:, None, :]
         return Features(torch.cat([points * damping, values], 1), torch.cat([turning, gradients], 2))
@@ -100,7 +102,7 @@ class Chart:
         laplacians, along = of_radial(*self._of_radius(radius)[1:])
         if self.radial:
             return laplacians, along
-        _, slope, bend = _damping(radius)
+        _, slope, bend = _damping(radius, self.horizon)
         damping_laplacian, damping_along = of_radial(slope, bend)
         return (
             torch.cat([points * damping_laplacian + 2 * slope * outward, laplacians], 1),
@@ -121,6 +123,11 @@ class Chart:
         span = log(self.reach) / 2
         saturated = (log_rho - torch.logaddexp(beyond, torch.zeros_like(beyond)) / _SATURATION) / span - 1
         saturated_bend = unsaturated * (bend - _SATURATION * (1 - unsaturated) * slope**2) / span
+        if self.horizon < inf:
+            is_near = radius < self.horizon
+            last = replace(self, horizon=inf)._of_radius(radius.new_full((1, 1), self.horizon))[0][0, 0]
+            saturated = torch.where(is_near, saturated, last)
+            unsaturated, saturated_bend = is_near * unsaturated, is_near * saturated_bend
         envelope = -self.rate * log_rho.exp()
         return (
             torch.cat([saturated, envelope], 1),
@@ -134,7 +141,15 @@ def _polar(points: Tensor) -> tuple[Tensor, Tensor]:
     return radius, points / radius
 
 
-def _damping(radius: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _damping(radius: Tensor, horizon: float) -> tuple[Tensor, Tensor, Tensor]:
     """The factor that turns a point into a bounded direction, with its two derivatives in r."""
     damping = torch.rsqrt(_DIRECTION_SCALE**2 + radius**2)
-    return damping, -radius * damping**3, damping**3 * (3 * (radius * damping) ** 2 - 1)
+    slope, bend = -radius * damping**3, damping**3 * (3 * (radius * damping) ** 2 - 1)
+    if horizon == inf:
+        return damping, slope, bend
+    is_near, far = radius < horizon, horizon / hypot(_DIRECTION_SCALE, horizon) / radius
+    return (
+        torch.where(is_near, damping, far),
+        torch.where(is_near, slope, -far / radius),
+        torch.where(is_near, bend, 2 * far / radius**2),
+    )

@@ -59,9 +59,9 @@ class ChartFrame:
         least = _LEAST_RATE * math.log(1 / _TRUSTED_TAIL) / (p * trusted)
         rate = max(float(tail.rates[tail.radii <= reach].min()), least)
         length = min(extent.core, reach / _LEAST_REACH)
-        return cls(
-            problem, center, length, Chart(dim, radial, p, reach / length, rate * length, hump.whitening)
-        )
+        horizon = math.inf if radial else reach / length
+        chart = Chart(dim, radial, p, reach / length, rate * length, hump.whitening, horizon)
+        return cls(problem, center, length, chart)
 
     def resembles(self, other: "ChartFrame") -> bool:
         ratios = (

@@ -99,6 +99,7 @@ class NetworkProfile(Profile):
         return {
             "chart": network.chart.numbers,
             **({} if whitening is None else {_WHITENING: whitening}),
+            **({} if network.chart.horizon == math.inf else {"horizon": np.array([network.chart.horizon])}),
             **(self.core.to_arrays() if self.core else {}),
             "placement": np.array([self.log_amplitude, self.length, *self.center]),
             **{name: getattr(network, name).cpu().numpy().copy() for name in _LAYERS},
@@ -109,8 +110,9 @@ class NetworkProfile(Profile):
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
         hidden, output, linear = (torch.tensor(arrays[name], device="cpu") for name in _LAYERS)
         log_amplitude, length, *center = arrays["placement"].tolist()
+        (horizon,) = arrays["horizon"].tolist() if "horizon" in arrays else [math.inf]
         return cls(
-            Network(Chart.of(arrays["chart"], arrays.get(_WHITENING)), hidden, output, linear),
+            Network(Chart.of(arrays["chart"], arrays.get(_WHITENING), horizon), hidden, output, linear),
             log_amplitude,
             length,
             np.array(center),

@@ -8,7 +8,6 @@ from hybrid.errors import NotConverged
 from hybrid.landscape.roughness import too_rough
 from hybrid.landscape.survey import survey
 from hybrid.problem import Settings
-from hybrid.quadrature import star
 from hybrid.ritz.core import missed_cusp, solved_core
 from hybrid.ritz.diagnostics import Diagnostics
 from hybrid.ritz.profile import NetworkProfile
@@ -17,8 +16,6 @@ from hybrid.solution import Solution
 from hybrid.solution.integrals import Integrals, peak_value
 from hybrid.solution.symmetry_breaking import is_translation_saddle
 
-_BEYOND = np.geomspace(1, 100, 40)  # in reaches of the chart
-_GHOST = 1e-5  # of the peak: a far hump this high is wide enough to show in the profile's norm
 _CUSP = 1e-3  # of the peak: the tallest cusp that a profile may leave out
 # Of the stiffest translation, a softer one is free: along a channel to rounding, and around a ring to the rule's error.
 _ROUNDING, _ROTATION = 1e-10, 1e-3
@@ -34,12 +31,7 @@ def accepted(
         core = solved_core(problem, profile, diagnostics.multiplier, profile.length, profile.log_amplitude)
         diagnostics = replace(diagnostics, profile=replace(profile, core=core) if core else profile)
     slope, is_saddle = _mass_slope(fit, diagnostics.multiplier), _is_saddle(fit, diagnostics.integrals)
-    solution = as_solution(diagnostics, settings, history, slope, is_saddle)
-    if not profile.radial and _rises_again(profile, solution.peak):
-        raise NotConverged(
-            "The network has a false hump far out, where no rule reaches. Try another seed.", "unresolved"
-        )
-    return solution
+    return as_solution(diagnostics, settings, history, slope, is_saddle)
 
 
 def require_passed(diagnostics: Diagnostics, settings: Settings) -> None:
@@ -84,17 +76,6 @@ def _mass_slope(fit: Fit, multiplier: float) -> float:
     if landscape.constant:  # by scaling, so that the critical case has no slope at all
         return problem.nonlinearity.scaling.free_rate / (landscape.limit - multiplier)
     return fit.energy.mass_slope()
-
-
-def _rises_again(profile: NetworkProfile, peak: float) -> bool:
-    """Beyond the chart's reach, the directional inputs still change, and large weights can outgrow the envelope."""
-    chart = profile.network.chart
-    rays = star(chart.dim, 8)
-    if chart.whitening is not None:
-        rays = rays @ np.linalg.inv(chart.whitening)
-    offsets = profile.length * chart.reach * _BEYOND[:, None, None] * rays
-    heights = profile.values(profile.center + offsets.reshape(-1, chart.dim)).reshape(len(_BEYOND), -1)
-    return bool(heights.max() > max(_GHOST * peak, 10 * heights[0].max()))
 
 
 def _is_saddle(fit: Fit, integrals: Integrals) -> bool:

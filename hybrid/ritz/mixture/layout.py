@@ -78,7 +78,7 @@ class Layout:
             (wells.floors + _LOW * wells.kinetics / len(coordinates.origin))[kept[:1]],
             initial=state.multiplier,
         )
-        layout = sites._completed(state, is_low & (state.logs > math.log(3 * least)))
+        layout = sites._completed(state, is_low & (state.logs > math.log(3 * least)), problem.p)
         return layout.apart(_NEIGHBOUR)._reaching(problem, state, cut)
 
     @property
@@ -162,15 +162,16 @@ class Layout:
             importance=np.append(self.importance, needs[which, levels]),
         )
 
-    def _completed(self, state: Samples, is_candidate: Array) -> Self:
+    def _completed(self, state: Samples, is_candidate: Array, p: float) -> Self:
         """With the humps' own metrics, and more centres where the state lies far from all wells."""
         points, peak = state.rule.points, state.rule.points[np.argmax(state.logs)]
         layout = self._fitted(state) if len(self.centers) else self
         if not (layout.distances(peak[None]) < _SAME_HUMP).any():
+            unit = state.kinetic ** (1 / p) / math.sqrt(self.axes)
             alone = Layout(
                 self.coordinates,
                 peak[None],
-                np.zeros((1, self.axes, self.axes)),
+                unit * np.eye(self.axes)[None],
                 *np.array([[1.0], [1], [0]]),
             )
             self = alone._joined(self)

@@ -16,6 +16,7 @@ _FLATTEST = 1e-3  # the least curvature that a descent assumes while there is a 
 _LONGEST = 0.5  # the root mean square change of log u in one step: a longer one may leave the basin
 _CAUTION = 0.4
 _LEAST_CAUTION = 0.02
+_SHORT = 0.9
 _CHORD_STEPS = 6  # with one Hessian
 _CHORD_RATE = 0.3  # of the decrement: a chord step that leaves more calls for a new Hessian
 _AT_REST = 0.02  # the change of a well's log amplitude. A faint one gains no energy to speak of as it fills
@@ -154,7 +155,7 @@ class Newton:
                 state, before, gradient = moved, self.decrement, energy.gradient(moved)
                 yield state
                 boost = 30 * boost if length < 0.2 else max(boost / 10, 1.0)
-                if length < 0.9 or leaves:
+                if length < _SHORT or leaves:
                     break
 
     def slope_and_index(self, state: State) -> tuple[float, int]:

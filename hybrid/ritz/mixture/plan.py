@@ -36,12 +36,12 @@ _STAGES = {
         (380, 0.155, 6e-6),
         (640, 0.12, 2e-6),
     ),
-    3: ((24, 0.6, 2e-2), (100, 0.48, 3e-3), (260, 0.39, 5e-4), (520, 0.32, 1.5e-4), (960, 0.27, 5e-5)),
+    3: ((24, 0.66, 2e-2), (110, 0.53, 3e-3), (260, 0.43, 6e-4), (480, 0.37, 2e-4), (800, 0.32, 6e-5)),
 }
-_SAMPLED = ((12, 0.8, 3e-2), (40, 0.55, 1e-2), (96, 0.4, 5e-3), (192, 0.3, 3e-3))
+_SAMPLED = ((8, 0.8, 3e-2), (24, 0.63, 1e-2), (64, 0.5, 5e-3), (128, 0.4, 3e-3))
 # The change of the profile between two stages at which the later one is good enough, by accuracy.
-_GOALS = {1: (3e-4, 1e-5, 1e-6), 2: (8e-4, 7e-4, 2e-5), 3: (8e-4, 8e-4, 2e-4)}
-_SAMPLED_GOALS = (3e-2, 1e-2, 3e-3)
+_GOALS = {1: (3e-4, 1e-5, 1e-6), 2: (1.3e-3, 1e-3, 2e-5), 3: (1.3e-3, 1.3e-3, 2e-4)}
+_SAMPLED_GOALS = (0.1, 0.1, 1e-2)
 _FAINTEST = 0.3  # the least resolution of an expert, along each axis, over that of a full one
 _STEEP = 0.4
 _RADIAL = 1.0

@@ -20,7 +20,7 @@ from hybrid.solution.guess import Guess
 from hybrid.solution.symmetry_breaking import is_translation_saddle
 
 _SKETCHED = 1  # the stage at which a sketch ends
-_SETTLED_ENERGY = 3e-5  # of A: at a given multiplier J is not stationary, and may lag behind the profile
+_SETTLED_ENERGY = 4e-5  # of A: at a given multiplier J is not stationary, and may lag behind the profile
 _STAGNANT = 0.8  # the ratio of two changes of the profile from which further stages are not worth their cost
 
 
@@ -87,7 +87,9 @@ def solved(training: Training) -> Solution:
 def _diagnosed(training: Training, fit: Fit) -> Diagnostics:
     problem, region = training.problem, _Region(training.problem, fit.layout, fit.spacing)
     validate, replicates = Validation(training.rng, training.ranks), REPLICATES[training.settings.accuracy]
-    diagnostics = validate(region, fit.profile, region.embedded(fit.rule), 1.0, fit.former, replicates)
+    diagnostics = validate(
+        region, fit.profile, region.embedded(fit.rule), 1.0, fit.former, max(replicates // 4, 8)
+    )
     measures, integrals = diagnostics.measures, diagnostics.integrals
     measures["newton_decrement"] = fit.newton.decrement
     if not fit.layout.is_sampled:

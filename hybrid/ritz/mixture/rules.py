@@ -20,6 +20,8 @@ from hybrid.ritz.mixture.layout import Layout
 _EVEN = 3.0  # in an expert's units: the spacing is even within this distance, and grows in proportion beyond
 _FAINT_SPACING = 1.7  # the factor of the spacing at a centre whose importance is 1e-4
 _PANEL = 10  # Gauss nodes on a panel, on the line
+# Two such grids make the hexagonal or the body-centred lattice, which aliases as a unit grid does with fewer nodes.
+_STEPS = {2: (2 / math.sqrt(3), 2.0), 3: (math.sqrt(2),) * 3}
 _MOST_NODES = 2**22  # before those outside the ellipsoids are dropped
 
 
@@ -109,22 +111,30 @@ def _product(layout: Layout, spacing: float, rng: np.random.Generator, margin: f
     best = int(np.argmin([count(each) for each in graded]))
     if count(graded[best]) > _MOST_NODES:
         raise too_large(len(layout.reaches))
-    nodes, weights = [], np.ones(())
-    for grading, ends in graded[best]:
-        low, high = grading(ends)
-        nodes.append(grading.inverse(np.arange(low + rng.random(), high), ends))
-        weights = np.multiply.outer(weights, 1 / grading.density(nodes[-1]))
-    points = np.stack(np.meshgrid(*nodes, indexing="ij"), axis=-1).reshape(-1, layout.axes)
-    return Rule(points @ frames[best], weights.ravel())
+    shifts, grids = rng.random(layout.axes), []
+    for half in (0.0, 0.5):
+        nodes, weights = [], np.array(0.5)
+        for (grading, ends), step, shift in zip(graded[best], _STEPS[layout.axes], shifts, strict=True):
+            low, high = grading(ends)
+            nodes.append(grading.inverse(np.arange(low + step * ((shift + half) % 1), high, step), ends))
+            weights = np.multiply.outer(weights, step / grading.density(nodes[-1]))
+        grids.append(
+            (np.stack(np.meshgrid(*nodes, indexing="ij"), axis=-1).reshape(-1, layout.axes), weights.ravel())
+        )
+    points, weights = map(np.concatenate, zip(*grids, strict=True))
+    return Rule(points @ frames[best], weights)
 
 
 def _sampled(layout: Layout, spacing: float, rng: np.random.Generator, margin: float) -> Rule:
     """Sobol lines through each centre, joined by a partition of unity."""
-    dim, rules = layout.axes, []
+    # The same lines for all, so that equal wells get equal errors.
+    dim, rules, seed = layout.axes, [], rng.integers(2**63)
     for center, metric, reach, importance in zip(
         layout.centers, layout.metrics, margin * layout.reaches, layout.importance, strict=True
     ):
-        lines = 2 ** max(round(7 - 3 * math.log2(spacing) + math.log2(importance) / 2), 6)
-        rule = quadrature.sobol_lines(dim, 1.5, reach, lines, round(4 * math.sqrt(dim)), rng)
+        lines = 2 ** max(round(7 - 3 * math.log2(spacing) + math.log2(min(3 * importance, 1)) / 2), 6)
+        rule = quadrature.sobol_lines(
+            dim, 1.5, reach, lines, round(4 * math.sqrt(dim)), np.random.default_rng(seed)
+        )
         rules.append(rule.stretched(np.linalg.inv(metric)).placed(center))
     return quadrature.partitioned(rules, layout.centers)

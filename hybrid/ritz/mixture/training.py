@@ -54,6 +54,8 @@ _FILLING = 3.0
 _FAINT = 0.3
 _CLIP = 1.6
 _RIM = 0.93
+_EXPECTED = 0.03
+_EXPLOITED = 0.15
 _MASS_STEPS = 16
 _PROBE = np.geomspace(0.1, 300, 48)  # in widths
 
@@ -145,6 +147,11 @@ class Training:
         index, repeats = self.first, 0
         while index < len(self.stages):
             fit = self._trained(index)
+            if (fit.profile_change > _MOVED or fit.state.is_linear) and self._has_exploited_its_rule(fit):
+                log.info("A second rule does not confirm that state. Training on a finer one.")
+                self._fineness *= 1.25
+                repeats = _counted(repeats + 2)
+                continue
             self.samples, stage = fit.samples, self.stages[index]
             leaks = math.log(fit.leak) > _LEAKING - stage.cut(self.problem.p)
             log.info(
@@ -165,21 +172,28 @@ class Training:
                 self.solved[:] = np.nan
             self._remember(fit.profile)
             if (
-                index > self.first
+                index > max(self.first, 1)
                 and fit.rule_error > 10 * self.stages[index - 1].error ** 2
                 and not fit.layout.is_sampled
             ):
-                self._fineness = min(1.2 * self._fineness, 4 ** (1 / self.coordinates.axes))
+                self._fineness = max(
+                    self._fineness, min(1.2 * self._fineness, 4 ** (1 / self.coordinates.axes))
+                )
             if fit.state.is_linear:
                 self._refuse_if_above_spectrum(fit)
             if leaks or (index and fit.profile_change > _MOVED):
                 self._slack *= 1.15 if leaks and fit.profile_change < 0.01 else 1.0
-                if (repeats := repeats + 1) > _REPEATS:
-                    raise NotConverged("The state's shape does not settle.", "diverged")
+                repeats = _counted(repeats + 1)
                 continue
             index, self._has_coarser = index + 1, index > 0
             if not fit.state.is_linear:
                 yield fit
+
+    def _has_exploited_its_rule(self, fit: Fit) -> bool:
+        rule, trained = rule_on(self.problem, fit.layout, fit.spacing, self.rng), fit.samples
+        quotient = self.ranks.on_first(partial(self._rayleigh, fit.profile, rule))
+        error = abs(quotient - trained.kinetic - trained.density @ trained.potential) / trained.kinetic
+        return not self.ranks.gather(error)[0] < _EXPLOITED
 
     def _remember(self, profile: MixtureProfile) -> None:
         covered = profile.covers(self.coordinates.points(self.wells.places))
@@ -232,7 +246,7 @@ class Training:
         if state is None:
             raise out_of_range()
         watched = nodes.weights.new_tensor(layout.importance[: mixture.shared]) > 3 * stage.least
-        expected = self.stages[index - 1].error ** 2 if index > self.first else 1e-2
+        expected = _EXPECTED * (self.stages[index - 1].error ** 2 if index else 1.0)
         newton = Newton(
             energy,
             self.descends,
@@ -338,6 +352,12 @@ class Training:
     def _rayleigh(self, profile: MixtureProfile, rule: Rule) -> float:
         samples = Samples.of(self.problem, self.coordinates, rule, profile.jets(rule.points), profile.jets)
         return samples.kinetic + float(samples.density @ samples.potential)
+
+
+def _counted(repeats: int) -> int:
+    if repeats > _REPEATS:
+        raise NotConverged("The state's shape does not settle.", "diverged")
+    return repeats
 
 
 def _fitted(basis: Basis, logs: Tensor, cut: float, p: float, ridge: float) -> Tensor:
