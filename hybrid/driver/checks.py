@@ -14,9 +14,14 @@ from hybrid.solution.classifier import free_slope_sign, is_of_kind, state_of
 from hybrid.solution.corrector import SUBTRACT_CONSTANT, Corrector, Start
 
 _DESERTED = 0.1  # of the peak: a ring's centre is far from any place on it, but u is high there
-_ROUNDING = 5e-5  # of A: half of the promised error of the energy
+_PROMISE = 1e-4  # of A: the error of the energy
+_ROUNDING = _PROMISE / 2
+_RADIAL_ONLY = 'This method finds only radial states. Leave the method out, or ask for the symmetry "radial".'
 
 OTHER_KIND = Failure(NotConverged, "other-state", "That is the other state of this mass.")
+UNCOMPARED = Failure(
+    NotConverged, "other-well", f"A well off the centre may hold a lower state. {_RADIAL_ONLY}"
+)
 
 
 def no_free_state(problem: Problem, settings: Settings) -> Failure | None:
@@ -39,11 +44,19 @@ def other_state(found: Solution, settings: Settings) -> Failure | None:
     if found.problem.mass is not None or is_of_kind(found.state, settings.state):
         return None
     return Failure(
-        NoSolution,
-        "no-such-state",
-        f"At λ = {found.multiplier:g} the solution is a {found.state} state, not a {settings.state}. "
+        NotConverged,
+        "not-on-branch",
+        f"At λ = {found.multiplier:g} the solution found is a {found.state} state, not a {settings.state}. "
         'Use the state "auto", or give a mass.',
     )
+
+
+def beaten_by(rival: Solution, radial: Solution) -> Failure | None:
+    is_comparable = radial.problem.mass is None or is_of_kind(rival.state, radial.state)
+    if not is_comparable or rival.level > radial.level - _PROMISE * rival.kinetic:
+        return None
+    message = f"A state at {spelt(np.round(rival.center, 6))} is lower than the radial one. {_RADIAL_ONLY}"
+    return Failure(NotConverged, "other-well", message)
 
 
 def slid_away(found: Solution, start: Start) -> Failure | None:

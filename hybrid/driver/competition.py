@@ -14,6 +14,7 @@ from hybrid.landscape.basins import LATTICE, LEVEL_ERROR, Basin, are_images, bas
 from hybrid.landscape.roughness import spelt
 from hybrid.landscape.survey import survey
 from hybrid.problem import Problem, Settings
+from hybrid.solution import Solution
 from hybrid.solution.corrector import Sketch, Start
 from hybrid.solution.guess import Guess
 from hybrid.solution.reach import transmission
@@ -60,6 +61,16 @@ def entries(problem: Problem, settings: Settings) -> list[Entry]:
     return found
 
 
+def has_rivals(settings: Settings, radial: Solution) -> bool:
+    """Whether a state that is not radial could be lower."""
+    problem, sketch = radial.problem, Sketch(Guess.of(radial), radial.level, 0.0)
+    if settings.symmetry == "radial":
+        return False
+    found = entries(problem, settings)
+    known: dict[Entry, Sketch | Failure] = {entry: sketch for entry in found if entry.start.sector.radial}
+    return any(entry not in known and not is_redundant(problem, entry, known) for entry in found)
+
+
 def is_redundant(problem: Problem, entry: Entry, sketched: dict[Entry, Sketch | Failure]) -> bool:
     """Whether a sketch so far stands for this entry's."""
     return _is_too_light_to_gather(problem, entry, sketched) or _is_spanned(problem, entry, sketched)
@@ -84,7 +95,9 @@ def _is_too_light_to_gather(problem: Problem, entry: Entry, sketched: dict[Entry
         return False
     for other, sketch in sketched.items():
         if other.well is entry.well and other.start.sector.radial and isinstance(sketch, Sketch):
-            height = abs(sketch.guess.values(entry.well.center[None])[0]) + 1e-300
+            # The sketch may have left the ring for the centre.
+            section = np.linspace(other.start.center, entry.well.center, 16)
+            height = np.abs(sketch.guess.values(section)).max() + 1e-300
             outer = _radius(problem, entry.well) + sketch.guess.width
             angular = (problem.dim - 1) / outer**2 * sketch.guess.width ** (2 - problem.p)
             return problem.nonlinearity.ratio_slope(math.log(height)) < _LIGHT_RING * angular

@@ -28,6 +28,7 @@ FAR = 3.0  # in widths: a state this far from a place is not there
 _ON_THE_SPOT = 0.2  # in widths: a place of rest this near to the center is the one that was meant
 _CENTRAL = 1e-7  # in widths: this near to a radial V's centre, one direction stands for all
 _PROOF_MARGIN = 0.2  # of the kinetic term, by which a Rayleigh quotient on these rules must lie below λ
+_NODE_RATIO = 1.14  # of neighbouring radii: dilations up to it fill the gaps between the nodes
 _WALL = 1e4  # a lower jump of V only moves a trial shape aside
 _LEVELLED = 1e-3  # of its height at the start: a shape this near to V's limit has run off to infinity
 _DIP = 1e-13  # relative: a smaller fall of the level along dilations is rounding
@@ -85,7 +86,8 @@ class Scan:
             # The search is drawn to places where nodes hit a spike or a sheet of V. Other nodes do not.
             shift = 0.03 * width * generic_directions(self.problem.dim, 1)[0]
             mean = max(mean, self._mean(center + shift, width), self._mean(center - shift, width))
-            if (1 + _PROOF_MARGIN) * kinetic + mean < multiplier:
+            highest = multiplier - (1 + _PROOF_MARGIN) * kinetic
+            if mean < highest and self._checked_mean(center, width) < highest:
                 raise above_the_spectrum(multiplier + self.offset)
         return self._fit(center, width, mean)
 
@@ -261,6 +263,16 @@ class Scan:
         means = self._means(center, width * np.linspace(0.98, 1.02, 5), quick=True)
         return bool(np.abs(np.diff(means, 2)).max() < width**-self.problem.p)
 
+    def _checked_mean(self, center: Array, width: float) -> float:
+        """From above, over a mixture of slightly wider shapes. Its kinetic term is no larger, by convexity."""
+        dim = self.problem.dim
+        finer = sphere(dim, 23 if dim == 3 else 63) if dim <= 3 else _frames(dim, 20)
+        coarse, fine = (
+            self._averages(center, width * _NODE_RATIO ** ((np.arange(count) + 0.5) / count), rule).mean()
+            for count, rule in ((5, self.directions), (12, finer))
+        )
+        return float(fine + 3 * abs(fine - coarse))
+
     def _is_central(self, point: Array, tolerance: float) -> bool:
         middle = self.landscape.radial_center
         return self.landscape.constant or (middle is not None and math.dist(point, middle) <= tolerance)
@@ -323,6 +335,10 @@ class RingScan(Scan):
     def __init__(self, problem: Problem, radius: float) -> None:
         log_area = math.log(sphere_area(problem.dim)) + (problem.dim - 1) * math.log(radius)
         super().__init__(problem, False, 1, log_area)
+
+    def _checked_mean(self, center: Array, width: float) -> float:
+        """The line ignores the sphere's curvature, so it bounds nothing."""
+        return math.inf
 
     def _means(self, center: Array, widths: Array, quick: bool = False) -> Array:
         return self._averages(center, widths, Rule(star(self.problem.dim)[:: self.problem.dim], np.ones(2)))

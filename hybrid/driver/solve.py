@@ -9,6 +9,7 @@
             as_posed         the problem as it is; if that fails at a given mass, a search over λ (search_step)
               by_method      the method's own work
         lowest_nearby        a lower state in a well that the scan could not rank, or beside a saddle
+        lower_off_center     fails a radial-only method's result if a side well holds a lower state
         against_reference    the one way of a method that has no checks of its own
 
 Failures are values. Only bad input that no other method could take, such as a V that is not finite, is raised.
@@ -93,7 +94,8 @@ class _Driver:
             if METHODS[named.name].checked_against:
                 return self.against_reference(named, near)
             if named.searches_sector:
-                return self.by_each_method(starts.radial(problem, settings, near))
+                found = self.by_each_method(starts.radial(problem, settings, near))
+                return found if near or isinstance(found, Failure) else self.lower_off_center(found) or found
 
         if near is not None:
             found = self.by_each_method(starts.continuing(problem, settings, near))
@@ -300,6 +302,18 @@ class _Driver:
             elif is_of_kind(other.state, found.state) and not other.translation_saddle:
                 return other
         return doubt or found
+
+    def lower_off_center(self, radial: Solution) -> Failure | None:
+        """A method that knows only radial states cannot see a lower one in a side well. A saddle says so itself."""
+        problem, settings = self.problem, replace(self.settings, method="auto", accuracy="low")
+        if radial.translation_saddle or not self.ranks.on_first(
+            lambda: competition.has_rivals(settings, radial)
+        ):
+            return None
+        rival = solve(problem, settings, None, self.ranks)
+        if isinstance(rival, Solution):
+            return checks.beaten_by(rival, radial)
+        return None if _is_vacancy(rival) else checks.UNCOMPARED
 
     def against_reference(self, corrector: Corrector, near: Solution | None) -> Solution | Failure:
         """A method without checks of its own is handed another's solution, to start beside and to be checked by."""

@@ -69,6 +69,11 @@ class Axis:
         scaled = roots[:, None] * slopes / np.sqrt(self.weights)
         return scaled.T @ scaled
 
+    @cached_property
+    def derivatives(self) -> list[Array]:
+        """Of the orders 0, 1 and 2, from values to values."""
+        return self.basis(self.nodes, 2)
+
     def spacing(self, places: Array) -> Array:
         return self.step * np.hypot(self.length, places - self.center)
 

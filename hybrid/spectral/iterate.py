@@ -6,7 +6,7 @@ defined where λ lies above the spectrum: the coupling is then negative.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -30,6 +30,7 @@ class Iterate:
     linear: Field  # H of it
     force: Field  # f(u), in the same way
     terms: EnergyTerms  # without V's offset
+    pins: tuple[Field, ...] = ()  # the normals of phase conditions
 
     @classmethod
     def at(
@@ -53,14 +54,15 @@ class Iterate:
         return cls(problem, hamiltonian, field, kinetic + potential, force, terms)
 
     def moved(self, step: Field) -> "Iterate":
-        return self.at(self.problem, self.hamiltonian, self.field + step, self.terms.interaction)
+        moved = self.at(self.problem, self.hamiltonian, self.field + step, self.terms.interaction)
+        return replace(moved, pins=self.pins)
 
     def solved(self) -> "Iterate":
         """With the amplitude at which the coupling, which must be positive, is 1."""
         if self.problem.mass is not None:
             return self
         factor = math.exp(min(math.log(self.coupling) / self.problem.nonlinearity.scaling.excess, 300))
-        return self.at(self.problem, self.hamiltonian, factor * self.field)
+        return replace(self.at(self.problem, self.hamiltonian, factor * self.field), pins=self.pins)
 
     @property
     def multiplier(self) -> float:
@@ -96,11 +98,11 @@ class Iterate:
     @cached_property
     def hessian(self) -> Hessian:
         normal = self.force if self.problem.mass is None else self.field
-        return self.hessian_on(self.hamiltonian, normal)
+        return self.hessian_on(self.hamiltonian, (normal, *self.pins))
 
-    def hessian_on(self, hamiltonian: Hamiltonian, normal: Field | None) -> Hessian:
+    def hessian_on(self, hamiltonian: Hamiltonian, normals: tuple[Field, ...]) -> Hessian:
         """In this or another symmetry sector."""
-        return Hessian(hamiltonian.resolvent(self._level), self._diagonal, normal)
+        return Hessian(hamiltonian.resolvent(self._level), self._diagonal, normals)
 
     @cached_property
     def descent(self) -> tuple[Field, Field]:

@@ -1,4 +1,4 @@
-"""Conjugate gradients for L₊ on the tangent space of one constraint. They also find negative curvature."""
+"""Conjugate gradients for L₊ on the tangent space of a few constraints. They also find negative curvature."""
 
 import math
 from dataclasses import dataclass
@@ -27,17 +27,11 @@ class Hessian:
 
     resolvent: Resolvent
     diagonal: Field
-    normal: Field | None = None
+    normals: tuple[Field, ...]
 
     def projected(self, residual: Field) -> tuple[Field, Field]:
-        """The residual less a multiple of the normal, such that M⁻¹ of it is tangent; and that tangent."""
-        direction = self.resolvent(residual)
-        if self.normal is None:
-            return residual, direction
-        share = float(self.normal @ direction)
-        normal, preimage = self._unit_normal
-        direction -= share * preimage
-        return residual - share * normal, direction
+        """The residual less multiples of the normals, such that M⁻¹ of it is tangent; and that tangent."""
+        return _without(self._basis, residual, self.resolvent(residual))
 
     def solve(
         self,
@@ -74,10 +68,22 @@ class Hessian:
         return Krylov(solution, None, _softest(steps, ratios), size <= goal)
 
     @cached_property
-    def _unit_normal(self) -> tuple[Field, Field]:
-        preimage = self.resolvent(self.normal)
-        size = float(self.normal @ preimage)
-        return self.normal / size, preimage / size  # type: ignore[operator]
+    def _basis(self) -> list[tuple[Field, Field]]:
+        """Normals that are orthonormal under M⁻¹, each with its preimage."""
+        basis: list[tuple[Field, Field]] = []
+        for each in self.normals:
+            normal, preimage = _without(basis, each, self.resolvent(each))
+            size = math.sqrt(float(normal @ preimage))
+            basis.append((normal / size, preimage / size))
+        return basis
+
+
+def _without(basis: list[tuple[Field, Field]], residual: Field, direction: Field) -> tuple[Field, Field]:
+    for normal, preimage in basis:
+        share = float(normal @ direction)
+        direction -= share * preimage
+        residual = residual - share * normal
+    return residual, direction
 
 
 def _softest(steps: list[float], ratios: list[float]) -> float:

@@ -14,10 +14,11 @@ from hybrid.problem.sector import Sector
 from hybrid.quadrature import generic_directions
 from hybrid.solution import Solution
 from hybrid.solution.integrals import climbed_peak
-from hybrid.spectral.curvature import gains_from_shifting, mass_slope
+from hybrid.spectral.curvature import mass_slope
 from hybrid.spectral.iterate import Iterate
 from hybrid.spectral.profile import GridProfile
 from hybrid.spectral.state import GridState
+from hybrid.spectral.translation import Translation
 
 _NEGATIVE = 1e-4  # of the peak: a state that dips further below zero has nodes
 _FLAT = 1e-3  # a smaller change of log m over the gap to the spectrum is taken from the finer grid
@@ -90,13 +91,14 @@ def accepted(
         raise NotConverged("Newton's method has found a state that changes its sign.", "diverged")
     highest = np.unravel_index(np.argmax(profile.core), grid.shape)
     top = grid.points_at([axis.nodes[[index]] for axis, index in zip(grid.axes, highest, strict=True)])[0]
-    profile = _radial(profile, found) if sector.radial else profile.compressed(_COMPRESSION * state.error)
+    profile = radial_section(profile) if sector.radial else profile.compressed(_COMPRESSION * state.error)
     is_constant = survey(problem.potential).constant
     return replace(
         found,
         profile=profile,
         peak=climbed_peak(profile, top, found.width),
-        translation_saddle=not is_constant and (is_saddle or gains_from_shifting(coarse.iterate)),
+        translation_saddle=not is_constant
+        and (is_saddle or Translation(coarse.iterate, coarse.state.error).gains),
         diagnostics={
             "grid_difference": fine.difference(coarse),
             "energy_difference": abs(fine.energy - coarse.energy) / found.kinetic,
@@ -110,11 +112,12 @@ def accepted(
     )
 
 
-def _radial(profile: GridProfile, found: Solution) -> GridProfile:
+def radial_section(profile: GridProfile, allowed: float = _ROUND) -> GridProfile:
+    """`allowed` is the state's largest departure from it, over the peak."""
     radial = profile.along_radius()
     radii = np.linspace(0, 0.7 * profile.grid.axes[0].ends[1], 64)
     points = profile.center + radii[:, None] * generic_directions(len(profile.center), len(radii))
-    if np.abs(radial.values(points) - profile.values(points)).max() > _ROUND * found.peak:
+    if np.abs(radial.values(points) - profile.values(points)).max() > allowed * profile.core.max():
         raise NotConverged("The state does not stay radial on a Cartesian grid.", "unresolved")
     return radial
 

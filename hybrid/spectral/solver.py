@@ -21,8 +21,9 @@ from hybrid.spectral.hamiltonian import Hamiltonian
 from hybrid.spectral.iterate import Iterate, length
 from hybrid.spectral.layout import Layout, fits, require_fitting
 from hybrid.spectral.newton import RELAXATION, downhill, newton
-from hybrid.spectral.result import Stage, accepted, rough_solution
+from hybrid.spectral.result import Stage, accepted, radial_section, rough_solution
 from hybrid.spectral.state import GridState
+from hybrid.spectral.translation import Translation
 
 log = logging.getLogger(__name__)
 
@@ -39,8 +40,9 @@ _RADIAL_RELAXATION = 8
 _ARTEFACT, _ARTEFACTS = 0.15, 3  # a larger spectral tail marks one; and how many are followed by a finer grid
 _ANOTHER = 1.4  # the ratio of steps of a grid that shares no error with the first
 _SLACK, _FINAL_SLACK = 2.0, 3.0  # times the tolerance: what a grid may miss, and the estimated error
-_GRIDS, _REFINEMENTS, _DESCENTS, _MULTIPLIERS = 12, 4, 8, 12  # at most, in each loop
-_DECIDED = 30.0  # times a grid's tolerance: a larger curvature has its sign on any finer grid
+_GRIDS, _REFINEMENTS, _DESCENTS, _MULTIPLIERS, _MOVES = 12, 4, 8, 12, 20  # at most, in each loop
+_AT_REST = 300.0  # times the tolerance, in widths: after a shorter move the state need not be solved again
+_LOOSE = 1.5  # times its error: a smaller curvature may be zero
 _COLLAPSE = 100.0  # a state that a descent has narrowed by this factor has found no minimum
 _NEAR_THE_MASS = 0.02  # the share of the gap to the spectrum that Newton's method on the sphere can bridge
 _ASYMMETRY, _KNOWN_ASYMMETRY = 3e-2, 1e-4  # that a mirror may remove from a guess, and from a solution
@@ -78,6 +80,8 @@ class Solver:
     def sketch(self) -> Sketch:
         stage = self._sketched()
         found = rough_solution(stage, self.settings)
+        if self.start.sector.radial and self.problem.dim > 1:
+            radial_section(stage.state.profile(), _ASYMMETRY)
         guess = _Sketched(
             found.profile,
             found.profile.center,
@@ -89,8 +93,10 @@ class Solver:
         # The grid's own sums miss most of what the sketch misses, and a finer grid's do not.
         level = self._on_finer_grid(self.problem, stage.state).level
         change = level - stage.iterate.level
-        error = abs(change) + _ENERGY_ERROR * max(stage.state.missed, stage.state.error) ** 2 * found.kinetic
-        return Sketch(guess, found.level + change, error)
+        error = _ENERGY_ERROR * max(stage.state.missed, stage.state.error) ** 2
+        if self.known and not self.known.is_decided:  # a finer grid may find a way further down
+            error += self.known.error**2
+        return Sketch(guess, found.level + change, abs(change) + error * found.kinetic)
 
     def solve(self) -> Solution:
         guess = self.start.guess
@@ -117,6 +123,8 @@ class Solver:
             raise NotConverged(
                 f"The two finest grids still differ by {difference:.0e} of the state.", "unresolved"
             )
+        if self.known and self.known.descent is None and self.known.softest < _LOOSE * self.known.error:
+            raise NotConverged("The state has a mode so soft that no grid fixes its shape.", "unresolved")
         is_saddle = self.known is not None and self.known.descent is not None
         return accepted(coarse, fine, self.settings, self.start.sector, is_saddle, self.history)
 
@@ -159,7 +167,7 @@ class Solver:
         for _ in range(_DESCENTS):
             stage = self._resolved(problem, state, grid, tolerance, keeps_shape)
             known, iterate = self.known, stage.iterate
-            if survey(problem.potential).constant or (known and known.margin > _DECIDED * known.error):
+            if survey(problem.potential).constant or (known and known.is_decided):
                 return stage
             is_sphere = self._descends(problem) and problem.mass is not None
             found = curvature(
@@ -218,14 +226,26 @@ class Solver:
     def _on_grid(
         self, problem: Problem, state: GridState, grid: Grid, tolerance: float
     ) -> tuple[Iterate, bool]:
-        iterate = self._iterate(problem, state if grid is state.grid else state.on(grid))
+        """The grid moves along with a state that is held on it by phase conditions."""
+        state = state if grid is state.grid else state.on(grid)
         softest = min(self.known.softest, 1.0) if self.known else 0.1
         relaxes = problem.mass is None or (self.start.near is None and not self._is_pass(problem))
         steps = _RADIAL_RELAXATION if self.start.sector.radial else RELAXATION
+        goal = tolerance / 3
         if problem.mass is None and tolerance <= _TOLERANCES["default"]:
-            tolerance *= _LINEAR_IN_ERROR
-        found = newton(iterate, tolerance / 3, softest, self._descends(problem), relaxes * steps)
-        return found.iterate, found.converged
+            goal *= _LINEAR_IN_ERROR
+        for _ in range(_MOVES):
+            iterate = self._iterate(problem, state)
+            iterate = replace(iterate, pins=Translation(iterate, tolerance).pins())
+            iterate, converged = newton(iterate, goal, softest, self._descends(problem), relaxes * steps)
+            if not (converged and iterate.pins):
+                return iterate, converged
+            move = Translation(iterate, tolerance).move(self._descends(problem))
+            grid = replace(state.grid, origin=state.grid.origin + move @ state.grid.rotation)
+            state = replace(state, grid=grid, field=self.device.get(iterate.field))
+            if length(move) * iterate.wavenumber < _AT_REST * tolerance:
+                return replace(self._iterate(problem, state), pins=iterate.pins), True
+        raise NotConverged("The state keeps sliding: nothing holds it near the start.", "not-held")
 
     def _require_below_the_spectrum(self, problem: Problem, stage: Stage) -> None:
         """The iterate's Rayleigh quotient is below λ. That is a proof if a finer and larger grid confirms it."""
