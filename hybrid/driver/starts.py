@@ -14,6 +14,7 @@ from hybrid.landscape.basins import basins
 from hybrid.landscape.roughness import spelt
 from hybrid.landscape.sampling import potential_near
 from hybrid.landscape.survey import survey
+from hybrid.landscape.valley import derivatives
 from hybrid.problem import Problem, Settings
 from hybrid.problem.sector import Sector
 from hybrid.solution import Solution
@@ -31,6 +32,8 @@ NO_START = Failure(
 _EQUAL = 1e-6  # of a fit's scale: starts this close in level are images of one another
 _MARKS = 3  # landmarks that are tried for wells
 _CENTRAL = 1e-3  # in widths: a state this near to a radial V's centre is radial
+_ON_TOP = 0.05  # in widths: a shape that rests this near to the center was meant to stay there
+_CONCAVE = 1e-2  # of V's largest curvature
 _UNDER = 0.1  # of the peak: the least height of a state over a well that lies under it
 _WITHIN = (0.3, 2.0)  # in widths: the way to that well counts as no shorter and no longer
 _MOVES = (0.3, 0.8)  # of the way there: just past a bifurcation the lower state is near the saddle, later far
@@ -175,7 +178,21 @@ class _Finder:
                 f"the bump at {spelt(bump.center.round(3))}: give that as the center, or none.",
                 "not-held",
             )
-        return found
+        return [self._kept_on_barrier(each, asked) for each in found]
+
+    def _kept_on_barrier(self, each: Scanned, asked: Array) -> Scanned:
+        """A wide rigid shape rests on a barrier between wells, off which a descent would lead the state."""
+        start = each.start
+        if start.guess is None or math.dist(start.center, asked) > _ON_TOP * start.guess.width:
+            return each
+        step = _ON_TOP * start.guess.width
+
+        def height(shift: Array) -> float:
+            return float(potential_near(self.problem.potential, (asked + step * shift)[None])[0])
+
+        bends = np.linalg.eigvalsh(np.nan_to_num(derivatives(height, len(asked), 1.0)[1]))
+        is_barrier = bends[0] < -_CONCAVE * np.abs(bends).max()
+        return replace(each, start=replace(start, descends=False)) if is_barrier else each
 
     def wells_or_bumps(self, points: Array) -> list[Scanned]:
         scan, landscape = self.scan, self.landscape

@@ -223,10 +223,13 @@ def fits(grid: Grid, share: float = 1.0) -> bool:
     return grid.size <= share * MAX_POINTS and max(grid.shape) <= share * MAX_NODES
 
 
-def require_fitting(grid: Grid) -> None:
+def require_fitting(grid: Grid, factor: float = 1.0) -> None:
+    """Once it is finer by this factor."""
+    if factor > 1:
+        grid = grid.finer(factor)
     if not fits(grid):
         raise NotConverged(
-            f"The state needs a grid of {'×'.join(map(str, grid.shape))} points. The limit is "
+            f"The state needs a grid of {'×'.join(map(str, grid.shape))} points or more. The limit is "
             f"{MAX_POINTS:,} in all, and {MAX_NODES} along one axis.",
             "unresolved",
         )

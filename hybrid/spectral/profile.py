@@ -55,7 +55,9 @@ class GridProfile(Profile):
             kept = rows[sizes > error * sizes[0]].T
             core = unfolding.T @ kept
             factors.append(kept / np.sqrt(axis.weights)[:, None])
-        return replace(self, core=core.reshape([each.shape[1] for each in factors]), factors=tuple(factors))
+        # In C order, as they are saved, so that a loaded profile rounds alike.
+        core, *factors = map(np.ascontiguousarray, (core.reshape([f.shape[1] for f in factors]), *factors))
+        return replace(self, core=core, factors=tuple(factors))
 
     def along_radius(self) -> Self:
         """The radial function that agrees with this one on the diagonal, where the series rings least."""

@@ -97,8 +97,7 @@ def accepted(
         found,
         profile=profile,
         peak=climbed_peak(profile, top, found.width),
-        translation_saddle=not is_constant
-        and (is_saddle or Translation(coarse.iterate, coarse.state.error).gains),
+        translation_saddle=not is_constant and (is_saddle or Translation(iterate, state.error).gains),
         diagnostics={
             "grid_difference": fine.difference(coarse),
             "energy_difference": abs(fine.energy - coarse.energy) / found.kinetic,

@@ -191,7 +191,8 @@ class Solver:
         assert self.start.guess is not None
         artefacts = 0
         for _ in range(_GRIDS):
-            require_fitting(grid)
+            # The last grid has at least the digits of the lowest accuracy, and its step shrinks with them.
+            require_fitting(grid, math.log(_TOLERANCES["low"]) / math.log(tolerance))
             iterate, converged = self._on_grid(problem, state, grid, tolerance)
             if iterate.gap <= 0:
                 self._require_below_the_spectrum(problem, Stage.of(iterate, tolerance))

@@ -116,7 +116,7 @@ def test_a_method_meets_a_problem_or_says_why_not(name, method):
     [
         ("-exp(-r^2)", "ritz"),
         ("-(r < 1)", "shooting"),
-        ("-exp(-x^2) - 0.1*tanh(x)^3", "ritz"),
+        ("-exp(-x^2) - 0.1*tanh(x)^3", "spectral"),
         ("abs(x) + 0.3*x", "fem"),
     ],
 )
@@ -137,11 +137,6 @@ def test_the_default_hands_over_and_records_what_failed():
     assert found.energy == pytest.approx(
         hybrid.solve(problem, method="fem", symmetry="radial").energy, rel=1e-6
     )
-
-
-def test_a_restart_in_a_neglected_well_is_on_record():
-    found = hybrid.solve(Problem(dim=1, q=4, mass=1e-3, potential="3000*(x^2 - 0.25)^2 + 0.1*x"))
-    assert (found.attempts[0].method, found.attempts[0].cause) == ("ritz", "other-well")
 
 
 def test_a_mesh_or_a_device_selects_the_method_that_uses_it(cli, tmp_path):

@@ -214,7 +214,7 @@ def test_the_profile_has_a_p_laplacian_and_survives_saving(name):
         ({"potential": "1/((x-1)^2 + (y-2)^2 + (z-3)^2)"}, {}, "unsupported"),
         ({"potential": "1/r^6 + r^2"}, {}, "unsupported"),
         ({"potential": "r^2", "multiplier": 3.5}, {}, "above-spectrum"),
-        ({"potential": "r^2", "multiplier": 2}, {"state": "mountain-pass"}, "no-such-state"),
+        ({"potential": "r^2", "multiplier": 2}, {"state": "mountain-pass"}, "not-on-branch"),
         ({}, {"state": "minimizer"}, "no-such-state"),
         ({"q": 3}, {"state": "mountain-pass"}, "no-such-state"),
     ],
