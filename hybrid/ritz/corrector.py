@@ -4,13 +4,12 @@ import logging
 import math
 from dataclasses import replace
 
-import torch
-
 from hybrid.errors import Failure, InputError, outcome
 from hybrid.landscape.basins import basins
 from hybrid.landscape.existence import above_the_spectrum
 from hybrid.landscape.survey import survey
 from hybrid.problem import Problem, Settings
+from hybrid.process.device import torch_device
 from hybrid.process.parallel import Ranks
 from hybrid.process.torch_state import own_torch_state
 from hybrid.ritz.fibre import AboveSpectrum, Group
@@ -48,7 +47,7 @@ class Ritz(Corrector):
                 "limit",
             )
         with ranks.jointly():
-            self.device = _device(settings.device)
+            self.device = torch_device(settings.device)
 
     @own_torch_state()
     def _solve(self, problem: Problem, start: Start) -> Solution:
@@ -135,17 +134,3 @@ def _has_several_wells(problem: Problem, start: Start) -> bool:
     if len(wells) == 1 and middle is not None and start.sector.translates:
         return math.dist(wells[0].center, middle) > 1e-3 * wells[0].size
     return len(wells) > 1
-
-
-def _device(name: str) -> torch.device:
-    kind, _, index = name.partition(":")
-    if name != "cpu" and (kind != "cuda" or not (index or "0").isdecimal()):
-        raise InputError(
-            f'Unknown device {name!r}. Choose "cpu", "cuda" or "cuda:K": the solver needs float64.'
-        )
-    if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
-        raise InputError(
-            f"The device {name} is absent: torch {torch.__version__} sees {torch.cuda.device_count()} GPU(s). "
-            'Use the device "cpu", or install a CUDA build of torch on a machine with a GPU.'
-        )
-    return torch.device(name)

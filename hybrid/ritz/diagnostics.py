@@ -1,7 +1,7 @@
 """A trained network's figures and measures, on rules that training never saw."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -126,6 +126,9 @@ class Validation:
 
     rng: np.random.Generator
     ranks: Ranks
+    # Of mirror planes through the profile's centre. A rule then lists the nodes on one side, and then their images.
+    normals: Array | None = None
+    residual_nodes: float = math.inf  # at most, drawn at random: the residual needs only two digits
 
     @np.errstate(all="ignore")  # a network that overflows fails every comparison
     def __call__(
@@ -147,7 +150,7 @@ class Validation:
         trained = Integrals.of(problem, profile, seen.placed(frame.center, frame.length), ranks)
         rule = unseen_rule()
         rules = (unseen_rule() for _ in range(replicates)) if frame.is_sampled else [rule]
-        parts = [Integrals.of(problem, profile, each, ranks) for each in rules]
+        parts = [self._integrals(problem, profile, each) for each in rules]
         integrals = Integrals.mean(parts)
         if not all(0 < part.norm < math.inf and 0 < part.kinetic < math.inf for part in (trained, *parts)):
             raise NotConverged(
@@ -162,7 +165,10 @@ class Validation:
             )
             multiplier = integrals.multiplier
 
-        measures["residual_strong"], weighted = strong_residual(problem, profile, multiplier, rule, ranks)
+        folded = self._folded(rule)
+        measures["residual_strong"], weighted = strong_residual(
+            problem, profile, multiplier, self._thinned(folded), ranks
+        )
         energies = {
             "residual_weighted": weighted,
             "quadrature_gap": _objective(integrals) - _objective(trained),
@@ -180,7 +186,7 @@ class Validation:
         measures |= {name: abs(energy) / integrals.kinetic for name, energy in energies.items()}
 
         if coarser is not None and not (profile.radial or survey(problem.potential).constant):
-            measures["force_imbalance"] = _imbalance(problem, profile, rule, ranks)
+            measures["force_imbalance"] = self._imbalance(problem, profile, folded)
 
         if not frame.is_sampled:
             return Diagnostics(profile, integrals, multiplier, measures, None, 0.0)
@@ -193,20 +199,39 @@ class Validation:
             profile, integrals, multiplier, measures, stderr, float(spreads.max()) / integrals.kinetic
         )
 
+    def _folded(self, rule: Rule) -> Rule:
+        """For even functions."""
+        copies = 1 if self.normals is None else 2 ** len(self.normals)
+        return Rule(rule.points[: len(rule) // copies], copies * rule.weights[: len(rule) // copies])
 
-def _imbalance(problem: Problem, profile: Profile, rule: Rule, ranks: Ranks) -> float:
-    """The net force over the sum of all forces' sizes, on the worst axis.
+    def _thinned(self, rule: Rule) -> Rule:
+        if len(rule) <= self.residual_nodes:
+            return rule
+        some = self.rng.permutation(len(rule))[: int(self.residual_nodes)]
+        return Rule(rule.points[some], rule.weights[some] * len(rule) / len(some))
 
-    Far down a slope that levels off, every other diagnostic is tiny although no solution exists.
-    """
-    local = rule.share(ranks)
-    with ranks.jointly():
-        forces = (local.weights * profile.values(local.points) ** problem.p)[
-            :, None
-        ] * problem.potential.gradient(local.points)
-    net, gross = ranks.sum(np.array([forces.sum(axis=0), np.abs(forces).sum(axis=0)]))
-    felt = gross > _UNFELT * gross.max()
-    return float(np.max(np.abs(net[felt]) / gross[felt])) if felt.any() else 1.0
+    def _along_mirrors(self, vector: Array) -> Array:
+        return vector if self.normals is None else vector - self.normals @ vector @ self.normals
+
+    def _integrals(self, problem: Problem, profile: Profile, rule: Rule) -> Integrals:
+        found = Integrals.of(problem, profile, self._folded(rule), self.ranks)
+        if self.normals is None:
+            return found
+        center = profile.center + self._along_mirrors(found.center - profile.center)
+        return replace(found, force=self._along_mirrors(found.force), center=center)
+
+    def _imbalance(self, problem: Problem, profile: Profile, folded: Rule) -> float:
+        """The net force over the sum of all forces' sizes, on the worst axis.
+
+        Far down a slope that levels off, every other diagnostic is tiny although no solution exists.
+        """
+        local = folded.share(self.ranks)
+        with self.ranks.jointly():
+            density = local.weights * profile.values(local.points) ** problem.p
+            forces = density[:, None] * problem.potential.gradient(local.points)
+        net, gross = self.ranks.sum(np.array([forces.sum(axis=0), np.abs(forces).sum(axis=0)]))
+        felt = gross > _UNFELT * gross.max()
+        return float(np.max(np.abs(self._along_mirrors(net)[felt]) / gross[felt])) if felt.any() else 1.0
 
 
 def _objective(integrals: Integrals) -> float:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from hybrid.errors import NotConverged
 from hybrid.ritz.mixture.network import Gates, Mixture
+from hybrid.ritz.mixture.tying import Tying
 from hybrid.ritz.nodes import Nodes
 from hybrid.ritz.optimiser import add_gram, mirrored
 
@@ -23,27 +24,24 @@ class Block(NamedTuple):
 
 
 class Basis:
-    """`nodes` are the given ones, in the order of the blocks. Sums are over all ranks."""
+    """`nodes` are the given ones, in the `order` of the blocks. Weights are the free ones. Sums are over all ranks."""
 
-    def __init__(self, mixture: Mixture, nodes: Nodes) -> None:
-        self.mixture, self.size = mixture, mixture.size
+    def __init__(self, mixture: Mixture, tying: Tying, nodes: Nodes) -> None:
+        self.mixture, self.tying, self.size = mixture, tying, tying.columns[-1].stop
         points, device = nodes.points, nodes.points.device
         gates = mixture.gates(points)
         labels = _labels(gates, len(points), mixture)
-        order = labels.argsort(stable=True)
+        self.order = order = labels.argsort(stable=True)
         self.nodes = Nodes(points[order], nodes.weights[order], nodes.ranks)
         rows = order.argsort()[gates.rows]
         entries = (gates.experts * len(points) + rows).argsort()
         self.gates = gates = Gates(gates.experts[entries], rows[entries], gates.jets[entries])
 
         _, labels, lengths = labels[order].unique_consecutive(return_inverse=True, return_counts=True)
-        experts = len(mixture.columns)
-        counts = torch.bincount(
-            labels[gates.rows] * experts + gates.experts, minlength=len(lengths) * experts
-        )
-        counts = counts.view(-1, experts)
-        widths = torch.tensor([each.stop - each.start for each in mixture.columns], device=device)
-        taken = (counts > 0) * widths
+        self._families = torch.tensor(tying.families, device=device)[gates.experts]
+        widths = torch.tensor([each.stop - each.start for each in tying.columns], device=device)
+        taken = widths.new_zeros(len(lengths), len(widths))  # the columns of each family in each block
+        taken[labels[gates.rows], self._families] = widths[self._families]
         if (
             max(nodes.ranks.gather(int((taken.sum(1) * lengths).sum()) * (1 + points.shape[1])))
             > _MOST_ENTRIES
@@ -52,18 +50,16 @@ class Basis:
         owners = torch.repeat_interleave(widths)
         self.blocks = []
         for index, (first, last) in enumerate(pairwise([0, *lengths.cumsum(0).tolist()])):
-            columns = counts[index, owners].nonzero()[:, 0]
+            columns = taken[index, owners].nonzero()[:, 0]
             jets = points.new_zeros(last - first, 1 + points.shape[1], len(columns))
             self.blocks.append(Block(slice(first, last), columns, jets))
-        ends, shares = taken.cumsum(1).T.tolist(), counts.T.tolist()
+        ends = taken.cumsum(1).tolist()
         for part in mixture.parts(self.nodes.points, gates):
-            jets, done = mixture.jacobian(part), 0
-            for block, end, count in zip(self.blocks, ends[part.expert], shares[part.expert], strict=True):
-                if count:
-                    whole = count == len(block.jets)
-                    places = slice(None) if whole else part.rows[done : done + count] - block.rows.start
-                    block.jets[places, :, end - jets.shape[2] : end] = jets[done : done + count]
-                    done += count
+            jets = tying.reduced(part.expert, mixture.jacobian(part))
+            met, counts = (each.tolist() for each in labels[part.rows].unique_consecutive(return_counts=True))
+            for index, rows, values in zip(met, part.rows.split(counts), jets.split(counts), strict=True):
+                block, end = self.blocks[index], ends[index][tying.families[part.expert]]
+                block.jets[:, :, end - jets.shape[2] : end].index_add_(0, rows - block.rows.start, values)
 
     def jets(self, weights: Tensor) -> Tensor:
         """log u and its gradient at the nodes."""
@@ -108,15 +104,15 @@ class Basis:
         return mirrored(self.nodes.total(total))
 
     def by_centre(self, values: Tensor) -> Tensor:
-        """The sums of node values under each gate that shares space."""
-        gates, total = self.gates, values.new_zeros(len(self.mixture.columns))
-        total.index_add_(0, gates.experts, gates.jets[:, 0] * values[gates.rows])
-        return self.nodes.total(total[: self.mixture.shared])
+        """The sums of node values under the gates of each family that shares space."""
+        gates, total = self.gates, values.new_zeros(len(self.tying.columns))
+        total.index_add_(0, self._families, gates.jets[:, 0] * values[gates.rows])
+        return self.nodes.total(total[: self.tying.shared])
 
     def blended(self, by_centre: Tensor) -> Tensor:
-        """The gates' mean, at each node, of a number for each of those centres."""
-        gates, windows = self.gates, len(self.mixture.columns) - len(by_centre)
-        values = torch.nn.functional.pad(by_centre, (0, windows))[gates.experts]
+        """The gates' mean, at each node, of a number for each of those families."""
+        gates, windows = self.gates, len(self.tying.columns) - len(by_centre)
+        values = torch.nn.functional.pad(by_centre, (0, windows))[self._families]
         return torch.zeros_like(self.nodes.weights).index_add_(0, gates.rows, gates.jets[:, 0] * values)
 
 

@@ -17,10 +17,9 @@ from hybrid.ritz.mixture.basis import Basis
 from hybrid.ritz.tail import TailGuide
 
 _NEGLIGIBLE = -150.0  # a node's log density is kept above this, since denormal numbers are slow
-_WALL = 4.0
-_SMOOTHING = (
-    0.03  # of the typical |∇ log u|: where that vanishes, the Hessian of the flux is zero or infinite
-)
+_WALL = 4.0  # V − λ over what the slope of log u accounts for, from which u is a plateau in a wall
+# Of the typical |∇ log u|: where that vanishes, the Hessian of the flux is zero or infinite.
+_SMOOTHING = 0.03
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,7 @@ class Energy:
         self.problem, self.basis, self.nodes = problem, basis, basis.nodes
         self.barrier, self.offset, self.tail, self.moments = barrier, offset, tail, moments
         self.constant = barrier.new_zeros(basis.size)  # the weights of the function 1
-        self.constant[[each.start for each in basis.mixture.columns[: basis.mixture.shared]]] = 1
+        self.constant[[each.start for each in basis.tying.columns[: basis.tying.shared]]] = 1
         self._count = sum(self.nodes.ranks.gather(len(barrier)))
         self._log_weights, self._reference = self.nodes.weights.log(), 0.0
 
@@ -105,9 +104,8 @@ class Energy:
         p, slopes = self.problem.p, state.jets[:, 1:]
         squared = slopes.square().sum(1).clamp(min=1e-200)
         local = squared ** (p / 2) + self.barrier - state.terms.multiplier - state.attraction
-        flux = (state.density * squared ** (p / 2 - 1))[:, None] * slopes + self.tail.pull(slopes)[
-            1
-        ] / state.unit
+        flux = (state.density * squared ** (p / 2 - 1))[:, None] * slopes
+        flux += self.tail.pull(slopes)[1] / state.unit
         return self.basis.pull_back(torch.cat([(state.density * local)[:, None], flux], 1))
 
     def variation(self, state: State, gradient: Tensor, damping: float) -> Variation:
@@ -120,18 +118,28 @@ class Energy:
         # So has a false plateau in a wall.
         steepness = _WALL * (state.terms.kinetic + (p - 1) * slopes.square().sum(1) ** (p / 2))
         excess += density * (self.barrier - state.terms.multiplier - steepness).clamp(min=0)
-        squared = slopes.square().sum(1) + (_SMOOTHING * state.terms.kinetic ** (1 / p)) ** 2
-        isotropic = density * squared ** (p / 2 - 1)
-        across, directed = isotropic + self.tail.stiffness, (p - 2) * isotropic / squared
-        along = across + directed * slopes.square().sum(1)
-        turning = directed / (across.sqrt() + along.sqrt())
-        scales = torch.cat([excess.sqrt()[:, None], across.sqrt()[:, None].expand_as(slopes)], 1)
-        stiffness = basis.gram(scales, None if p == 2 else (turning[:, None] * slopes, slopes))
+        stiffness, attraction = self.forms(basis, state, excess)
 
-        response = self.problem.nonlinearity.scaling.excess * density * state.attraction
+        response = self._response(state)
         centred = self.moments - self.nodes.total(density @ self.moments)
         means = basis.moments(torch.column_stack([density, response, density[:, None] * centred]))
         stiffness += state.terms.kinetic * means[2:].T @ means[2:]
         total = float(self.nodes.total(response.sum()))
         by_response = means[1] / total if total else means[0]
-        return Variation(stiffness, basis.gram(response.sqrt()[:, None]), means[0], by_response, total)
+        return Variation(stiffness, attraction, means[0], by_response, total)
+
+    def forms(self, basis: Basis, state: State, excess: Tensor) -> tuple[Tensor, Tensor]:
+        """The stiffness, with `excess` on the values, and the attraction. The basis may be another on these nodes."""
+        order = slice(None) if basis is self.basis else basis.order
+        p, slopes = self.problem.p, state.jets[order, 1:]
+        squared = slopes.square().sum(1) + (_SMOOTHING * state.terms.kinetic ** (1 / p)) ** 2
+        isotropic = state.density[order] * squared ** (p / 2 - 1)
+        across, directed = isotropic + self.tail.stiffness[order], (p - 2) * isotropic / squared
+        along = across + directed * slopes.square().sum(1)
+        turning = directed / (across.sqrt() + along.sqrt())
+        scales = torch.cat([excess[order].sqrt()[:, None], across.sqrt()[:, None].expand_as(slopes)], 1)
+        stiffness = basis.gram(scales, None if p == 2 else (turning[:, None] * slopes, slopes))
+        return stiffness, basis.gram(self._response(state)[order].sqrt()[:, None])
+
+    def _response(self, state: State) -> Tensor:
+        return self.problem.nonlinearity.scaling.excess * state.density * state.attraction

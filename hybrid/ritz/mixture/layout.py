@@ -14,6 +14,7 @@ from hybrid.arrays import Array
 from hybrid.landscape.sampling import sampled
 from hybrid.problem import Problem
 from hybrid.problem.energy import decay_rate
+from hybrid.ritz.mixture.mirrors import Mirrors, flips
 from hybrid.ritz.mixture.samples import Coordinates, Samples
 from hybrid.ritz.mixture.sites import Occupation, Wells
 
@@ -23,16 +24,15 @@ _UNSERVED = 3.5  # a low part of V further than this from every centre gets its 
 _NEIGHBOUR = 4.0  # the least distance to a neighbour: a weak lattice bends log u on its own scale
 _GATES = 4.5  # the same for a rule
 _TOP = 4.0  # the power of u that weighs a hump's top
-_WELL = 0.8
+_WELL = 0.8  # of the well's own curvature: the least that an expert resolves
+_TWINS = 0.5  # centres this near in place and in the logarithm of their units have met on a mirror plane
 _LOW = 0.3  # of a well's kinetic term per axis: V is low if it is this near the floor, or below λ
 _MOST_CENTRES = 160
 _GATE_FALL = 5.0  # of the logarithm of a gate's weight, from its own centre to a neighbour's
-_DROPS = (
-    3.0,
-    6.0,
-)  # of log u at p = 2. The tail is trusted this far, and continued with the slope between them
+# Of log u at p = 2. The tail is trusted this far, and continued with the slope between them.
+_DROPS = 3.0, 6.0
 INTERIOR = 0.83  # the depth within which the state is solved for in earnest
-_SEED_CORE = 1.5
+_SEED_CORE = 1.5  # the radius of a seeded hump's top, and the slope of its tail
 _WINDOWS = {1: (0.35, 0.08, 0.02), 2: (0.35, 0.09), 3: (0.4,)}  # the units of those at a critical point
 _SINGULARITY = 0.02  # about the error of the profile that one at the peak causes without a window
 
@@ -42,6 +42,7 @@ class Layout:
     """The first centres share space and have a reach; the rest are windows at critical points."""
 
     coordinates: Coordinates
+    mirrors: Mirrors
     centers: Array
     metrics: Array
     importance: Array  # the height that the state may have there, over its peak
@@ -52,7 +53,7 @@ class Layout:
     def around(
         cls,
         problem: Problem,
-        coordinates: Coordinates,
+        mirrors: Mirrors,
         state: Samples,
         wells: Wells,
         occupied: Occupation,
@@ -60,6 +61,7 @@ class Layout:
         cut: float,
     ) -> Self:
         """Wells of an importance below `least` get no centre. Reaches end where log u has fallen by `cut`."""
+        coordinates = state.coordinates
         chosen = [
             k for k in np.argsort(-occupied.importance, kind="stable") if occupied.importance[k] > least
         ]
@@ -70,6 +72,7 @@ class Layout:
                 kept.append(k)
         sites = cls(
             coordinates,
+            mirrors,
             *(each[kept] for each in (wells.places, wells.metrics, occupied.importance)),
             np.ones(len(kept)),
             occupied.seeds[kept],
@@ -104,6 +107,49 @@ class Layout:
     def finer_metrics(self) -> Array:
         """Those in which a rule resolves the gates too."""
         return self.apart(_GATES).metrics
+
+    @cached_property
+    def on_planes(self) -> np.ndarray:
+        """(experts, axes)."""
+        return self.mirrors.across & (self.centers == self.mirrors.middle)
+
+    @cached_property
+    def signs(self) -> Array:
+        """(experts, axes): the reflection that makes each from its original."""
+        return np.where(self.mirrors.across & (self.centers < self.mirrors.middle), -1.0, 1.0)
+
+    @cached_property
+    def originals(self) -> np.ndarray:
+        """In a symmetrised layout each original is followed by its images."""
+        return np.maximum.accumulate(np.arange(len(self.centers)) * (self.signs > 0).all(axis=1))
+
+    def symmetrised(self) -> Self:
+        """The centres on the planes and on their positive side, with exact images."""
+        if not self.mirrors.planes:
+            return self
+        middle = self.mirrors.middle
+        snapped = replace(self, centers=self._snapped(self.centers, self.metrics, _SAME_HUMP / 2))
+        sizes, kept = np.linalg.slogdet(self.metrics).logabsdet / self.axes, list[int]()
+        for k in np.flatnonzero((snapped.signs > 0).all(axis=1)).tolist():
+            apart = np.linalg.norm((snapped.centers[kept] - snapped.centers[k]) @ self.metrics[k], axis=1)
+            if (np.hypot(apart, sizes[kept] - sizes[k]) > _TWINS).all():
+                kept.append(k)
+        sources, centers, metrics = [], [], []
+        for k in kept:
+            own = np.mean([np.outer(s, s) * self.metrics[k] for s in flips(snapped.on_planes[k])], axis=0)
+            for signs in flips(self.mirrors.across & ~snapped.on_planes[k]):
+                sources.append(k)
+                centers.append(np.where(signs > 0, snapped.centers[k], 2 * middle - snapped.centers[k]))
+                metrics.append(np.outer(signs, signs) * own)
+        shared = [k for k in sources if k < len(self.reaches)]
+        return replace(
+            self,
+            centers=np.array(centers),
+            metrics=np.array(metrics),
+            importance=self.importance[sources],
+            reaches=self.reaches[shared],
+            seeds=self.seeds[shared],
+        )
 
     def distances(self, points: Array) -> Array:
         """(points, centres), in each centre's units."""
@@ -170,6 +216,7 @@ class Layout:
             unit = state.kinetic ** (1 / p) / math.sqrt(self.axes)
             alone = Layout(
                 self.coordinates,
+                self.mirrors,
                 peak[None],
                 unit * np.eye(self.axes)[None],
                 *np.array([[1.0], [1], [0]]),
@@ -180,24 +227,30 @@ class Layout:
             return layout
         candidates = np.flatnonzero(is_candidate)
         candidates = candidates[np.argsort(-state.logs[candidates], kind="stable")]
-        distances = layout.distances(points[candidates])
-        is_open, homes, added = distances.min(axis=1) > _UNSERVED, distances.argmin(axis=1), []
-        while is_open.any() and len(self.centers) + len(added) < _MOST_CENTRES:
-            added.append(first := int(np.argmax(is_open)))
-            ways = points[candidates] - points[candidates[first]]
-            is_open &= np.linalg.norm(ways @ layout.metrics[homes[first]], axis=1) > _UNSERVED
-        if not added:
+        candidates = candidates[
+            (points[candidates] >= self.mirrors.middle)[:, self.mirrors.across].all(axis=1)
+        ]
+        places, heights = points[candidates], np.exp(state.logs[candidates])
+        distances = layout.distances(places)
+        is_open, homes = distances.min(axis=1) > _UNSERVED, distances.argmin(axis=1)
+        if not is_open.any():
             return layout
-        heights = np.exp(state.logs[candidates[added]])
-        more = Layout(
-            self.coordinates,
-            points[candidates[added]],
-            self.metrics[homes[added]],
-            heights,
-            1 + 0 * heights,
-            0 * heights,
-        )
-        return self._joined(more)._fitted(state)
+        grown = self
+        while is_open.any() and len(grown.centers) < _MOST_CENTRES:
+            first = int(np.argmax(is_open))
+            metric, is_open[first] = layout.metrics[homes[first]], False
+            # One that would be near its own image lies on the plane instead.
+            place = self._snapped(places[[first]], metric[None], _UNSERVED / 2)
+            is_open &= np.linalg.norm((places - place) @ metric, axis=1) > _UNSERVED
+            one = np.array([[heights[first]], [1], [0]])
+            added = Layout(self.coordinates, self.mirrors, place, self.metrics[homes[[first]]], *one)
+            grown = grown._joined(added.symmetrised())
+        return grown._fitted(state)
+
+    def _snapped(self, places: Array, metrics: Array, within: float) -> Array:
+        """Moved onto each mirror plane that is so near, in their own units."""
+        distances = np.abs(places - self.mirrors.middle) * np.linalg.norm(metrics, axis=1)
+        return np.where(self.mirrors.across & (distances < within), self.mirrors.middle, places)
 
     def _joined(self, other: "Layout") -> Self:
         names = ("centers", "metrics", "importance", "reaches", "seeds")

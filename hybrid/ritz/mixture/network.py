@@ -10,6 +10,7 @@ from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -18,10 +19,11 @@ from hybrid.ritz.network import Layer
 
 WINDOW = 4.0  # the radius, in its own units, at which the gate of an expert at a critical point vanishes
 _DIRECTION_SCALE = 3.5  # the radius beyond which the directional inputs level off
-_CORE = 2.0
+_CORE = 2.0  # the radius at which ρ turns from the peak's form to the tail's
 _CUT = 0.1  # a softmax weight π is multiplied by exp(−_CUT/π)
 _SHUT = 0.004  # a weight below which that leaves a gate at rounding error
 _PAIRS = 2**20  # of a point and a centre, held at once
+_UNIT_VALUES = {"cpu": 2**16, "cuda": 2**25}  # held at once, so that they stay in cache
 
 
 class Gates(NamedTuple):
@@ -33,7 +35,7 @@ class Gates(NamedTuple):
 
 
 class Part(NamedTuple):
-    """An expert at the points where it acts."""
+    """An expert at some of the points where it acts."""
 
     expert: int
     rows: Tensor
@@ -42,9 +44,10 @@ class Part(NamedTuple):
     direct: Tensor  # (n, 1 + axes, direct features)
 
 
-def direct_features(axes: int) -> int:
-    """Their number: 1, y, y⊗y and ρ. The first is the constant."""
-    return 2 + axes + axes * (axes + 1) // 2
+def direct_powers(axes: int) -> np.ndarray:
+    """(direct features, axes): the powers of y in 1, y and y⊗y; and zeros for ρ, which is even."""
+    identity, (first, second) = np.eye(axes, dtype=int), np.triu_indices(axes)
+    return np.vstack([0 * identity[0], identity, identity[first] + identity[second], 0 * identity[0]])
 
 
 def hidden_inputs(offsets: Tensor, p: float) -> Features:
@@ -76,13 +79,9 @@ class Mixture:
     @cached_property
     def columns(self) -> list[slice]:
         """Each expert's output weights: those of its direct features, and then those of its units."""
-        direct = direct_features(self.centers.shape[1])
+        direct = len(direct_powers(self.centers.shape[1]))
         ends = accumulate((direct + each.shape[1] for each in self.hidden), initial=0)
         return [slice(*pair) for pair in pairwise(ends)]
-
-    @property
-    def size(self) -> int:
-        return self.columns[-1].stop
 
     def gates(self, points: Tensor) -> Gates:
         step = _PAIRS // len(self.centers)
@@ -110,8 +109,9 @@ class Mixture:
         features = Features(inputs.values, slopes)
         ends = torch.bincount(gates.experts, minlength=len(self.hidden)).cumsum(0).tolist()
         for expert, (begin, end) in enumerate(pairwise([0, *ends])):
-            if end > begin:
-                span = slice(begin, end)
+            step = max(_UNIT_VALUES[points.device.type] // self.hidden[expert].shape[1], 1)
+            for start in range(begin, end, step):
+                span = slice(start, min(start + step, end))
                 layer = Layer(self.hidden[expert], features[span])
                 yield Part(expert, gates.rows[span], gates.jets[span], layer, direct[span])
 
@@ -131,9 +131,9 @@ class Mixture:
         total = points.new_zeros(len(points), 1 + points.shape[1])
         for part in self.parts(points, self.gates(points)):
             layer, own, count = part.layer, weights[self.columns[part.expert]], part.direct.shape[2]
-            jets = part.direct @ own[:count]
+            jets = (part.direct.flatten(0, 1) @ own[:count]).view(len(part.rows), -1)
             jets[:, 0] += layer.units @ own[count:]
-            by_input = layer.slopes @ (self.hidden[part.expert][:-1] * own[count:]).T
+            by_input = ((self.hidden[part.expert][:-1] * own[count:]) @ layer.slopes.T).T
             jets[:, 1:] += (layer.input_gradients * by_input[:, None]).sum(2)
             gated = part.gate * jets[:, :1]
             gated[:, 1:] += part.gate[:, :1] * jets[:, 1:]

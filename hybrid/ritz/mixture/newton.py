@@ -8,15 +8,17 @@ import torch
 from torch import Tensor
 
 from hybrid.errors import NotConverged
+from hybrid.ritz.mixture.basis import Basis
 from hybrid.ritz.mixture.energy import Energy, State, Variation
 
 _ROUNDING = 2e-16  # of the scaled Hessian, for each of its rows
 _NEGATIVE = -1e-6  # a curvature, relative to the metric, that rounding cannot explain
 _FLATTEST = 1e-3  # the least curvature that a descent assumes while there is a negative one
 _LONGEST = 0.5  # the root mean square change of log u in one step: a longer one may leave the basin
-_CAUTION = 0.4
-_LEAST_CAUTION = 0.02
-_SHORT = 0.9
+_SAFE_RIDGE = 1e-11  # of the scaled Hessian: a curvature counts as negative only if it outlasts this
+# The damping of log u where u is small: this share of the last decrement, and at least that of the tail's guide.
+_CAUTION, _LEAST_CAUTION = 0.4, 0.02
+_SHORT = 0.9  # a step that the line search cuts to less calls for a new Hessian
 _CHORD_STEPS = 6  # with one Hessian
 _CHORD_RATE = 0.3  # of the decrement: a chord step that leaves more calls for a new Hessian
 _AT_REST = 0.02  # the change of a well's log amplitude. A faint one gains no energy to speak of as it fills
@@ -45,6 +47,9 @@ class Hessian:
 
         matrix = scaled(-1.0)
         self.factor, failed = torch.linalg.cholesky_ex(matrix)
+        if failed and damping < _SAFE_RIDGE:
+            damping = _SAFE_RIDGE
+            self.factor, failed = torch.linalg.cholesky_ex(matrix := scaled(-1.0))
         self.curvatures, self.modes = mean.new_zeros(0), mean.new_zeros(len(mean), 0)
         if failed:
             self.factor = cholesky(scaled(1.0))
@@ -163,6 +168,16 @@ class Newton:
         hessian, variation = self._hessian(state, on_sphere=False), self.variation
         load = variation.by_mass - variation.by_response
         return self._agreed((float(load @ hessian.solve(load)) - 1 / variation.response, hessian.index))
+
+    def least_curvature(self, state: State, odd: Basis) -> float:
+        """Among functions that are odd in a mirror of the state, which change neither its mass nor its height."""
+        stiffness, attraction = self.energy.forms(odd, state, torch.zeros_like(state.density))
+        scales = (stiffness.diagonal() + attraction.diagonal()).clamp(min=1e-200).rsqrt()
+        stiffness, attraction = (scales[:, None] * each * scales for each in (stiffness, attraction))
+        stiffness.diagonal().add_(max(self.damping, _SAFE_RIDGE))
+        with self.energy.nodes.ranks.jointly():
+            curvatures, _ = _lowest_modes(stiffness - attraction, cholesky(stiffness + attraction))
+        return self._agreed(float(curvatures[0]))
 
     def _hessian(self, state: State, on_sphere: bool) -> Hessian:
         mean = self.variation.by_mass if on_sphere else self.variation.by_response

@@ -8,6 +8,7 @@ import torch
 
 from hybrid.problem.settings import Accuracy
 from hybrid.ritz.mixture.layout import Layout
+from hybrid.ritz.mixture.mirrors import flips
 from hybrid.ritz.mixture.network import Mixture, hidden_inputs
 
 
@@ -43,8 +44,8 @@ _SAMPLED = ((8, 0.8, 3e-2), (24, 0.63, 1e-2), (64, 0.5, 5e-3), (128, 0.4, 3e-3))
 _GOALS = {1: (3e-4, 1e-5, 1e-6), 2: (1.3e-3, 1e-3, 2e-5), 3: (1.3e-3, 1.3e-3, 2e-4)}
 _SAMPLED_GOALS = (0.1, 0.1, 1e-2)
 _FAINTEST = 0.3  # the least resolution of an expert, along each axis, over that of a full one
-_STEEP = 0.4
-_RADIAL = 1.0
+_STEEP = 0.4  # the hidden slopes, which grow with the root of the units per axis
+_MIRRORED = 1.75  # the factor by which a plane through an expert's centre thins its free units
 _ANCHORS = 1.6  # the spread of the places at which the units switch, in the expert's units
 
 
@@ -72,20 +73,20 @@ def mixture_for(
     """Random hidden units. An expert's error falls exponentially with their number per axis, so faint ones need few."""
     axes = layout.axes
     resolutions = (1 - np.log(layout.importance) / math.log(stage.error / 10)).clip(_FAINTEST, 1)
-    widths = np.ceil(stage.width * resolutions ** min(axes, 3)).astype(int)
-    anchors = torch.tensor(_ANCHORS * rng.normal(size=(widths.sum(), axes)), device="cpu")
+    widths = stage.width * resolutions ** min(axes, 3)
+    originals, families = np.unique(layout.originals, return_inverse=True)
+    counts = np.ceil(widths / _MIRRORED ** layout.on_planes.sum(axis=1))[originals].astype(int)
+    anchors = torch.tensor(_ANCHORS * rng.normal(size=(counts.sum(), axes)), device="cpu")
     inputs = hidden_inputs(anchors, p).values[:, :-1].numpy()
-    steepness = _STEEP * np.repeat(widths, widths) ** (0.5 / axes)
+    steepness = _STEEP * np.repeat(np.ceil(widths[originals]), counts) ** (0.5 / axes)
     slopes = steepness[:, None] * rng.normal(size=inputs.shape)
-    slopes[:, -1] *= _RADIAL
-    hidden = np.column_stack([slopes, -np.sum(slopes * inputs, axis=1)]).T
+    drawn = np.split(np.column_stack([slopes, -np.sum(slopes * inputs, axis=1)]), counts.cumsum()[:-1])
+    hidden = [
+        np.vstack([drawn[family] * np.append(each, [1, 1]) for each in signs * flips(is_on)]).T
+        for family, signs, is_on in zip(families, layout.signs, layout.on_planes, strict=True)
+    ]
     centers, metrics, gating, *layers = (
         torch.tensor(np.ascontiguousarray(array), device=device)
-        for array in (
-            layout.centers,
-            layout.metrics,
-            layout.gating,
-            *np.split(hidden, widths.cumsum()[:-1], axis=1),
-        )
+        for array in (layout.centers, layout.metrics, layout.gating, *hidden)
     )
     return Mixture(p, centers, metrics, gating, len(layout.reaches), tuple(layers))

@@ -15,7 +15,7 @@ from hybrid.ritz.mixture.network import Mixture
 from hybrid.ritz.mixture.samples import Coordinates
 from hybrid.solution import Profile
 
-_CHUNK = 4096  # points at once, so that the hidden layers stay in cache
+_CHUNK = 4096  # points at once, so that their features stay in cache
 _FARTHEST = 1e4  # in reaches: the ceiling has long made u underflow
 _STEP = 1e-4  # of central differences, in the finest expert's unit: it balances truncation and rounding
 _RESOLVED = 1.5  # in an expert's units: a well this near its centre is its own
@@ -53,6 +53,8 @@ class MixtureProfile(Profile):
         gradients = values[:, None] * jets[:, 1:]
         if self.radial:
             gradients = gradients * (points - self.coordinates.origin) / coordinates.clip(min=1e-300)
+        else:
+            gradients = gradients @ self.coordinates.rotation
         return values, gradients
 
     def p_laplacian(self, points: Array, p: float) -> Array:
@@ -94,7 +96,7 @@ class MixtureProfile(Profile):
             "widths": np.array([each.shape[1] for each in mixture.hidden]),
             "reaches": self.reaches,
             "numbers": np.array([mixture.p, self.radial, self.edge, self.log_amplitude]),
-            "placement": np.array([self.coordinates.origin, self.center]),
+            "placement": np.vstack([self.coordinates.origin, self.center, self.coordinates.rotation]),
         }
 
     @classmethod
@@ -106,11 +108,9 @@ class MixtureProfile(Profile):
         )
         (p, radial, edge, log_amplitude), reaches = arrays["numbers"].tolist(), arrays["reaches"]
         layers = tuple(each.contiguous() for each in hidden.split(arrays["widths"].tolist(), 1))
-        mixture, (origin, center) = (
-            Mixture(p, centers, metrics, gating, len(reaches), layers),
-            arrays["placement"],
-        )
-        return cls(mixture, weights, reaches, edge, log_amplitude, Coordinates(origin, bool(radial)), center)
+        mixture, placement = Mixture(p, centers, metrics, gating, len(reaches), layers), arrays["placement"]
+        coordinates = Coordinates(placement[0], placement[2:], bool(radial))
+        return cls(mixture, weights, reaches, edge, log_amplitude, coordinates, placement[1])
 
     def _offsets(self, points: Tensor) -> Tensor:
         """(n, centres, axes), in each centre's units."""

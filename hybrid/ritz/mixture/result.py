@@ -20,6 +20,7 @@ from hybrid.solution.guess import Guess
 from hybrid.solution.symmetry_breaking import is_translation_saddle
 
 _SKETCHED = 1  # the stage at which a sketch ends
+_RESIDUAL_NODES = 5000  # each takes two evaluations per axis
 _SETTLED_ENERGY = 4e-5  # of A: at a given multiplier J is not stationary, and may lag behind the profile
 _STAGNANT = 0.8  # the ratio of two changes of the profile from which further stages are not worth their cost
 
@@ -43,10 +44,11 @@ class _Region:
 
     def rule(self, fineness: float, rng: np.random.Generator, margin: float = 1.0) -> Rule:
         # The ceiling falls fast beyond the reaches, so a narrower margin will do.
-        return self.embedded(rule_on(self.problem, self.layout, self.spacing / fineness, rng, margin**0.5))
+        rule = rule_on(self.problem, self.layout, self.spacing / fineness, rng, margin**0.5)
+        return self.embedded(self.layout.mirrors.unfolded(rule))
 
     def embedded(self, rule: Rule) -> Rule:
-        return Rule(rule.points @ np.eye(self.layout.axes, self.problem.dim), rule.weights)
+        return Rule(rule.points @ self.layout.coordinates.directions, rule.weights)
 
 
 def sketched(training: Training) -> Sketch:
@@ -80,13 +82,17 @@ def solved(training: Training) -> Solution:
     diagnostics = diagnostics or _diagnosed(training, fit)
     require_passed(diagnostics, training.settings)
     slope, index = fit.newton.slope_and_index(fit.state)
-    is_saddle = index > 0 or (fit.profile.radial and _leaves_the_sector(training.problem, fit))
+    is_saddle = (
+        index > 0 or bool(fit.unstable) or (fit.profile.radial and _leaves_the_sector(training.problem, fit))
+    )
     return as_solution(diagnostics, training.settings, training.history, slope, is_saddle)
 
 
 def _diagnosed(training: Training, fit: Fit) -> Diagnostics:
     problem, region = training.problem, _Region(training.problem, fit.layout, fit.spacing)
-    validate, replicates = Validation(training.rng, training.ranks), REPLICATES[training.settings.accuracy]
+    normals = training.coordinates.directions[fit.layout.mirrors.across]
+    validate = Validation(training.rng, training.ranks, normals, _RESIDUAL_NODES)
+    replicates = REPLICATES[training.settings.accuracy]
     diagnostics = validate(
         region, fit.profile, region.embedded(fit.rule), 1.0, fit.former, max(replicates // 4, 8)
     )

@@ -22,6 +22,7 @@ _FAINT_SPACING = 1.7  # the factor of the spacing at a centre whose importance i
 _PANEL = 10  # Gauss nodes on a panel, on the line
 # Two such grids make the hexagonal or the body-centred lattice, which aliases as a unit grid does with fewer nodes.
 _STEPS = {2: (2 / math.sqrt(3), 2.0), 3: (math.sqrt(2),) * 3}
+_JITTER = 0.95, 1.05  # of the spacing, where the nodes cannot be shifted
 _MOST_NODES = 2**22  # before those outside the ellipsoids are dropped
 
 
@@ -61,12 +62,13 @@ def rule_on(
 ) -> Rule:
     """In the layout's coordinates, out to `margin` times its reaches. `spacing` is in the experts' units.
 
-    The nodes are shifted at random, so that no two rules share them.
+    It keeps to one side of the layout's mirrors, and its weights count the images. The nodes are shifted or spaced
+    at random, so that no two rules share them.
     """
     if layout.is_sampled:
         rule = _sampled(layout, spacing, rng, margin)
     elif layout.axes == 1:
-        rule = _on_the_line(problem, layout, spacing * rng.uniform(0.95, 1.05), margin)
+        rule = _on_the_line(problem, layout, spacing * rng.uniform(*_JITTER), margin)
     else:
         rule = _product(layout, spacing, rng, margin)
     inside = layout.depths(rule.points) <= margin
@@ -76,7 +78,7 @@ def rule_on(
 def _graded(layout: Layout, axis: Array, spacing: float, margin: float) -> tuple[Grading, Array]:
     """Along a unit vector, with the ends of the interval."""
     places, count = layout.centers @ axis, len(layout.reaches)
-    sizes = 1 / np.linalg.norm(layout.finer_metrics @ axis, axis=1)
+    sizes = 1 / np.linalg.norm(layout.finer_metrics @ axis, axis=1)[layout.originals]
     faintness = (np.log(layout.importance) / math.log(1e-4)).clip(0, 1)
     spans = margin * layout.reaches * np.linalg.norm(np.linalg.inv(layout.metrics[:count]) @ axis, axis=1)
     ends = np.array([(places[:count] - spans).min(), (places[:count] + spans).max()])
@@ -107,17 +109,25 @@ def _product(layout: Layout, spacing: float, rng: np.random.Generator, margin: f
     ways = layout.centers - layout.centers[0]
     shapes = [layout.metrics[0], (layout.importance * ways.T) @ ways][: len(ways)]
     frames = [np.linalg.eigh(shape).eigenvectors.T for shape in shapes]
+    mirrors, shifts = layout.mirrors, rng.random(layout.axes)
+    if mirrors.planes:
+        frames, spacing = [np.eye(layout.axes)], spacing * rng.uniform(*_JITTER)
+        # Each grid is its own image, and neither has a node where all planes meet, at which u may not be smooth.
+        shifts[mirrors.across] = (np.arange(len(mirrors.planes)) + rng.integers(2)) % 2 / 2
     graded = [[_graded(layout, axis, spacing, margin) for axis in frame] for frame in frames]
-    best = int(np.argmin([count(each) for each in graded]))
+    best, grids = int(np.argmin([count(each) for each in graded])), []
     if count(graded[best]) > _MOST_NODES:
         raise too_large(len(layout.reaches))
-    shifts, grids = rng.random(layout.axes), []
     for half in (0.0, 0.5):
         nodes, weights = [], np.array(0.5)
-        for (grading, ends), step, shift in zip(graded[best], _STEPS[layout.axes], shifts, strict=True):
+        for axis, ((grading, ends), step) in enumerate(zip(graded[best], _STEPS[layout.axes], strict=True)):
+            if is_halved := mirrors.across[axis]:
+                ends = np.array([mirrors.middle[axis], ends[1]])
             low, high = grading(ends)
-            nodes.append(grading.inverse(np.arange(low + step * ((shift + half) % 1), high, step), ends))
-            weights = np.multiply.outer(weights, step / grading.density(nodes[-1]))
+            steps = np.arange(low + step * ((shifts[axis] + half) % 1), high, step)
+            nodes.append(grading.inverse(steps, ends))
+            copies = 1 + is_halved * (steps > low)
+            weights = np.multiply.outer(weights, copies * step / grading.density(nodes[-1]))
         grids.append(
             (np.stack(np.meshgrid(*nodes, indexing="ij"), axis=-1).reshape(-1, layout.axes), weights.ravel())
         )

@@ -19,33 +19,43 @@ _LEAST_GAP = 1e-7  # of A/m^p: no stage resolves a smaller one
 
 @dataclass(frozen=True, eq=False)
 class Coordinates:
-    """Offsets from the origin or, for a radial state, the distance from it."""
+    """Offsets from the origin along the rows of `rotation` or, for a radial state, the distance from it."""
 
     origin: Array
+    rotation: Array
     radial: bool
 
     @property
     def axes(self) -> int:
         return 1 if self.radial else len(self.origin)
 
+    @property
+    def directions(self) -> Array:
+        return self.rotation[: self.axes]
+
     def of(self, points: Array) -> Array:
         offsets = (points - self.origin).clip(-1e100, 1e100)
-        return np.linalg.norm(offsets, axis=-1, keepdims=True) if self.radial else offsets
+        return np.linalg.norm(offsets, axis=-1, keepdims=True) if self.radial else offsets @ self.rotation.T
 
     def points(self, coordinates: Array) -> Array:
-        return self.origin + coordinates @ np.eye(self.axes, len(self.origin))
+        return self.origin + coordinates @ self.directions
+
+    def metrics(self, given: Array) -> Array:
+        """Symmetric matrices, from the user's coordinates."""
+        return self.directions @ given @ self.directions.T
 
     def jets(self, profile: Profile, coordinates: Array) -> Array:
         """log u and its gradient."""
         values, gradients = profile.sample(self.points(coordinates))
         heights = np.abs(values) + 1e-300
         return np.column_stack(
-            [np.log(heights), gradients[:, : self.axes] * (np.sign(values) / heights)[:, None]]
+            [np.log(heights), gradients @ self.directions.T * (np.sign(values) / heights)[:, None]]
         )
 
 
 @dataclass(frozen=True, eq=False)
 class Samples:
+    coordinates: Coordinates
     rule: Rule
     logs: Array  # the largest is 0
     slopes: Array
@@ -87,6 +97,7 @@ class Samples:
             )
         least = _LEAST_GAP * kinetic
         return cls(
+            coordinates,
             rule,
             logs,
             slopes,

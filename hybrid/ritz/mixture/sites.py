@@ -14,17 +14,14 @@ from hybrid.problem import Problem
 from hybrid.problem.energy import decay_rate
 from hybrid.ritz.mixture.samples import Coordinates, Samples
 
-_FAINT_ERROR = (
-    0.02  # of that term: how much a small expert overrates the level, and so underrates a resonance
-)
-_NEIGHBOURS = 8
+# Of a well's kinetic term: how much a small expert overrates the level, and so underrates a resonance.
+_FAINT_ERROR = 0.02
+_NEIGHBOURS = 8  # from which a state may tunnel into a well
 _PATH = (np.arange(24) + 0.5) / 24
 _SLOWEST = 0.8  # of the decay rate that the gap alone would give; barriers only add to it
 _STARVED = 30.0  # a guess that is lower in a well than tunnelling suggests, by this factor, has left it out
-_SEED, _LARGEST_SEED = (
-    0.3,
-    0.1,
-)  # of that estimate, which is generous; and of the peak, which stays where it is
+_SEED = 0.3  # of that estimate, which is generous
+_LARGEST_SEED = 0.1  # of the peak, which must stay where it is
 
 
 class Wells(NamedTuple):
@@ -38,7 +35,7 @@ class Wells(NamedTuple):
     @classmethod
     def of(cls, problem: Problem, coordinates: Coordinates, toward: Array) -> "Wells":
         """A ring is represented by its point in the direction `toward`."""
-        found, axes = basins(problem.potential, problem.p), coordinates.axes
+        found = basins(problem.potential, problem.p)
         middle = survey(problem.potential).radial_center
         centers = np.array([well.center for well in found]).reshape(-1, problem.dim)
         metrics = np.array([np.linalg.inv(well.semi_axes) for well in found]).reshape(
@@ -49,9 +46,9 @@ class Wells(NamedTuple):
             centers = middle + np.linalg.norm(centers - middle, axis=1, keepdims=True) * way / np.linalg.norm(
                 way
             )
-            metrics = np.linalg.eigvalsh(metrics)[:, -1:, None] * np.eye(axes)
+            metrics = np.linalg.eigvalsh(metrics)[:, -1:, None] * np.eye(problem.dim)
         floors, kinetics = np.array([(well.floor, well.kinetic) for well in found]).reshape(-1, 2).T
-        return cls(coordinates.of(centers), metrics, floors, kinetics)
+        return cls(coordinates.of(centers), coordinates.metrics(metrics), floors, kinetics)
 
 
 class Occupation(NamedTuple):

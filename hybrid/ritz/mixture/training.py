@@ -9,11 +9,13 @@ from functools import partial
 
 import numpy as np
 import torch
+from scipy.linalg import null_space
 from torch import Tensor
 
 from hybrid import quadrature
 from hybrid.errors import NotConverged
 from hybrid.landscape.existence import above_the_spectrum
+from hybrid.landscape.mirrors import mirror_frame
 from hybrid.landscape.survey import survey
 from hybrid.problem import Problem, Settings
 from hybrid.problem.energy import decay_rate
@@ -25,11 +27,13 @@ from hybrid.ritz.mixture import plan
 from hybrid.ritz.mixture.basis import Basis
 from hybrid.ritz.mixture.energy import Energy, State
 from hybrid.ritz.mixture.layout import INTERIOR, Layout
+from hybrid.ritz.mixture.mirrors import Mirrors, Plane
 from hybrid.ritz.mixture.newton import Newton, cholesky
 from hybrid.ritz.mixture.profile import MixtureProfile
 from hybrid.ritz.mixture.rules import rule_on
 from hybrid.ritz.mixture.samples import Coordinates, Samples
 from hybrid.ritz.mixture.sites import Wells, occupation
+from hybrid.ritz.mixture.tying import Tying
 from hybrid.ritz.nodes import Nodes
 from hybrid.ritz.tail import TailGuide
 from hybrid.solution.classifier import wanted_state
@@ -45,17 +49,20 @@ _REPEATS = 8  # of stages whose state has left their layout: more mean that it c
 _MOVED = 0.25  # a change of the profile after which a stage is repeated
 _LEAKING = 4.0  # log u at the end of the rule, over the value aimed at, after which it is repeated too
 _EDGE = 1.0  # of the profile's ceiling, over that value
-_TAIL = -9.0  # the log density, relative to a hump's peak, below which the tail's guide acts
-_GUIDE = 3.0
-_DAMPING = 1e-5
-_RIDGE = 1e-5
+_GUIDE = 3.0  # the strength of the tail's guide, over the energy of the stage's error
+_FAINT = 0.3  # of that error: the height below which the guide acts
+_DAMPING = _RIDGE = 1e-5  # of Newton's method and of the first fit, over the square of that error
+_EXPECTED = 0.03  # the gain of a stage's first step, over the square of the error of the stage before
+_NEARLY_LINEAR = 10.0  # A/m^p over the gap, from which the tolerances shrink with the gap
+_KEENEST = 1e-2  # and the most by which Newton's does
 _MINOR = 0.3  # of the peak: a network with one centre may still resolve a second hump this high
-_FILLING = 3.0
-_FAINT = 0.3
-_CLIP = 1.6
-_RIM = 0.93
-_EXPECTED = 0.03
-_EXPLOITED = 0.15
+_FILLING = 3.0  # times its depth, by which a well at the end of the rule is raised
+_CLIP = 1.6  # in cuts: the first fit follows log u no lower
+_RIM = 0.93  # the depth beyond which log u sets the ceiling's edge
+_EXPLOITED = 0.15  # of A: the change of the Rayleigh quotient on a second rule that discards a stage
+# Of log u in a mirror. A descent may be drawn to the even state, since the odd curvatures are checked there.
+_ASYMMETRY, _ASYMMETRY_OF_A_DESCENT = 1e-3, 0.15
+_STIFF = 0.1  # an odd curvature that a change of the profile below half of this cannot make negative
 _MASS_STEPS = 16
 _PROBE = np.geomspace(0.1, 300, 48)  # in widths
 
@@ -79,6 +86,7 @@ class Fit:
     profile_change: float
     leak: float  # the highest u at the end of the rule, over its peak
     rule_error: float  # of that state's Rayleigh quotient on its own rule, relative to A
+    unstable: list[Plane]  # the layout's mirrors that have a descending odd direction
     has_coarser: bool  # whether it came from the stage before, so that the change bounds the error
 
 
@@ -97,7 +105,16 @@ class Training:
         guess, radial = start.guess, start.sector.radial
         # The wells hold each hump in its place, so only a narrow state follows the dilation of a predictor.
         self.guess = guess = replace(guess, dilation=1.0) if start.near and guess.dilation > 0.5 else guess
-        self.coordinates = Coordinates(np.array(start.sector.center) if radial else guess.center, radial)
+        self._has_mirrors, rotation = not radial and problem.dim in (2, 3), np.eye(problem.dim)
+        if self._has_mirrors:
+            rotation = ranks.on_first(
+                lambda: mirror_frame(problem.potential, guess.center, guess.width).rotation
+            )
+        self.coordinates = Coordinates(
+            np.array(start.sector.center) if radial else guess.center, rotation, radial
+        )
+        self._broken: list[Plane] = []  # mirrors that a descent has had to leave
+        self._stiff: list[Plane] = []
         self.stages, self.goal = (
             plan.stages(self.coordinates.axes),
             plan.goal(self.coordinates.axes, settings.accuracy, problem.p),
@@ -122,11 +139,11 @@ class Training:
             p, state = self.problem.p, self.samples
             occupied = occupation(self.problem, self.coordinates, self.wells, state, self.solved)
             layout = Layout.around(
-                self.problem, self.coordinates, state, self.wells, occupied, stage.least, stage.cut(p)
+                self.problem, self._mirrors(), state, self.wells, occupied, stage.least, stage.cut(p)
             )
             if p != 2:
                 layout = layout.with_windows(state, p, stage.error)
-            return replace(layout, reaches=self._slack * layout.reaches)
+            return replace(layout, reaches=self._slack * layout.reaches).symmetrised()
 
         return self.ranks.on_first(work)
 
@@ -152,11 +169,17 @@ class Training:
                 self._fineness *= 1.25
                 repeats = _counted(repeats + 2)
                 continue
+            if self.descends and fit.unstable:
+                log.info("The even state is a saddle. Training without that mirror.")
+                self._broken += fit.unstable
+                repeats = _counted(repeats + 1)
+                continue
             self.samples, stage = fit.samples, self.stages[index]
             leaks = math.log(fit.leak) > _LEAKING - stage.cut(self.problem.p)
             log.info(
-                "%d centres, %d weights, %d nodes: level %.10g, change %.1e leak %.0e gap %.1e dec %.0e qg %.0e",
+                "%d mirrors, %d centres, %d weights, %d nodes: level %.10g, change %.1e leak %.0e gap %.1e dec %.0e qg %.0e",
                 *(
+                    len(fit.layout.mirrors.planes),
                     len(fit.layout.reaches),
                     len(fit.state.weights),
                     len(fit.rule),
@@ -189,6 +212,40 @@ class Training:
             if not fit.state.is_linear:
                 yield fit
 
+    def _mirrors(self) -> Mirrors:
+        if not self._has_mirrors:
+            return Mirrors(self.coordinates.axes)
+        asymmetry = _ASYMMETRY_OF_A_DESCENT if self.descends else _ASYMMETRY
+        mirrors = Mirrors.of(self.problem, self.samples, self.wells.places, asymmetry)
+        return replace(
+            mirrors, planes=tuple(each for each in mirrors.planes if not self._is_among(each, self._broken))
+        )
+
+    def _is_among(self, plane: Plane, others: list[Plane]) -> bool:
+        near = 0.01 * self.guess.width
+        return any(plane.axis == other.axis and abs(plane.place - other.place) < near for other in others)
+
+    def _unstable(
+        self, index: int, layout: Layout, newton: Newton, state: State, change: float
+    ) -> list[Plane]:
+        """The lowest odd direction is odd in only one mirror. Its curvature is a minimum, so few units will do."""
+        self._stiff = self._stiff if change < _STIFF / 2 else []
+        planes = [each for each in layout.mirrors.planes if not self._is_among(each, self._stiff)]
+        # In a radial V, a state off the centre only turns across its mirrors.
+        if not planes or (
+            survey(self.problem.potential).radial_center is not None and not layout.mirrors.across.all()
+        ):
+            return []
+        mixture = plan.mixture_for(layout, self.stages[index > 1], self.problem.p, self.rng, self.device)
+        curvatures = {
+            plane: newton.least_curvature(
+                state, Basis(mixture, Tying(layout, mixture, plane.axis), newton.energy.nodes)
+            )
+            for plane in planes
+        }
+        self._stiff += [plane for plane in planes if curvatures[plane] > _STIFF]
+        return [plane for plane in planes if curvatures[plane] < -self.stages[index].error]
+
     def _has_exploited_its_rule(self, fit: Fit) -> bool:
         rule, trained = rule_on(self.problem, fit.layout, fit.spacing, self.rng), fit.samples
         quotient = self.ranks.on_first(partial(self._rayleigh, fit.profile, rule))
@@ -206,12 +263,18 @@ class Training:
             rays = quadrature.star(problem.dim, 4)
             extent = Extent.near(guess, Hump(guess.center, guess.width, guess.whitening), _PROBE, rays)
             unit = guess.width * math.sqrt(problem.dim / 2)
-            metric = np.eye(axes) if guess.whitening is None or coordinates.radial else guess.whitening
+            metric = (
+                np.eye(axes)
+                if guess.whitening is None or coordinates.radial
+                else coordinates.metrics(guess.whitening)
+            )
             full = np.abs(guess.values(coordinates.points(self.wells.places))) > 0.02 * extent.peak
             centers = np.vstack([coordinates.of(guess.center[None]), self.wells.places[full]])
             metrics = np.vstack([[metric / unit], self.wells.metrics[full]])
             reaches = np.append(extent.radius_below(1e-4) / unit, np.full(full.sum(), 6.0))
-            return Layout(coordinates, centers, metrics, np.ones(len(centers)), reaches, 0 * reaches)
+            return Layout(
+                coordinates, Mirrors(axes), centers, metrics, np.ones(len(centers)), reaches, 0 * reaches
+            )
 
         rule = rule_on(problem, self.ranks.on_first(probe), self.stages[0].spacing, self.rng)
         with self.ranks.jointly():
@@ -223,7 +286,8 @@ class Training:
         layout, spacing = self.layout(stage), stage.spacing / self._fineness
         rule = rule_on(problem, layout, spacing, self.rng)
         mixture = plan.mixture_for(layout, stage, p, self.rng, self.device)
-        basis = Basis(mixture, Nodes.of(rule, layout.axes, self.ranks, self.device))
+        tying, mirrors = Tying(layout, mixture), layout.mirrors
+        basis = Basis(mixture, tying, Nodes.of(rule, layout.axes, self.ranks, self.device))
         nodes, points = basis.nodes, basis.nodes.points.cpu().numpy()
         offset = self.ranks.gather(before.multiplier)[0]
         with self.ranks.jointly():
@@ -236,21 +300,24 @@ class Training:
         target = nodes.weights.new_tensor(layout.seeded(points, former[:, 0]))
         weights = _fitted(basis, target, stage.cut(p), p, _RIDGE * stage.error**2)
 
-        strength = _GUIDE * plan.energy_of(stage.error, p) * min(1.0, 10 * before.gap / before.kinetic)
+        # Near a linear state the gap holds the wells' shares and the mass, and at a given λ that mass enters J.
+        keenness = min(1.0, _NEARLY_LINEAR * before.gap / max(before.kinetic, abs(problem.multiplier or 0.0)))
+        strength = _GUIDE * plan.energy_of(stage.error, p) * keenness
         tail = _tail_guide(
             basis, math.log(_FAINT * stage.error) * 2 / min(p, 2), target, barrier, before, strength, p
         )
         posed = problem.replace(multiplier=offset) if self.is_pass else problem
-        energy = Energy(posed, basis, barrier, offset, tail, self._rotations(nodes.points))
+        energy = Energy(posed, basis, barrier, offset, tail, self._rotations(nodes.points, mirrors))
         state = energy.at(weights, basis.jets(weights))
         if state is None:
             raise out_of_range()
-        watched = nodes.weights.new_tensor(layout.importance[: mixture.shared]) > 3 * stage.least
+        importance = layout.importance[np.unique(layout.originals)[: tying.shared]]
+        watched = nodes.weights.new_tensor(importance) > 3 * stage.least
         expected = _EXPECTED * (self.stages[index - 1].error ** 2 if index else 1.0)
         newton = Newton(
             energy,
             self.descends,
-            0.1 * plan.energy_of(max(stage.error, 0.3 * self.goal), p),
+            0.1 * plan.energy_of(max(stage.error, 0.3 * self.goal), p) * max(keenness, _KEENEST),
             _DAMPING * stage.error**2,
             watched,
             expected,
@@ -266,7 +333,7 @@ class Training:
         depths = layout.depths(points)
         profile = MixtureProfile(
             mixture,
-            state.weights - top * energy.constant,
+            tying.expanded(state.weights - top * energy.constant),
             layout.reaches,
             min(max(jets[depths > _RIM, 0].max(initial=-np.inf) - top, -2 * stage.cut(p)), -stage.cut(p))
             + _EDGE,
@@ -276,21 +343,38 @@ class Training:
             index,
         )
         jets[:, 0] -= top
-        samples = Samples.of(energy.problem, self.coordinates, Rule(points, volumes), jets, profile.jets)
+        whole = mirrors.unfolded(Rule(points, volumes))
+        samples = Samples.of(
+            energy.problem, self.coordinates, whole, mirrors.unfolded_jets(jets), profile.jets
+        )
         if not profile.radial:
-            profile.center = self.coordinates.origin + samples.density @ points
+            profile.center = self.coordinates.points(samples.density @ whole.points)
+        density = mirrors.copies * samples.density[: len(points)]
         old = volumes * np.exp(p * former[:, 0].clip(-100, 100))
         old /= old.sum()
-        change = float(np.sum(np.abs(old ** (1 / p) - samples.density ** (1 / p)) ** p) ** (1 / p))
+        change = float(np.sum(np.abs(old ** (1 / p) - density ** (1 / p)) ** p) ** (1 / p))
         rayleigh = offset + float(old @ (np.linalg.norm(former[:, 1:], axis=1) ** p + barriers))
-        leak = float(np.exp(samples.logs[depths > INTERIOR].max(initial=-700).clip(min=-700)))
+        leak = float(np.exp(jets[:, 0][depths > INTERIOR].max(initial=-700).clip(min=-700)))
         rule_error = abs(rayleigh - before.kinetic - before.density @ before.potential) / before.kinetic
         kinetic = state.terms.kinetic * math.exp(min(p * state.log_mass, 700))
         levels = (self._levels(each, offset) for each in (state, energy.at(weights, started) or state))
         figures = self.ranks.gather(
             (offset + state.terms.multiplier, *levels, kinetic, change, leak, rule_error)
         )[0]
-        return Fit(index, layout, rule, spacing, profile, samples, newton, state, *figures, self._has_coarser)
+        unstable = [] if state.is_linear else self._unstable(index, layout, newton, state, figures[4])
+        return Fit(
+            index,
+            layout,
+            rule,
+            spacing,
+            profile,
+            samples,
+            newton,
+            state,
+            *figures,
+            unstable,
+            self._has_coarser,
+        )
 
     def _levels(self, state: State, offset: float) -> Levels:
         problem, norm = self.problem, math.exp(min(self.problem.p * state.log_mass, 700))
@@ -326,12 +410,12 @@ class Training:
             state = energy.at(state.weights, state.jets) or state
         raise NotConverged("Training failed: no mountain pass of this mass lies near the start.", "diverged")
 
-    def _rotations(self, points: Tensor) -> Tensor:
-        """In a radial V a state turns at no cost. Phase conditions keep its barycentre on its ray."""
+    def _rotations(self, points: Tensor, mirrors: Mirrors) -> Tensor:
+        """In a radial V a state turns at no cost. Phase conditions keep its barycentre on its ray, as mirrors do."""
         middle, axes = survey(self.problem.potential).radial_center, self.coordinates.axes
-        if middle is None or axes == 1 or not (way := self.coordinates.origin - middle).any():
+        if middle is None or axes == 1 or not (way := self.coordinates.of(middle)).any():
             return points[:, :0]
-        across = np.linalg.svd(way[None]).Vh[1:]
+        across = null_space(np.vstack([way, np.eye(axes)[mirrors.across]]), rcond=1e-6).T
         return points @ points.new_tensor(across.T) * self.samples.kinetic ** (1 / self.problem.p)
 
     def _refuse_if_above_spectrum(self, fit: Fit) -> None:
