@@ -16,12 +16,8 @@ from hybrid.solution.corrector import SUBTRACT_CONSTANT, Corrector, Start
 _DESERTED = 0.1  # of the peak: a ring's centre is far from any place on it, but u is high there
 _PROMISE = 1e-4  # of A: the error of the energy
 _ROUNDING = _PROMISE / 2
-_RADIAL_ONLY = 'This method finds only radial states. Leave the method out, or ask for the symmetry "radial".'
 
 OTHER_KIND = Failure(NotConverged, "other-state", "That is the other state of this mass.")
-UNCOMPARED = Failure(
-    NotConverged, "other-well", f"A well off the centre may hold a lower state. {_RADIAL_ONLY}"
-)
 
 
 def no_free_state(problem: Problem, settings: Settings) -> Failure | None:
@@ -55,8 +51,12 @@ def beaten_by(rival: Solution, radial: Solution) -> Failure | None:
     is_comparable = radial.problem.mass is None or is_of_kind(rival.state, radial.state)
     if not is_comparable or rival.level > radial.level - _PROMISE * rival.kinetic:
         return None
-    message = f"A state at {spelt(np.round(rival.center, 6))} is lower than the radial one. {_RADIAL_ONLY}"
-    return Failure(NotConverged, "other-well", message)
+    return Failure(
+        NotConverged,
+        "other-well",
+        f"A state at {spelt(np.round(rival.center, 6))} is lower than the radial one, and this method finds only "
+        'radial states. Leave the method out, or ask for the symmetry "radial".',
+    )
 
 
 def slid_away(found: Solution, start: Start) -> Failure | None:

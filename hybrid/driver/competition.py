@@ -8,7 +8,7 @@ import numpy as np
 from hybrid.arrays import Array
 from hybrid.driver import starts
 from hybrid.driver.humps import Humps
-from hybrid.driver.scan import FAR, Fit, Scan
+from hybrid.driver.scan import Fit, Scan
 from hybrid.errors import Failure, NotConverged
 from hybrid.landscape.basins import LATTICE, LEVEL_ERROR, Basin, are_images, basins
 from hybrid.landscape.roughness import spelt
@@ -32,7 +32,6 @@ _FILLED = 0.5  # of the peak
 _SPANNED = 3  # wells that a state must fill more of, to stand for a start in any of them
 _HELD = 0.1  # of the peak: a state with less in every well has left them
 _LIGHT_RING = 0.3  # of the energy of the first angular mode: a weaker nonlinearity cannot gather the state
-_SCRATCH = 5.0  # a state this many times as wide as a well may slide out of it
 _SAME = 0.05  # in widths: the distance and the difference in width of two sketches of one state
 
 
@@ -68,6 +67,8 @@ def has_rivals(settings: Settings, radial: Solution) -> bool:
     if settings.symmetry == "radial":
         return False
     found = entries(problem, settings)
+    if problem.dim > 3:  # where each would cost a Monte-Carlo solve, the scan's ranking stands
+        found = [entry for entry in found if not entry.is_optional][:1]
     known: dict[Entry, Sketch | Failure] = {entry: sketch for entry in found if entry.start.sector.radial}
     return any(entry not in known and not is_redundant(problem, entry, known) for entry in found)
 
@@ -199,19 +200,9 @@ def _well_entries(problem: Problem, settings: Settings, wells: list[Basin]) -> l
         Entry(_in_well(problem, settings, fit), well)
         for well, fit in ranked
         if fit.level - best.level <= _margin(problem, first, well, wells) * fit.scale
-        and (well is first or not _slides_to(scan, well, fit, first.center))
     ]
     deeper = [well for well in unranked if well.floor < first.floor or well.level < first.level]
     return found + [_unranked(problem, settings, scan, well) for well in deeper]
-
-
-def _slides_to(scan: Scan, well: Basin, fit: Fit, place: Array) -> bool:
-    """Whether the well is only a scratch in the flank of the one at that place."""
-    width = fit.guess.width
-    if not _SCRATCH * well.size < width or math.dist(well.center, place) > FAR * width:
-        return False
-    rest = scan.at_rest(fit, +1)
-    return rest is not None and math.dist(rest.guess.center, place) < _SAME * width
 
 
 def _fit(scan: Scan, well: Basin) -> Fit | None:

@@ -311,9 +311,7 @@ class _Driver:
         ):
             return None
         rival = solve(problem, settings, None, self.ranks)
-        if isinstance(rival, Solution):
-            return checks.beaten_by(rival, radial)
-        return None if _is_vacancy(rival) else checks.UNCOMPARED
+        return checks.beaten_by(rival, radial) if isinstance(rival, Solution) else None
 
     def against_reference(self, corrector: Corrector, near: Solution | None) -> Solution | Failure:
         """A method without checks of its own is handed another's solution, to start beside and to be checked by."""
