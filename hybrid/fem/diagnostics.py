@@ -26,22 +26,21 @@ _CHECKS = {
     "newton_distance": (1e-5, "Newton's method has not converged"),
     "translation_gain": (1e-5, "the potential pushes the state away"),
     "negative_part": (1e-6, "the state changes sign"),
-    # These two are relative to ‖u‖_p. Where mass moves softly, the energy's error says little of the profile's.
+    # These three are relative to ‖u‖_p. Where mass moves softly, the energy's error says little of the profile's.
     "profile_change": (7e-4, "the mesh is too coarse: the profile still changes with the degree"),
     "profile_defect": (5e-4, "the potential hardly decides where the mass lies, or the mesh cuts its tail"),
+    "unresolved_tail": (5e-4, "the mesh is too coarse for the wells in the state's tail"),
     "soft_mode_error": (0.5, "the mesh is too coarse to tell how the wells share the mass"),
 }
 _CURED_BY_REFINING = ("refinement_change", "quadrature_gap", "unseen_potential")
-_OF_THE_PROFILE = ("profile_change", "soft_mode_error")  # a finer mesh lowers these too
-_CAUTION = (
-    4.0  # times the rate at which the last two degrees' details fall: the next rate is taken to be no more
-)
+_OF_THE_PROFILE = ("profile_change", "unresolved_tail", "soft_mode_error")  # a finer mesh lowers these too
+# Times the rate at which the last two degrees' details fall: the next rate is taken to be no more.
+_CAUTION = 4.0
 # At a strong singularity the energy converges so slowly that its change is a small part of its error.
 _STRONG, _STRICTER = 0.7, 1e-2  # of the order min(p, N); the factor of the limits
 _UNSEEN_SHARE = 0.05  # of the unseen potential, as the indicator of a cell at a feature: there are several
-_MASS_LENIENCY = (
-    5  # the mass may change this many times as much as the energy, being of first order in the error
-)
+# The mass may change this many times as much as the energy, being of first order in the error.
+_MASS_LENIENCY = 5
 _LEAST_DECAY = 3.0  # decay lengths to the boundary, where V < λ there as in a lattice
 _FINER = 3  # the degrees by which the validation quadrature exceeds the solver's
 
@@ -68,6 +67,9 @@ class Diagnostics:
         unseen = (
             sensitivity * unseen_by(nodes, equation.problem, fine.profile) / equation.energy_unit / kinetic
         )
+        # No degree sees the wells in these cells, so the change between two says nothing there.
+        blind = equation.filled * nodes.cell_integrals(np.abs(state.values) ** equation.p) / state.sums.norm
+        blind_sum = float(ranks.sum(np.array(blind.sum())))
         figures = {
             # The detail cannot cancel by accident, as the difference of two energies can.
             "refinement_change": max(_change(task, coarse, fine, kept), fine.detail),
@@ -79,11 +81,14 @@ class Diagnostics:
             "negative_part": nodes.integral((-state.values).clip(0) ** equation.p) / state.sums.norm,
             "profile_change": math.sqrt(kept) * _distance(coarse, fine),
             "profile_defect": math.hypot(fine.distance / (fine.stiffness + 1e-300), cut_off, fine.offset()),
+            "unresolved_tail": blind_sum ** (1 / equation.p),
             "soft_mode_error": kept * mode.detail / (mode.stiffness + 1e-300) if mode else 0.0,
         }
         indicators = detail + np.abs(gaps)
         if mode and figures["soft_mode_error"] > _CHECKS["soft_mode_error"][0]:
             indicators += mode.details * max(1.0, fine.detail / mode.detail)
+        if (excess := figures["unresolved_tail"] / _CHECKS["unresolved_tail"][0]) > 1:
+            indicators += blind / blind_sum * excess**2 * task.plan.goal_on(nodes.domain.cell_count)
         if unseen:
             density = np.abs(state.values).max(axis=1) ** equation.p
             indicators += _UNSEEN_SHARE * unseen * density * at_landmarks(nodes.domain, equation.problem)
@@ -106,9 +111,12 @@ class Diagnostics:
         energies = (self.figures[name] / min(goal, self.limits[name]) for name in _CURED_BY_REFINING)
         return max(*energies, *(self.figures[name] / self.limits[name] for name in _OF_THE_PROFILE))
 
+    def fails(self, name: str) -> bool:
+        return not self.figures[name] <= self.limits[name]
+
     def failed_check(self) -> str | None:
         for name, limit in self.limits.items():
-            if not self.figures[name] <= limit:
+            if self.fails(name):
                 return f"{_CHECKS[name][1]} ({name} = {self.figures[name]:.1e}, limit {limit:.0e})"
         return None
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hybrid.arrays import Array
 from hybrid.landscape.cusps import tempered
@@ -52,6 +53,7 @@ class Equation:
         self.problem, self.space, self.nodes, self.height = problem, space, space.nodes, height
         self.p, length = problem.p, space.domain.length
         self.potential = potential_at(problem, self.nodes)
+        self.filled = np.zeros(len(self.potential), dtype=bool)  # the cells in which that is not V
         self.multiplier_unit = length**-self.p
         self.nonlinearity = problem.nonlinearity.in_units(math.log(height), math.log(length))
         self.mass_unit = height * length ** (problem.dim / self.p)
@@ -59,6 +61,11 @@ class Equation:
         self.norm = None if problem.mass is None else (problem.mass / self.mass_unit) ** self.p
         self.negligible = (tolerance / self.nodes.integral(np.ones_like(self.potential))) ** (1 / self.p)
         self.epsilon = min(self.negligible, tolerance**0.5)
+
+    def fill_wells(self, cells: NDArray[np.bool_], level: float) -> None:
+        """Raise V to `level` in those of the cells in which it crosses that."""
+        self.filled = cells & (self.potential.min(axis=1) < level) & (self.potential.max(axis=1) > level)
+        self.potential[self.filled] = self.potential[self.filled].clip(min=level)
 
     def at(self, vector: Array, multiplier: float) -> "Iterate":
         return Iterate(self, vector, multiplier, *self.space.sample(vector))

@@ -26,11 +26,9 @@ log = logging.getLogger(__name__)
 _LOST = 2e-2  # a distance at which Newton's method has found nothing that a higher degree could start from
 _MAX_FRAMES = 10  # a state that outgrows so many meshes is running away
 _PROGRESS = 0.8  # a mesh that leaves more of the error has brought nothing
+_ADRIFT = 3  # such meshes in a row, for a state whose place V does not decide to within rounding
 _AIM = 0.6  # of the goal, so that one refinement is likely to be enough
-_MARKED = (
-    0.5,
-    0.97,
-)  # the range of the indicators' share that is marked: enough to progress, and never all cells
+_MARKED = 0.5, 0.97  # the indicators' share that is marked: enough to progress, and never all cells
 _MISSED = 3.0  # times the goal: a smooth function's error comes nearer to its prediction
 _FASTER = 0.75  # the detail's order of convergence, over that of the figures for the higher degree
 _SKETCH_REFINEMENTS = 3  # where V is rough, more would cost much and meet no goal
@@ -113,6 +111,7 @@ def refine(task: Task, layout: Layout, start: Stage) -> Result:
             shortfall = diagnostics.shortfall(goal)
             idle = idle + 1 if shortfall > _PROGRESS * last else 0
             stalled = idle >= patience and not diagnostics.failed_check()
+            stalled |= idle >= _ADRIFT and diagnostics.fails("profile_defect")
             refining = shortfall > 1 and room > 0 and not stalled
             if not (refining or (meshes_left and _is_drifting(fine, diagnostics, plan.goal))):
                 _require_at_rest(layout.frame, fine)

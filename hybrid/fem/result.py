@@ -10,7 +10,7 @@ from hybrid.fem.peak import peak_of
 from hybrid.fem.refinement import Result
 from hybrid.fem.stage import Stage
 from hybrid.fem.symmetry_breaking import is_saddle
-from hybrid.landscape.basins import basins
+from hybrid.landscape.basins import LATTICE, are_images, basins
 from hybrid.landscape.survey import survey
 from hybrid.mesh.assembly import dof_count
 from hybrid.problem import Settings
@@ -64,7 +64,7 @@ def solution_of(result: Result, settings: Settings) -> Solution:
 
 
 def _covered(stage: Stage) -> Array:
-    """The wells that the state occupies; and those that the mesh resolves, if none has a level below λ."""
+    """The wells that the state occupies; and those that the mesh holds, if none has a level below λ."""
     profile, problem = stage.profile, stage.equation.problem
     wells = basins(problem.potential, problem.p)
     rows = np.reshape([[*well.center, well.size] for well in wells], (len(wells), problem.dim + 1))
@@ -80,4 +80,10 @@ def _covered(stage: Stage) -> Array:
     # The solution is positive in a well just if its level lies above λ. For p = 2, L₊ tells that in vacant ones too.
     positive = heights.clip(min=0) ** (problem.p / 2) > _CLEAR * max(stage.distance, stage.equation.epsilon)
     probed = problem.p == 2 and stage.mode is not None and stage.mode.falling is None
-    return rows[(heights >= _OCCUPIED) | (resolved & (positive | probed))]
+    covered = (heights >= _OCCUPIED) | (resolved & (positive | probed))
+    if len(wells) > LATTICE and np.sum(heights >= _OCCUPIED) > 1:
+        # No copy of a lattice's fullest well is lower than it, and the checks have measured the tail across them.
+        home = wells[np.argmax(heights)]
+        for index in np.flatnonzero(inside & ~covered):
+            covered[index] = are_images(problem.potential, home, wells[index])
+    return rows[covered]

@@ -40,11 +40,8 @@ _PROFILE_ERROR = {False: 1e-4, True: 2e-2}  # that Newton's method may leave alo
 _OFF_CENTRE = 0.05  # of its size: a well that far from a radial V's centre is a ring
 _UNRESOLVED, _TAIL = 6.0, 0.03  # a cell's diameter in a well's semi-axes; the state there, over its peak
 _MAX_ESCAPES = 8  # from one saddle to the next
-_SLOPE_TOLERANCES = {
-    1: 1e-9,
-    2: 3e-4,
-    3: 3e-4,
-}  # by the mesh's dimension: the square is below the mesh's error
+# By the mesh's dimension: the square is below the mesh's error.
+_SLOPE_TOLERANCES = {1: 1e-9, 2: 3e-4, 3: 3e-4}
 
 
 @dataclass(frozen=True)
@@ -281,13 +278,10 @@ def _fill_unresolved_wells(state: Iterate) -> None:
     """Raise V to λ in the tail's cells that are far larger than a well.
 
     Their polynomials could gather on the few nodes that fall into wells, and so have any low level. The
-    validation quadrature has V as it is, and so measures what this changes.
+    diagnostics count all of the state in these cells as an error.
     """
     equation, domain = state.equation, state.equation.space.domain
     size = max(well.size for well in basins(equation.problem.potential, equation.p)) / domain.length
-    filled = (
-        (domain.diameters > _UNRESOLVED * size)
-        & (np.abs(state.values).max(axis=1) < _TAIL)
-        & (equation.potential.max(axis=1) > state.multiplier)
+    equation.fill_wells(
+        (domain.diameters > _UNRESOLVED * size) & (np.abs(state.values).max(axis=1) < _TAIL), state.multiplier
     )
-    equation.potential[filled] = np.maximum(equation.potential[filled], state.multiplier)

@@ -10,23 +10,23 @@ from hybrid.fem.descent import Tangent
 from hybrid.fem.equation import Iterate
 from hybrid.fem.minimisation import conjugate_gradients
 from hybrid.fem.stage import Stage
+from hybrid.landscape.basins import LATTICE, basins
 from hybrid.landscape.sampling import potential_near
+from hybrid.mesh.assembly import times
 from hybrid.mesh.features import highest_wall
 from hybrid.mesh.multigrid import Multigrid
+from hybrid.mesh.nodes import squares
 from hybrid.mesh.space import Space
 from hybrid.quadrature import gauss_panels
 from hybrid.solution.symmetry_breaking import is_translation_saddle
 
 _PUSH = 1e-4  # in mesh units: a fainter one is stiff against a rigid shift, but the tail gives way
-_TINY_CELL, _NOISE = (
-    1e-6,
-    1e-13,
-)  # of the core and of u: across such a cell, a smaller change of u is rounding
+# Of the core and of u: across such a cell, a smaller change of u is rounding.
+_TINY_CELL, _NOISE = 1e-6, 1e-13
 _TRUSTED = 100  # times the regularisation's level, below which the tail's slope is not the state's
-_NEUTRAL, _DIPOLE_TOLERANCE = (
-    1e-9,
-    1e-6,
-)  # an eigenvalue within the mesh's error; the share of a mode that shows
+_NEUTRAL = 1e-9  # an eigenvalue that rounding and Newton's distance may leave
+_DIPOLE_TOLERANCE = 1e-6  # the share of the load from which a mode shows
+_FILLED, _SPANNED = 0.3, 4  # of the peak; a state that has this in more wells spans a lattice
 _LENGTHS = np.array([0.6, 1.2, 2.4, 4.8])[:, None]  # of the steps that are tried, in cores
 # By the mesh's dimension. A free translation gains exactly what it costs, up to the mesh's error.
 _MARGIN = {1: 1e-4, 2: 1e-3, 3: 1e-2}
@@ -37,7 +37,10 @@ def is_saddle(stage: Stage) -> bool:
     if stage.mode is not None and stage.mode.falling is not None:
         return True
     if domain.radial:
-        return _leaves_its_center(stage) or (stage.mode is not None and _has_falling_dipole(stage))
+        # Among several wells, a state may gather on one side in ways that are far from a translation.
+        if stage.mode is not None and _has_falling_dipole(stage):
+            return True
+        return not _spans_lattice(stage) and _leaves_its_center(stage)
     if stage.restoring.saddle:
         return True
     # For p < 2 the cost is singular at the peak, where the nodes would underrate it.
@@ -74,23 +77,41 @@ def _leaves_its_center(stage: Stage) -> bool:
     )
 
 
-def _has_falling_dipole(stage: Stage) -> bool:
-    """Whether L₊ is negative on some f(r) x₁/r. Among several wells, no few trial functions can tell."""
-    state, equation = stage.state, stage.equation
-    if equation.p != 2:
+def _spans_lattice(stage: Stage) -> bool:
+    """Such a state moves almost freely, and the test on separate cells has too large an error for that."""
+    problem, profile = stage.equation.problem, stage.profile
+    wells = basins(problem.potential, problem.p)
+    if len(wells) <= LATTICE:
         return False
-    space, radii = (
-        Space(equation.nodes, equation.space.degree, zero_at_origin=True),
-        equation.nodes.points[..., 0],
-    )
-    _, confinement, attraction = state.linearised()
-    confinement = confinement + (equation.problem.dim - 1) / radii**2 + _NEUTRAL
+    heights = profile.values(np.array([well.center for well in wells]))
+    return bool(np.sum(heights > _FILLED * profile.coefficients.max()) > _SPANNED)
+
+
+def _has_falling_dipole(stage: Stage) -> bool:
+    """Whether L₊ is negative on some f(r) x₁/r, by more than the mesh's error in its softest such mode."""
+    state, equation = stage.state, stage.equation
+    space = Space(equation.nodes, equation.space.degree, zero_at_origin=True)
+    diffusion, confinement, attraction = state.linearised()
+    centrifugal = (equation.problem.dim - 1) / equation.nodes.points[..., 0] ** 2
+    confinement = confinement + equation.weight(squares(state.gradients)) * centrifugal
+    well = np.abs(confinement) - confinement + attraction  # L₊ is the preconditioner's operator less this
+    if equation.p != 2:  # the regularised tail has the levels of p = 2
+        well[np.abs(state.values) < _TRUSTED * equation.epsilon] = 0
     with ExitStack() as held:
         inverse = Multigrid(space, held)
-        inverse.rebuild(None, np.abs(confinement))
-        matrix = held.enter_context(inverse.neighbour(None, confinement - attraction))
-        load, tangent = space.load(None, np.abs(state.values)), Tangent(inverse, np.zeros((0, space.size)))
-        return conjugate_gradients(matrix, tangent, load, _DIPOLE_TOLERANCE).falling is not None
+        inverse.rebuild(diffusion, np.abs(confinement))
+        load, tangent = space.load(None, np.abs(state.momentum)), Tangent(inverse, np.zeros((0, space.size)))
+
+        def response(margin: float) -> tuple[Array, Array | None, int]:
+            with inverse.neighbour(diffusion, np.abs(confinement) - well / (1 + margin)) as matrix:
+                return conjugate_gradients(matrix, tangent, load, _DIPOLE_TOLERANCE, onward=True)
+
+        mode, falling, _ = response(_NEUTRAL)
+        if falling is None:
+            return False
+        details = equation.finest_detail(state.gradients, space.sample(mode)[1])
+        error = float(space.ranks.sum(np.array(details.sum()))) / space.dot(mode, times(inverse.matrix, mode))
+        return response(_NEUTRAL + error)[1] is not None
 
 
 def _gain_over_cost(state: Iterate, axis: Array) -> float:

@@ -37,8 +37,10 @@ def planar():
 def test_radial_rows(name, given):
     row = ROWS[name]
     if given == "mass" and name.startswith("Townes"):
-        with refused("critical-mass", match=r"3\.420657"):
+        with refused("search-lost", match=r"3\.420657"):  # every λ has this mass
             fem(problem_of(name))
+        with refused("critical-mass", match=r"3\.420657"):
+            fem(problem_of(name).replace(mass=3.4))
         return
     solution = fem(problem_of(name, given), state=row.get("state", "auto"))
     assert energy_error(solution, row["energy"]) < 1e-8
@@ -104,7 +106,8 @@ def test_the_energy_converges_at_twice_the_degree(degree):
 )
 def test_agreement_with_shooting(keys, settings):
     solution = fem(Problem(**keys), **settings)
-    shot = hybrid.solve(Problem(**keys), method="shooting", state=settings.get("state", "auto"))
+    in_class = {"symmetry": "radial"} if settings.get("symmetry") == "radial" else {}
+    shot = hybrid.solve(Problem(**keys), method="shooting", state=settings.get("state", "auto"), **in_class)
     assert abs(solution.energy - shot.energy) < (1e-7 if solution.profile.radial else 2e-5) * shot.kinetic
     assert (solution.state, solution.translation_saddle) == (shot.state, shot.translation_saddle)
     assert solution.mass_slope == pytest.approx(shot.mass_slope, rel=1e-3)
