@@ -142,7 +142,9 @@ class _Driver:
         for entry in entries:
             if not self.ranks.on_first(partial(competition.is_redundant, problem, entry, sketched)):
                 sketched[entry] = found = self.sketch(entry)
-                if isinstance(found, Failure) and found.cause == "above-spectrum":
+                if isinstance(found, Failure) and (
+                    found.cause == "above-spectrum" or _is_out_of_reach(found, entry.start)
+                ):
                     return found
         best = min(
             (each for each in sketched.values() if isinstance(each, Sketch)),
@@ -169,18 +171,20 @@ class _Driver:
         return lowest and self.beside_saddle(lowest)
 
     def sketch(self, entry: Entry) -> Sketch | Failure:
-        """By the first method that stays where it is started."""
-        problem, start = self.problem, entry.start
+        """By the first method that stays where it is started, and can resolve the state."""
+        problem, start, failures = self.problem, entry.start, dict[Method, Failure]()
         if start.guess is None:
             return starts.NO_START
         log.info("Sketching a state at %s", spelt(start.center.round(6)))
         for corrector in map(self.record.corrector, self.methods(start)):
             if isinstance(corrector, Corrector) and not corrector.searches_sector:
-                found = corrector.sketch(problem, start)
-                if isinstance(found, Failure):
+                since, found = self.record.seconds(), corrector.sketch(problem, start)
+                if isinstance(found, Sketch):
+                    return self.ranks.on_first(partial(competition.lost, problem, entry, found)) or found
+                if not _is_out_of_reach(found, start):
                     return found
-                return self.ranks.on_first(partial(competition.lost, problem, entry, found)) or found
-        return starts.NO_START
+                failures[corrector.name] = self.failed(corrector, start, found, since)
+        return self.verdict(failures, start) if failures else starts.NO_START
 
     def by_each_method(self, start: Start, methods: list[Method] | None = None) -> Solution | Failure:
         """A `NoSolution` is about the start's branch, so no other method would find one there."""
@@ -198,6 +202,9 @@ class _Driver:
             if found.is_no_solution:
                 return found
             failures[method] = found
+        return self.verdict(failures, start)
+
+    def verdict(self, failures: dict[Method, Failure], start: Start) -> Failure:
         untried = self.ranks.on_first(lambda: alternative(self.problem, self.settings, start))
         return verdict(failures, untried, _STATE_BELONGS_HERE + _STATE_FOUND_IN_WELL)
 
@@ -271,12 +278,16 @@ class _Driver:
     def end_of_attempt(
         self, corrector: Corrector, start: Start, found: Solution | Failure, since: float
     ) -> Solution | Failure:
-        """The end of one attempt: a solution with enough digits, or a failure, which is traced to V and recorded."""
+        """A solution with enough digits, or a failure."""
         if isinstance(found, Solution):
             found = checks.lost_to_rounding(found, corrector) or found
-        elif corrector.needs_smooth_potential:
-            found = self.ranks.on_first(partial(traced_to_potential, found, self.problem, start))
-        return self.record.failed(corrector.name, found, since) if isinstance(found, Failure) else found
+        return self.failed(corrector, start, found, since) if isinstance(found, Failure) else found
+
+    def failed(self, corrector: Corrector, start: Start, failure: Failure, since: float) -> Failure:
+        """Traced to V, and recorded."""
+        if corrector.needs_smooth_potential:
+            failure = self.ranks.on_first(partial(traced_to_potential, failure, self.problem, start))
+        return self.record.failed(corrector.name, failure, since)
 
     def lowest_nearby(self, found: Solution, origin: Scanned, untried: list[Scanned]) -> Solution | Failure:
         """The scan's rigid shape can neither rank a well whose fold is near the mass, nor gather in one of two."""
@@ -353,6 +364,8 @@ def _is_lower(one: Solution, other: Solution, settings: Settings) -> bool:
 
 
 def _search_may_mend(failure: Failure, start: Start) -> bool:
-    if failure.kind is InputError or failure.cause in _NO_SEARCH:
-        return False
-    return start.sector.radial or failure.cause not in _NO_SEARCH_WITHOUT_SYMMETRY
+    return not (failure.kind is InputError or failure.cause in _NO_SEARCH or _is_out_of_reach(failure, start))
+
+
+def _is_out_of_reach(failure: Failure, start: Start) -> bool:
+    return not start.sector.radial and failure.cause in _NO_SEARCH_WITHOUT_SYMMETRY

@@ -36,6 +36,7 @@ _COARSEST, _FINEST = 0.75, 2.0  # the bounds on one correction of the step
 _LEVEL_ERROR = 2000.0
 _DIPS = 25  # places that stand for a lattice's further wells
 _OUTGROWN = 1.25  # an axis whose spacing at a well exceeds the model's by this factor is stretched anew
+_FINE = 1e-10  # a saved profile does not know its error, and is first taken to be this good
 _GUESS_ERROR = 1e-3  # a guess is sampled to this, in at most so many rounds:
 _GUESS_ROUNDS = 3
 
@@ -251,8 +252,8 @@ def _own_state(guess: Guess, problem: Problem) -> GridState | None:
         return None
     origin = guess.center + guess.dilation * (shape.grid.origin - shape.center)
     grid = Grid(origin, shape.grid.rotation, tuple(axis.moved(guess.dilation, 0) for axis in shape.grid.axes))
-    state = GridState(grid, guess.amplitude * grid.roots * shape.nodal_values(), guess.multiplier, 0.0)
-    return replace(state, error=state.missed)
+    state = GridState(grid, guess.amplitude * grid.roots * shape.nodal_values(), guess.multiplier, _FINE)
+    return replace(state, error=min(state.missed, 0.1))
 
 
 def _as_parity(axis: Axis, parity: int) -> Axis:

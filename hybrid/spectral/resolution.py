@@ -12,6 +12,8 @@ from hybrid.spectral.grid import Grid
 _BANDS = np.array([[0.53, 0.575, 0.62, 0.665], [0.83, 0.875, 0.92, 0.965]])
 _APART, _BELOW_THE_TOP = 0.3, 0.13  # the bands' distance, and the upper one's from the highest wavenumber
 _ALIASING = 2.5  # what a collocation solution misses, over the part of the true one beyond that wavenumber
+# For each natural digit of a state with a single scale: its grid's highest wavenumber over its own mean one.
+_USUAL_RANGE = 1.3
 _RIM = 0.05  # of the box's half-width: its outer part, whose mass stands for what lies beyond
 
 
@@ -27,11 +29,17 @@ class Resolution(NamedTuple):
         return 1 + math.log(self.tail / tolerance) / self.decay
 
 
-def resolution(grid: Grid, field: Array, index: int) -> Resolution:
+def resolution(grid: Grid, field: Array, index: int, error: float) -> Resolution:
+    """`error` is about that for which the grid was made."""
     axis, norm = grid.axes[index], float(field @ field)
     phases = np.pi * _BANDS.reshape(-1, 1) * axis.indices
     waves = math.sqrt(2) * np.cos(phases) if axis.parity else np.vstack([np.cos(phases), np.sin(phases)])
     slabs = grid.slabs(field, index)
+    # Where the nodes crowd into a narrow core, the same error in L² costs far more energy.
+    wavenumber = math.sqrt(field @ grid.along(axis.stiffness, field, index) / norm)
+    usual = -_USUAL_RANGE * math.log(error) * wavenumber
+    crowding = max(np.pi / (axis.step * axis.length) / usual - 1, 0.0)
+    waves = waves * (1 + crowding / np.cosh(axis.step * axis.indices))
     spectrum = grid.along(waves, field, index).reshape(len(slabs), -1, *_BANDS.shape, slabs.shape[2])
     middle, top = np.sqrt(np.einsum("icbwk,icbwk->b", spectrum, spectrum) / _BANDS.shape[1] / norm + 1e-34)
     # Where the two bands are level, noise or a slow start hides a decay that sets in later.

@@ -46,6 +46,9 @@ class Stage:
         field = self.state.field
         return float(np.linalg.norm(field - coarser.state.on(self.state.grid).field) / np.linalg.norm(field))
 
+    def energy_difference(self, coarser: Self) -> float:
+        return abs(self.energy - coarser.energy) / self.iterate.terms.kinetic
+
 
 def rough_solution(stage: Stage, settings: Settings, slope: float | None = None) -> Solution:
     """Unchecked, and with the highest node for its peak."""
@@ -100,7 +103,7 @@ def accepted(
         translation_saddle=not is_constant and (is_saddle or Translation(iterate, state.error).gains),
         diagnostics={
             "grid_difference": fine.difference(coarse),
-            "energy_difference": abs(fine.energy - coarse.energy) / found.kinetic,
+            "energy_difference": fine.energy_difference(coarse),
             "spectral_tail": max(each.tail for each in state.resolutions),
             "edge_share": max(each.edge for each in state.resolutions),
             "residual": iterate.residual,

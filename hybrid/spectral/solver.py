@@ -32,7 +32,7 @@ _TOLERANCES = {"low": 1e-5, "default": 3e-8, "high": 3e-10}
 _SKETCH = {1: 1e-5, 2: 2e-4, 3: 1e-3}  # by the dimension: where it is cheap, a sketch tells close wells apart
 _FIRST_GRID = 0.75  # the share of the final digits that the first of the two grids has
 _FINER = 1.1  # the least ratio of their steps
-_AGREEMENT = 3e-4  # the largest difference between them: a third of the promise
+_AGREEMENT = 3e-4  # the largest difference between them: a third of the promise. A tenth of it in the energy
 _ENERGY_ERROR = 30.0  # of a resolved state, over the square of its error and its kinetic term
 _LINEAR_IN_ERROR = 1e-3  # at a given λ the mass and the energy are, so Newton's method goes on by this factor
 # Krylov steps: the mirrors hold the state in place, but many more would find a lump in a ring.
@@ -43,6 +43,7 @@ _SLACK, _FINAL_SLACK = 2.0, 3.0  # times the tolerance: what a grid may miss, an
 _GRIDS, _REFINEMENTS, _DESCENTS, _MULTIPLIERS, _MOVES = 12, 4, 8, 12, 20  # at most, in each loop
 _AT_REST = 300.0  # times the tolerance, in widths: after a shorter move the state need not be solved again
 _LOOSE = 1.5  # times its error: a smaller curvature may be zero
+_RESHAPED = 0.02  # a state whose width changes more from grid to grid needs another stretching
 _COLLAPSE = 100.0  # a state that a descent has narrowed by this factor has found no minimum
 _NEAR_THE_MASS = 0.02  # the share of the gap to the spectrum that Newton's method on the sphere can bridge
 _ASYMMETRY, _KNOWN_ASYMMETRY = 3e-2, 1e-4  # that a mirror may remove from a guess, and from a solution
@@ -115,11 +116,12 @@ class Solver:
             difference = fine.difference(coarse)
             # A soft mode magnifies the errors of both grids alike.
             error = difference * min(1.0, fine.state.missed / coarse.state.missed)
+            agrees = difference <= _AGREEMENT and fine.energy_difference(coarse) <= _AGREEMENT / 10
             at_the_limit = not remaining or not fits(fine.state.grid, 0.5)
-            if at_the_limit or (error <= _FINAL_SLACK * tolerance and difference <= _AGREEMENT):
+            if at_the_limit or (error <= _FINAL_SLACK * tolerance and agrees):
                 break
             coarse, tolerance = fine, max(tolerance / 30, _TOLERANCES["high"] / 100)
-        if difference > _AGREEMENT:
+        if not agrees:
             raise NotConverged(
                 f"The two finest grids still differ by {difference:.0e} of the state.", "unresolved"
             )
@@ -189,7 +191,7 @@ class Solver:
     ) -> Stage:
         """A solution on a grid that is large and fine enough for it. The grid follows the state."""
         assert self.start.guess is not None
-        artefacts = 0
+        artefacts, wavenumber = 0, 0.0
         for _ in range(_GRIDS):
             # The last grid has at least the digits of the lowest accuracy, and its step shrinks with them.
             require_fitting(grid, math.log(_TOLERANCES["low"]) / math.log(tolerance))
@@ -214,7 +216,10 @@ class Solver:
                 raise NotConverged("The state collapses: there is no minimum near the start.", "diverged")
             is_cut = max(each.edge for each in state.resolutions) > math.sqrt(tolerance)
             is_far = max(each.refinement(tolerance) for each in state.resolutions) > _ANOTHER
-            keeps_shape = converged and not (is_cut or is_far)
+            is_reshaped = (
+                abs(iterate.wavenumber - (wavenumber or iterate.wavenumber)) > _RESHAPED * wavenumber
+            )
+            keeps_shape, wavenumber = converged and not (is_cut or is_far or is_reshaped), iterate.wavenumber
             if not converged:
                 self.known = None
             grid = (self.layout.refined if keeps_shape else self.layout.fitted)(state, tolerance)

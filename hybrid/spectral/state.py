@@ -25,7 +25,7 @@ class GridState:
 
     @cached_property
     def resolutions(self) -> list[Resolution]:
-        return [resolution(self.grid, self.field, index) for index in range(len(self.grid.axes))]
+        return [resolution(self.grid, self.field, index, self.error) for index in range(len(self.grid.axes))]
 
     @property
     def missed(self) -> float:
