@@ -17,7 +17,7 @@ from hybrid.problem import Problem, Settings
 from hybrid.solution import Solution
 from hybrid.solution.corrector import Sketch, Start
 from hybrid.solution.guess import Guess
-from hybrid.solution.reach import transmission
+from hybrid.solution.reach import FILLED, spanned_wells, transmission
 
 _MAX_WELLS = 32  # inequivalent ones that are scanned
 _UNRANKED = 6  # of those that the scan cannot rank: each costs a search over λ
@@ -28,8 +28,6 @@ _TUNNELLING = 1.5  # a neighbour lowers a well's level by up to this times the W
 # Times one axis's part of that: a state that digs itself a deeper well than this does not spread.
 _HEAVY = 10.0
 _SPREAD_OVER = 27  # wells at most
-_FILLED = 0.5  # of the peak
-_SPANNED = 3  # wells that a state must fill more of, to stand for a start in any of them
 _HELD = 0.1  # of the peak: a state with less in every well has left them
 _LIGHT_RING = 0.3  # of the energy of the first angular mode: a weaker nonlinearity cannot gather the state
 _SAME = 0.05  # in widths: the distance and the difference in width of two sketches of one state
@@ -80,15 +78,8 @@ def is_redundant(problem: Problem, entry: Entry, sketched: dict[Entry, Sketch | 
 
 def _is_spanned(problem: Problem, entry: Entry, sketched: dict[Entry, Sketch | Failure]) -> bool:
     """A state over many cells of a lattice feels none of them singly."""
-    wells = basins(problem.potential, problem.p)
-    if len(wells) <= LATTICE or entry.well is None:
-        return False
-    for sketch in (each for each in sketched.values() if isinstance(each, Sketch)):
-        heights = np.abs(sketch.guess.values(np.array([well.center for well in wells])))
-        filled = heights > _FILLED * heights.max()
-        if filled.sum() > _SPANNED and filled[wells.index(entry.well)]:
-            return True
-    return False
+    sketches = (each for each in sketched.values() if isinstance(each, Sketch))
+    return any(entry.well in spanned_wells(problem, each.guess.values) for each in sketches)
 
 
 def _is_too_light_to_gather(problem: Problem, entry: Entry, sketched: dict[Entry, Sketch | Failure]) -> bool:
@@ -129,7 +120,7 @@ def spread_entry(problem: Problem, settings: Settings, best: Sketch | None) -> E
         depth = problem.nonlinearity.ratio(math.log(heights.max()))
         # In a lattice, a state that fills a second cell is the wide one.
         least = np.sort(heights)[-2 if len(wells) > LATTICE else 0]
-        if depth > _HEAVY * coupling / problem.dim or least > _FILLED * heights.max():
+        if depth > _HEAVY * coupling / problem.dim or least > FILLED * heights.max():
             return None
     guess = Humps.over(wells, shares[shares > _HELD]).guess(problem, lowest.level)
     start = starts.from_guess(problem, settings, guess, lowest.floor + lowest.kinetic / problem.p)

@@ -1,16 +1,20 @@
 """Which of V's wells a state reaches by tunnelling, so that a discretisation must cover them."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from hybrid.arrays import Array
-from hybrid.landscape.basins import LEVEL_ERROR, Basin, basins
+from hybrid.landscape.basins import LATTICE, LEVEL_ERROR, Basin, basins
 from hybrid.landscape.sampling import sampled
 from hybrid.problem import Problem
 from hybrid.problem.energy import decay_rate
 from hybrid.solution.profile import Profile
 
+FILLED = 0.5  # of the largest height: a well that a state fills
+
+_SPANNED = 3  # a state in more wells than this moves through a lattice almost freely
 _LEAST_DETUNING = 1e-4  # of a well's kinetic term, if it may resonate with the state
 _OCCUPIED = 0.3  # of the largest height: a well from which the state tunnels
 _SOURCES = 8
@@ -44,6 +48,16 @@ def wells_reached(problem: Problem, profile: Profile, multiplier: float, toleran
     bounds = np.maximum(heights[:-1], tunnelled).clip(max=1.0)
     order = np.lexsort((-bounds, -heights[:-1]))
     return [Reached(wells[k], float(heights[k]), float(bounds[k])) for k in order if bounds[k] > tolerance]
+
+
+def spanned_wells(problem: Problem, state: Callable[[Array], Array]) -> list[Basin]:
+    """The cells of a lattice that it fills, if they are so many that it feels none of them singly."""
+    wells = basins(problem.potential, problem.p)
+    if len(wells) <= LATTICE:
+        return []
+    heights = np.abs(state(np.array([well.center for well in wells])))
+    filled = [well for well, height in zip(wells, heights, strict=True) if height > FILLED * heights.max()]
+    return filled if len(filled) > _SPANNED else []
 
 
 def transmission(problem: Problem, multiplier: float, starts: Array, ends: Array) -> Array:

@@ -14,9 +14,13 @@ from hybrid.arrays import Array
 from hybrid.landscape.sampling import along_radius
 from hybrid.problem import Problem
 from hybrid.solution.integrals import signed_power
+from hybrid.solution.reach import spanned_wells
 
 # Relative changes of V below these are rounding: under the state, and between two single values.
 _FELT, _CHANGED = 1e-12, 1e-11
+_NEUTRAL = (
+    1e-2  # of the gain: across many cells of a lattice, Q is smaller than its error, which is below this
+)
 _CELLS = 3000  # on so many, a bifurcation is placed to about 1e-5
 _INNER = np.geomspace(1e-9, 1, 120)[:-1]  # of the first radius: edges that lead to the centre
 _LOG_RANGE = 300.0  # of a coefficient, so that the product of two is a number
@@ -40,6 +44,8 @@ def is_translation_saddle(
     g, least = _least_variation((p - 1) * stiffness / lengths, _at_edges(costs - gains), anchor)
     if g is None:
         return True
+    if dim == 1 and spanned_wells(problem, lambda x: np.exp(np.interp(abs(x - center)[:, 0], middles, w))):
+        return bool(least < -_NEUTRAL * (_at_edges(gains) @ g**2))
 
     # A state that hardly feels V is nearly neutral, and the error of u decides the sign of `least`. But Q between
     # g and a translation is ∫V′ u^p g, which has that error only in proportion to V′.
