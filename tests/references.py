@@ -1,5 +1,6 @@
 """The independently computed solutions that tests and benchmarks compare with."""
 
+import re
 import tomllib
 from pathlib import Path
 
@@ -10,6 +11,7 @@ _TABLES = tomllib.loads(Path(__file__).with_name("reference_values.toml").read_t
 ROWS = {row["name"]: row for row in _TABLES["solution"]}
 FOLDS = _TABLES["fold"]
 RADIAL = [name for name, row in ROWS.items() if "peak" in row]
+NOT_RADIAL = [name for name, row in ROWS.items() if "peak" not in row and row["dim"] <= 3]
 
 
 def problem_of(name, given="mass", **changes):
@@ -33,6 +35,21 @@ def moved(potential):
     }
     text = potential.replace("r^2", "(x^2 + y^2 + z^2)").replace("exp", "EXP")
     return text.translate(str.maketrans(axes)).lower()
+
+
+def placed(problem):
+    """With its potential `moved`; in the plane, by the first rotation alone."""
+    text = moved(problem.potential.text)
+    if problem.dim == 2:
+        text = re.sub(r"\(0\.28\*(.*?) \+ 0\.96\*z\)", r"\1", text)
+    return problem.replace(potential=text)
+
+
+def placed_points(points):
+    """Where `placed` takes them."""
+    if points.shape[1] == 2:
+        return points @ [[0.6, 0.8], [-0.8, 0.6]] + [3, -4]
+    return points @ [[0.6, 0.8, 0], [-0.224, 0.168, 0.96], [0.768, -0.576, 0.28]] + [3, -4, 0]
 
 
 def refused(cause, match=None):

@@ -24,7 +24,7 @@ from hybrid.spectral.outline import Outline
 from hybrid.spectral.profile import GridProfile
 from hybrid.spectral.state import GridState
 
-MAX_POINTS = 6_000_000  # about 1.2 GB
+MAX_POINTS = 6_000_000  # about 1.5 GB
 MAX_NODES = 2000  # on one axis, whose matrices are dense
 
 _WELLS = 8  # that are put into the box beforehand; a lattice's others show at its ends

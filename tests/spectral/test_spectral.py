@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from launching import finished, mpirun
-from references import ROWS, moved, problem_of, refused
+from references import NOT_RADIAL, ROWS, placed, placed_points, problem_of, refused
 
 import hybrid
 from hybrid import Problem
@@ -17,21 +17,12 @@ from hybrid.spectral.solver import Solver
 
 # The energy, over the kinetic term, and the profile.
 TARGETS = {"default": (1e-10, 1e-7), "high": (1e-12, 1e-9)}
-NOT_RADIAL = ["anisotropic well", "anisotropic bump", "two wells", "two bumps", "anisotropic well, plane"]
 ROW_DIGITS = 1e-10  # the rows' own two grids agree to this
-TURN = np.array([[0.6, 0.8, 0], [-0.224, 0.168, 0.96], [0.768, -0.576, 0.28]])  # as in `moved`
 LATTICE_IN_A_TRAP = Problem(dim=3, q=4, mass=1.5, potential="0.2*x^2+y^2+2*z^2+4*cos(x)^2")
 
 
 def solve(problem, **settings):
     return hybrid.solve(problem, method="spectral", **settings)
-
-
-def placed(problem):
-    """Turned, and moved to (3, −4)."""
-    if problem.dim == 3:
-        return problem.replace(potential=moved(problem.potential.text))
-    return problem.replace(potential="-0.5*exp(-((0.6*(x-3)+0.8*(y+4))^2 + 3*(0.6*(y+4)-0.8*(x-3))^2))")
 
 
 def relative(values, truth):
@@ -58,7 +49,7 @@ def test_two_placements_of_two_wells_agree_to_the_accuracys_target(accuracy):
     plain, turned = solve(problem, accuracy=accuracy), solve(placed(problem), accuracy=accuracy)
     points = np.random.default_rng(0).normal(size=(2000, 3))
     assert turned.energy == pytest.approx(plain.energy, abs=energy * plain.kinetic)
-    assert relative(turned(points @ TURN + [3, -4, 0]), plain(points)) < profile
+    assert relative(turned(placed_points(points)), plain(points)) < profile
 
 
 @pytest.mark.parametrize("accuracy", TARGETS)
