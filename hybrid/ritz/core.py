@@ -113,9 +113,9 @@ def solved_core(
     else:
         if given[0, 0] < given[-1, -1]:  # inside a hard core, where u is too small to be wrong by much
             return None
-        raise _too_singular()
+        raise _unresolved(np.ptp(barrier) * radius**p > 1)
     if not -slopes[0, 0] / _growth_rate(edges, slopes) < _EXTRAPOLATED:
-        raise _too_singular()
+        raise _unresolved(np.ptp(barrier) * radius**p > 1)
     own = radius * gradients[-1, 0] / values[-1]
     slopes += (own - slopes[-1, -1]) * np.exp(_BLEND * times)
     return Core(edges + math.log(radius / length), slopes, given[-1, -1] - log_amplitude)
@@ -170,7 +170,10 @@ def _slopes(edges: Array, reaction: Array, logarithm: Array, p: float, dim: int)
     return signed_power(flux / weights, 1 / (p - 1))
 
 
-def _too_singular() -> NotConverged:
+def _unresolved(is_rough: bool) -> NotConverged:
+    """V is to blame only if it varies within the core by more than the kinetic term there."""
+    if not is_rough:
+        return NotConverged("The state's peak is too sharp for the network.", "unresolved")
     return NotConverged(
         "The potential is too singular at the centre for the network. Soften it.", "rough-potential"
     )

@@ -52,7 +52,8 @@ class Ritz(Corrector):
     @own_torch_state()
     def _solve(self, problem: Problem, start: Start) -> Solution:
         """With one centre or with several, whichever suits the state. The other follows if that fails."""
-        mixture = self._mixture(problem, start) if _has_several_wells(problem, start) else None
+        suits = _has_several_wells(problem, start) or _is_hard_for_one_centre(problem, start)
+        mixture = self._mixture(problem, start) if suits else None
         if mixture and ((start.in_well and start.sector.translates) or mixture.needs_several()):
             found = outcome(solved, mixture)
             if isinstance(found, Failure) and not found.is_no_solution and mixture.is_mostly_one_hump():
@@ -126,6 +127,14 @@ class Ritz(Corrector):
             is_pass = wanted_state(problem, self.settings) == "mountain-pass"
             group = replace(group, dilation="maximum" if is_pass else "minimum")
         return Training(group, self.settings.accuracy, self.settings.seed, self.device, self.ranks)
+
+
+def _is_hard_for_one_centre(problem: Problem, start: Start) -> bool:
+    """An anisotropic peak for p > 2 needs the mixture's windows. A search in space cannot afford wide networks."""
+    assert start.guess is not None
+    if not (start.in_well and start.sector.translates and problem.dim in (2, 3)):
+        return False
+    return (problem.p > 2 and start.guess.whitening is not None) or (start.interim and problem.dim == 3)
 
 
 def _has_several_wells(problem: Problem, start: Start) -> bool:

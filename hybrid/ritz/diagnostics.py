@@ -22,7 +22,7 @@ _LIMITS = {
     "residual_weighted": (5e-2, "the equation's residual is large"),
     "quadrature_gap": (2e-5, "the energy changes on a finer quadrature rule"),
     "refinement_change": (5e-5, "the energy still changes as the network grows"),
-    "profile_change": (1.3e-3, "the profile still changes as the network grows"),
+    "profile_change": (1e-3, "the profile still changes as the network grows"),
     "newton_decrement": (1e-5, "the optimiser has stalled"),
     "energy_change": (5e-5, "the state's mass still changes as the network grows"),
     "energy_shift": (2e-5, "the state's width and height have not settled"),
@@ -109,11 +109,17 @@ class Diagnostics:
         limit = _LIMITS["refinement_change"][0] + _SIGMAS * self.noise
         return self.residual > _STAGNANT * coarser.residual and self.measures["refinement_change"] > 2 * limit
 
+    def excess(self) -> float:
+        """The largest ratio of a measure to its limit."""
+        return max(self.measures.get(name, 0.0) / self._allowed(name) for name in _LIMITS)
+
+    def _allowed(self, name: str) -> float:
+        return _LIMITS[name][0] + (0 if name in _FREE_OF_NOISE else _SIGMAS * self.noise)
+
     def failed_check(self) -> str | None:
         """Why the result cannot be accepted, if so."""
-        for name, (limit, meaning) in _LIMITS.items():
-            allowed = limit + (0 if name in _FREE_OF_NOISE else _SIGMAS * self.noise)
-            if not self.measures.get(name, 0.0) <= allowed:
+        for name, (_, meaning) in _LIMITS.items():
+            if not self.measures.get(name, 0.0) <= (allowed := self._allowed(name)):
                 return f"{meaning} ({name} = {self.measures[name]:.1e}, limit {allowed:.1e})"
         if self.stderr is not None and not self.stderr <= _MAX_STDERR * self.integrals.kinetic:
             return f"the energy's standard error is {self.stderr / self.integrals.kinetic:.1e} of the kinetic term"

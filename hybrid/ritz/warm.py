@@ -83,6 +83,7 @@ def _trained(training: Training, start: Solution, profile: NetworkProfile) -> tu
         return reason
     diagnostics = training.finish(fit, diagnostics, coarser, stage.fineness)
     if not guess.radial:  # a radial network's Hessian is cheap
+        assert isinstance(diagnostics.profile, NetworkProfile)
         profile.last_hessian.keep(diagnostics.profile.network, fit.energy.latest[1].factor(0.0))
         diagnostics.profile.last_hessian = profile.last_hessian
     return fit, diagnostics

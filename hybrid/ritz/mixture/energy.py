@@ -90,6 +90,7 @@ class Energy:
             value = (kinetic + potential) / p - coupling * interaction / scaling.degree
         else:
             # A power of the action, continued by the Rayleigh quotient where that is below λ.
+            assert problem.multiplier is not None
             gap = kinetic + potential - (problem.multiplier - self.offset)
             coupling = max(gap, 0.0) / interaction
             log_mass = math.log(coupling) / scaling.excess if coupling else -math.inf

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -34,6 +34,7 @@ _DROPS = 3.0, 6.0
 INTERIOR = 0.83  # the depth within which the state is solved for in earnest
 _SEED_CORE = 1.5  # the radius of a seeded hump's top, and the slope of its tail
 _WINDOWS = {1: (0.35, 0.08, 0.02), 2: (0.35, 0.09), 3: (0.4,)}  # the units of those at a critical point
+_LEVEL = 0.05  # the flux of log u at a critical point that counts as found
 _SINGULARITY = 0.02  # about the error of the profile that one at the peak causes without a window
 
 
@@ -70,13 +71,8 @@ class Layout:
             ways = wells.places[kept] - wells.places[k]
             if (np.linalg.norm(ways @ wells.metrics[k], axis=1) > _SAME_HUMP).all():
                 kept.append(k)
-        sites = cls(
-            coordinates,
-            mirrors,
-            *(each[kept] for each in (wells.places, wells.metrics, occupied.importance)),
-            np.ones(len(kept)),
-            occupied.seeds[kept],
-        )
+        centers, metrics, heights = wells.places[kept], wells.metrics[kept], occupied.importance[kept]
+        sites = cls(coordinates, mirrors, centers, metrics, heights, np.ones(len(kept)), occupied.seeds[kept])
         is_low = state.potential < np.max(
             (wells.floors + _LOW * wells.kinetics / len(coordinates.origin))[kept[:1]],
             initial=state.multiplier,
@@ -208,7 +204,7 @@ class Layout:
             importance=np.append(self.importance, needs[which, levels]),
         )
 
-    def _completed(self, state: Samples, is_candidate: Array, p: float) -> Self:
+    def _completed(self, state: Samples, is_candidate: np.ndarray, p: float) -> Self:
         """With the humps' own metrics, and more centres where the state lies far from all wells."""
         points, peak = state.rule.points, state.rule.points[np.argmax(state.logs)]
         layout = self._fitted(state) if len(self.centers) else self
@@ -221,7 +217,7 @@ class Layout:
                 unit * np.eye(self.axes)[None],
                 *np.array([[1.0], [1], [0]]),
             )
-            self = alone._joined(self)
+            self = self._joined(alone, first=True)
             layout = self._fitted(state)
         if self.is_sampled:
             return layout
@@ -252,11 +248,13 @@ class Layout:
         distances = np.abs(places - self.mirrors.middle) * np.linalg.norm(metrics, axis=1)
         return np.where(self.mirrors.across & (distances < within), self.mirrors.middle, places)
 
-    def _joined(self, other: "Layout") -> Self:
+    def _joined(self, other: "Layout", first: bool = False) -> Self:
+        parts = (other, self) if first else (self, other)
         names = ("centers", "metrics", "importance", "reaches", "seeds")
-        return replace(
-            self, **{name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in names}
-        )
+        joined: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts]) for name in names
+        }
+        return replace(self, **joined)
 
     def _cells(self, points: Array) -> Array:
         return cdist(points, self.centers).argmin(axis=1)
@@ -327,19 +325,23 @@ def _root(square: Array) -> Array:
 
 def _critical_points(
     jets: Callable[[Array], Array], starts: Array, metrics: Array, p: float, radial: bool
-) -> tuple[Array, Array]:
-    """By Newton's method on the flux, which unlike the gradient is about linear there. Also which were found."""
+) -> tuple[Array, np.ndarray]:
+    """By Newton's method on the flux, which unlike the gradient is about linear there. Also which were found.
+
+    At a saddle it may wander, so the flattest iterate is taken.
+    """
     (count, axes), places, units = starts.shape, starts.copy(), np.linalg.inv(metrics)
     stencil = np.vstack([np.zeros(axes), np.eye(axes), -np.eye(axes)]) @ units
-    for span in (0.3, 0.3, 0.2, 0.1, 0.05, 0.03, 0.02):
+    best, least = starts.copy(), np.full(count, np.inf)
+    for span in (0.3, 0.3, 0.2, 0.1, 0.05, 0.03, 0.02, 0.02):
         points = places[:, None] + span * stencil
         signs = np.sign(points) if radial else 1.0
         slopes = (signs * jets((signs * points).reshape(-1, axes))[:, 1:].reshape(count, -1, axes)) @ units
+        steepness = np.linalg.norm(slopes[:, 0], axis=1)
+        best[steepness < least], least = places[steepness < least], np.minimum(steepness, least)
         fluxes = slopes * np.linalg.norm(slopes, axis=2, keepdims=True).clip(min=1e-30) ** (p - 2)
         changes = (fluxes[:, 1 : 1 + axes] - fluxes[:, 1 + axes :]) / (2 * span)
         steps = fluxes[:, :1] @ np.linalg.pinv(changes, rcond=1e-3)
         lengths = np.linalg.norm(steps[:, 0], axis=1)
         places -= (steps @ units)[:, 0] / np.maximum(lengths / 0.5, 1)[:, None]
-    return np.abs(places) if radial else places, (lengths < 0.03) & (
-        np.linalg.norm(fluxes[:, 0], axis=1) < 0.1
-    )
+    return np.abs(best) if radial else best, (least ** (p - 1) < _LEVEL)

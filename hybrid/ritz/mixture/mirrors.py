@@ -36,11 +36,14 @@ class Mirrors:
         """Those of V in which the state is even, but for this relative `asymmetry`."""
         coordinates, points = state.coordinates, state.rule.points
         center, width = state.density @ points, state.kinetic ** (-1 / problem.p)
-        if len(wells):
+        frames = [mirror_frame(problem.potential, coordinates.points(center), width, coordinates.rotation)]
+        if len(wells) and not all(frames[0].mirrors):
             middles = (wells + wells[np.argmax(state.jets(wells)[:, 0])]) / 2
             nearest = np.take_along_axis(middles, np.abs(middles - center).argmin(axis=0)[None], axis=0)[0]
-            center = np.where(np.abs(nearest - center) < _NEAR * width, nearest, center)
-        frame = mirror_frame(problem.potential, coordinates.points(center), width, coordinates.rotation)
+            if (is_near := (np.abs(nearest - center) < _NEAR * width) & ~np.array(frames[0].mirrors)).any():
+                place = coordinates.points(np.where(is_near, nearest, coordinates.of(frames[0].origin)))
+                frames.append(mirror_frame(problem.potential, place, width, coordinates.rotation))
+        frame = max(frames, key=lambda each: sum(each.mirrors))
         places = coordinates.of(frame.origin)
         probes = np.searchsorted(state.density.cumsum(), (np.arange(_PROBES) + 0.5) / _PROBES)
         planes = []

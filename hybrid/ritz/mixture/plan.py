@@ -26,6 +26,10 @@ class Stage(NamedTuple):
         """The fall of log u at which the rule ends."""
         return (2.5 - 0.9 * math.log(self.error)) * 2 / np.clip(p, 1.5, 2)
 
+    def ridge(self, p: float) -> float:
+        """Of the scaled Gram matrices. For p ≠ 2 a rough residual would draw huge weights to the gaps between nodes."""
+        return max(1e-5 * self.error**2, 0.0 if p == 2 else 2e-11)
+
 
 _STAGES = {
     1: ((8, 0.08, 3e-3), (18, 0.05, 1e-4), (32, 0.035, 1e-5), (56, 0.025, 2e-6), (96, 0.015, 1e-6)),
@@ -41,10 +45,13 @@ _STAGES = {
 }
 _SAMPLED = ((8, 0.8, 3e-2), (24, 0.63, 1e-2), (64, 0.5, 5e-3), (128, 0.4, 3e-3))
 # The change of the profile between two stages at which the later one is good enough, by accuracy.
-_GOALS = {1: (3e-4, 1e-5, 1e-6), 2: (1.3e-3, 1e-3, 2e-5), 3: (1.3e-3, 1.3e-3, 2e-4)}
+_GOALS = {1: (3e-4, 1e-5, 1e-6), 2: (1e-3, 1e-3, 2e-5), 3: (1e-3, 1e-3, 2e-4)}
+# For p ≠ 2 the stages converge slowly: little is gained below the first, and the error is nearly the change.
+_ALGEBRAIC = 1e-4, 7e-4
 _SAMPLED_GOALS = (0.1, 0.1, 1e-2)
 _FAINTEST = 0.3  # the least resolution of an expert, along each axis, over that of a full one
 _STEEP = 0.4  # the hidden slopes, which grow with the root of the units per axis
+_WINDOW = 0.6  # the share of those units in a window, which holds little but the singular term
 _MIRRORED = 1.75  # the factor by which a plane through an expert's centre thins its free units
 _ANCHORS = 1.6  # the spread of the places at which the units switch, in the expert's units
 
@@ -59,12 +66,11 @@ def energy_of(error: float, p: float) -> float:
 
 
 def goal(axes: int, accuracy: Accuracy, p: float) -> float:
-    """For p ≠ 2 the stages converge only algebraically."""
     low, default, high = _GOALS.get(axes, _SAMPLED_GOALS)
-    return max(
-        {"low": low, "default": default, "high": high}[accuracy],
-        0.0 if p == 2 or accuracy == "high" else 1e-4,
-    )
+    wanted = {"low": low, "default": default, "high": high}[accuracy]
+    if p == 2 or accuracy == "high" or axes not in _GOALS:
+        return wanted
+    return float(np.clip(wanted, *_ALGEBRAIC))
 
 
 def mixture_for(
@@ -74,6 +80,7 @@ def mixture_for(
     axes = layout.axes
     resolutions = (1 - np.log(layout.importance) / math.log(stage.error / 10)).clip(_FAINTEST, 1)
     widths = stage.width * resolutions ** min(axes, 3)
+    widths[len(layout.reaches) :] *= _WINDOW
     originals, families = np.unique(layout.originals, return_inverse=True)
     counts = np.ceil(widths / _MIRRORED ** layout.on_planes.sum(axis=1))[originals].astype(int)
     anchors = torch.tensor(_ANCHORS * rng.normal(size=(counts.sum(), axes)), device="cpu")

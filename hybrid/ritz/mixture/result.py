@@ -22,6 +22,7 @@ from hybrid.solution.symmetry_breaking import is_translation_saddle
 _SKETCHED = 1  # the stage at which a sketch ends
 _RESIDUAL_NODES = 5000  # each takes two evaluations per axis
 _SETTLED_ENERGY = 4e-5  # of A: at a given multiplier J is not stationary, and may lag behind the profile
+_GAIN = 12.0  # about the most by which a stage lowers a failed measure
 _STAGNANT = 0.8  # the ratio of two changes of the profile from which further stages are not worth their cost
 
 
@@ -57,29 +58,25 @@ def sketched(training: Training) -> Sketch:
         raise _too_near_the_spectrum(training.problem)
     width = fit.samples.kinetic ** (-1 / training.problem.p)
     noise = fit.kinetic * training.stages[fit.stage].error ** (1 if fit.layout.is_sampled else 2)
-    error = abs(fit.levels.objective - fit.former.objective) + 10 * noise
+    error = (
+        abs(fit.levels.objective - fit.former.objective) + 10 * noise + fit.kinetic * training.rule_error(fit)
+    )
     return Sketch(Guess(fit.profile, fit.profile.center, width, fit.multiplier), fit.levels.objective, error)
 
 
 def solved(training: Training) -> Solution:
-    fit = diagnostics = None
-    change = np.inf
-    for fit in training.fits():
-        diagnostics, stagnates, change = None, fit.profile_change > _STAGNANT * change, fit.profile_change
-        if not fit.has_coarser:
-            change = np.inf
+    before = fit = diagnostics = None
+    for latest in training.fits():
+        before, fit, diagnostics = fit, latest, None
+        if not fit.has_coarser or not _is_worth_judging(training, fit, before):
             continue
-        is_settled = (
-            fit.layout.is_sampled
-            or abs(fit.levels.energy - fit.former.energy) < _SETTLED_ENERGY * fit.kinetic
-        )
-        if (change <= training.goal and is_settled) or (stagnates and fit.stage > 2):
-            diagnostics = _diagnosed(training, fit)
-            if diagnostics.failed_check() is None or diagnostics.is_hopeless:
-                break
+        diagnostics = _diagnosed(training, fit, before)
+        reachable = _GAIN ** (len(training.stages) - 1 - fit.stage)
+        if diagnostics.failed_check() is None or diagnostics.is_hopeless or diagnostics.excess() > reachable:
+            break
     if fit is None or not fit.has_coarser:
         raise _too_near_the_spectrum(training.problem)
-    diagnostics = diagnostics or _diagnosed(training, fit)
+    diagnostics = diagnostics or _diagnosed(training, fit, before)
     require_passed(diagnostics, training.settings)
     slope, index = fit.newton.slope_and_index(fit.state)
     is_saddle = (
@@ -88,7 +85,21 @@ def solved(training: Training) -> Solution:
     return as_solution(diagnostics, training.settings, training.history, slope, is_saddle)
 
 
-def _diagnosed(training: Training, fit: Fit) -> Diagnostics:
+def _is_worth_judging(training: Training, fit: Fit, before: Fit | None) -> bool:
+    """Whether it has met the goal, or no longer comes nearer."""
+    if before and fit.stage > 2 and fit.profile_change > _STAGNANT * before.profile_change:
+        return True
+    is_settled = fit.layout.is_sampled or _energy_change(fit, before) < _SETTLED_ENERGY
+    return fit.profile_change <= training.goal and is_settled
+
+
+def _energy_change(fit: Fit, before: Fit | None) -> float:
+    """From the stage before, on the new rule and on its own: one comparison may agree by chance."""
+    others = [fit.former, *([before.levels] if before else [])]
+    return max(abs(fit.levels.energy - other.energy) for other in others) / fit.kinetic
+
+
+def _diagnosed(training: Training, fit: Fit, before: Fit | None) -> Diagnostics:
     problem, region = training.problem, _Region(training.problem, fit.layout, fit.spacing)
     normals = training.coordinates.directions[fit.layout.mirrors.across]
     validate = Validation(training.rng, training.ranks, normals, _RESIDUAL_NODES)
@@ -102,9 +113,11 @@ def _diagnosed(training: Training, fit: Fit) -> Diagnostics:
         measures["profile_change"] = fit.profile_change
     if problem.multiplier is not None and not fit.layout.is_sampled:
         # Near a linear state, the rule's error in the Rayleigh quotient moves the mass far more than a free state's.
-        swell = (integrals.multiplier - problem.multiplier) * fit.newton.slope_and_index(fit.state)[0]
+        slope = fit.newton.slope_and_index(fit.state)[0]
+        swell = (integrals.multiplier - problem.multiplier) * slope
         shift = abs(swell * problem.multiplier) * integrals.norm / integrals.kinetic
         measures["energy_shift"] = max(measures["energy_shift"], shift)
+        measures["energy_change"] = max(measures["energy_change"], _energy_change(fit, before))
     return diagnostics
 
 

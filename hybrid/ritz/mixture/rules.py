@@ -50,7 +50,7 @@ class Grading(NamedTuple):
 
     def inverse(self, s: Array, ends: Array) -> Array:
         around = self.places[:, None] + self.lengths[:, None] * np.sinh(np.linspace(-5, 5, 21))
-        table = np.unique(np.append(around.clip(*ends), np.linspace(*ends, 64)))
+        table = np.unique(np.append(around.clip(*ends), np.linspace(ends[0], ends[1], 64)))
         t = np.interp(s, self(table), table)
         for _ in range(4):
             t -= (self(t) - s) / self.density(t)
@@ -80,6 +80,10 @@ def _graded(layout: Layout, axis: Array, spacing: float, margin: float) -> tuple
     places, count = layout.centers @ axis, len(layout.reaches)
     sizes = 1 / np.linalg.norm(layout.finer_metrics @ axis, axis=1)[layout.originals]
     faintness = (np.log(layout.importance) / math.log(1e-4)).clip(0, 1)
+    if (
+        layout.mirrors.planes
+    ):  # the nodes around a window then have few distinct radii, which its units would exploit
+        faintness[count:] = 0
     spans = margin * layout.reaches * np.linalg.norm(np.linalg.inv(layout.metrics[:count]) @ axis, axis=1)
     ends = np.array([(places[:count] - spans).min(), (places[:count] + spans).max()])
     return Grading.of(places, sizes, spacing * sizes * _FAINT_SPACING**faintness), ends

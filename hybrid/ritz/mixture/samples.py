@@ -66,6 +66,10 @@ class Samples:
     gap: float  # B/m^p: about the distance from λ to the linear levels of wells like the state's own
     jets: Callable[[Array], Array]  # with the same constant as `logs`
 
+    @property
+    def rayleigh(self) -> float:
+        return self.kinetic + float(self.density @ self.potential)
+
     @classmethod
     def of(
         cls,

@@ -45,13 +45,13 @@ log = logging.getLogger(__name__)
 
 _HESSIANS = 30  # in the first stage, where they are cheap and the way is long
 _LATER_HESSIANS = 10
-_REPEATS = 8  # of stages whose state has left their layout: more mean that it collapses or spreads
+_REPEATS = 12  # of stages whose state has left their layout: more mean that it collapses or spreads
 _MOVED = 0.25  # a change of the profile after which a stage is repeated
-_LEAKING = 4.0  # log u at the end of the rule, over the value aimed at, after which it is repeated too
+_OUTGROWN = 0.4  # and one at which the search for a mountain pass stops for a new layout
+_LEAKING = 4.0  # log u at the end of the rule, over the value aimed at, after which a stage is repeated
 _EDGE = 1.0  # of the profile's ceiling, over that value
 _GUIDE = 3.0  # the strength of the tail's guide, over the energy of the stage's error
 _FAINT = 0.3  # of that error: the height below which the guide acts
-_DAMPING = _RIDGE = 1e-5  # of Newton's method and of the first fit, over the square of that error
 _EXPECTED = 0.03  # the gain of a stage's first step, over the square of the error of the stage before
 _NEARLY_LINEAR = 10.0  # A/m^p over the gap, from which the tolerances shrink with the gap
 _KEENEST = 1e-2  # and the most by which Newton's does
@@ -63,7 +63,8 @@ _EXPLOITED = 0.15  # of A: the change of the Rayleigh quotient on a second rule 
 # Of log u in a mirror. A descent may be drawn to the even state, since the odd curvatures are checked there.
 _ASYMMETRY, _ASYMMETRY_OF_A_DESCENT = 1e-3, 0.15
 _STIFF = 0.1  # an odd curvature that a change of the profile below half of this cannot make negative
-_MASS_STEPS = 16
+_MOST_NODES = 4.0  # times the plan's, where earlier stages have exploited their rules
+_MASS_STEPS = 16  # in λ, towards a mountain pass
 _PROBE = np.geomspace(0.1, 300, 48)  # in widths
 
 
@@ -85,8 +86,9 @@ class Fit:
     kinetic: float
     profile_change: float
     leak: float  # the highest u at the end of the rule, over its peak
-    rule_error: float  # of that state's Rayleigh quotient on its own rule, relative to A
+    former_rule_error: float  # of that state's Rayleigh quotient on its own rule, relative to A
     unstable: list[Plane]  # the layout's mirrors that have a descending odd direction
+    is_cut_short: bool
     has_coarser: bool  # whether it came from the stage before, so that the change bounds the error
 
 
@@ -113,8 +115,8 @@ class Training:
         self.coordinates = Coordinates(
             np.array(start.sector.center) if radial else guess.center, rotation, radial
         )
-        self._broken: list[Plane] = []  # mirrors that a descent has had to leave
-        self._stiff: list[Plane] = []
+        self._broken: list[Plane] = []  # mirrors that this stage has had to leave
+        self._stiff: list[Plane] = []  # those whose odd curvature need not be taken again
         self.stages, self.goal = (
             plan.stages(self.coordinates.axes),
             plan.goal(self.coordinates.axes, settings.accuracy, problem.p),
@@ -161,56 +163,47 @@ class Training:
 
     def fits(self) -> Iterator[Fit]:
         """One for each stage, in which the state has stayed within its layout."""
-        index, repeats = self.first, 0
+        index, repeats, finer = self.first, 0, 1.0
         while index < len(self.stages):
-            fit = self._trained(index)
-            if (fit.profile_change > _MOVED or fit.state.is_linear) and self._has_exploited_its_rule(fit):
+            fit = self._trained(index, finer * self._fineness)
+            if (fit.profile_change > _MOVED or fit.state.is_linear) and not self.rule_error(fit) < _EXPLOITED:
                 log.info("A second rule does not confirm that state. Training on a finer one.")
-                self._fineness *= 1.25
+                finer *= 1.25
                 repeats = _counted(repeats + 2)
                 continue
             if self.descends and fit.unstable:
                 log.info("The even state is a saddle. Training without that mirror.")
                 self._broken += fit.unstable
-                repeats = _counted(repeats + 1)
                 continue
-            self.samples, stage = fit.samples, self.stages[index]
-            leaks = math.log(fit.leak) > _LEAKING - stage.cut(self.problem.p)
+            self.samples, stage, finer = fit.samples, self.stages[index], max(finer / 1.25, 1.0)
+            sizes = len(fit.layout.reaches), len(fit.state.weights), len(fit.rule)
             log.info(
-                "%d mirrors, %d centres, %d weights, %d nodes: level %.10g, change %.1e leak %.0e gap %.1e dec %.0e qg %.0e",
-                *(
-                    len(fit.layout.mirrors.planes),
-                    len(fit.layout.reaches),
-                    len(fit.state.weights),
-                    len(fit.rule),
-                    fit.levels.objective,
-                    fit.profile_change,
-                ),
-                fit.leak,
-                fit.samples.gap,
-                fit.newton.decrement,
-                fit.rule_error,
+                "%d centres, %d weights, %d nodes: level %.10g, change of the profile %.1e",
+                *(*sizes, fit.levels.objective, fit.profile_change),
             )
             if fit.profile_change > _MOVED:
                 self.solved[:] = np.nan
             self._remember(fit.profile)
-            if (
-                index > max(self.first, 1)
-                and fit.rule_error > 10 * self.stages[index - 1].error ** 2
-                and not fit.layout.is_sampled
-            ):
-                self._fineness = max(
-                    self._fineness, min(1.2 * self._fineness, 4 ** (1 / self.coordinates.axes))
-                )
+            is_refining = index > max(self.first, 1) and not fit.layout.is_sampled
+            if is_refining and fit.former_rule_error > 10 * self.stages[index - 1].error ** 2:
+                self._fineness = min(1.2 * self._fineness, _MOST_NODES ** (1 / self.coordinates.axes))
             if fit.state.is_linear:
                 self._refuse_if_above_spectrum(fit)
-            if leaks or (index and fit.profile_change > _MOVED):
+            leaks = math.log(fit.leak) > _LEAKING - stage.cut(self.problem.p)
+            if leaks or fit.is_cut_short or (index and fit.profile_change > _MOVED):
                 self._slack *= 1.15 if leaks and fit.profile_change < 0.01 else 1.0
                 repeats = _counted(repeats + 1)
                 continue
-            index, self._has_coarser = index + 1, index > 0
+            index, self._has_coarser, self._broken = index + 1, index > 0, []
             if not fit.state.is_linear:
                 yield fit
+
+    def rule_error(self, fit: Fit) -> float:
+        """The change of the Rayleigh quotient on a finer rule, relative to A."""
+        rule, trained = rule_on(self.problem, fit.layout, fit.spacing / 1.15, self.rng), fit.samples
+        return self.ranks.on_first(
+            lambda: abs(self._rayleigh(fit.profile, rule) - trained.rayleigh) / trained.kinetic
+        )
 
     def _mirrors(self) -> Mirrors:
         if not self._has_mirrors:
@@ -246,12 +239,6 @@ class Training:
         self._stiff += [plane for plane in planes if curvatures[plane] > _STIFF]
         return [plane for plane in planes if curvatures[plane] < -self.stages[index].error]
 
-    def _has_exploited_its_rule(self, fit: Fit) -> bool:
-        rule, trained = rule_on(self.problem, fit.layout, fit.spacing, self.rng), fit.samples
-        quotient = self.ranks.on_first(partial(self._rayleigh, fit.profile, rule))
-        error = abs(quotient - trained.kinetic - trained.density @ trained.potential) / trained.kinetic
-        return not self.ranks.gather(error)[0] < _EXPLOITED
-
     def _remember(self, profile: MixtureProfile) -> None:
         covered = profile.covers(self.coordinates.points(self.wells.places))
         self.solved[covered] = np.exp(self.samples.jets(self.wells.places[covered])[:, 0].clip(max=0))
@@ -281,9 +268,9 @@ class Training:
             anywhere = partial(coordinates.jets, guess)
             return Samples.of(problem, coordinates, rule, anywhere(rule.points), anywhere)
 
-    def _trained(self, index: int) -> Fit:
+    def _trained(self, index: int, fineness: float) -> Fit:
         problem, p, stage, before = self.problem, self.problem.p, self.stages[index], self.samples
-        layout, spacing = self.layout(stage), stage.spacing / self._fineness
+        layout, spacing = self.layout(stage), stage.spacing / fineness
         rule = rule_on(problem, layout, spacing, self.rng)
         mixture = plan.mixture_for(layout, stage, p, self.rng, self.device)
         tying, mirrors = Tying(layout, mixture), layout.mirrors
@@ -298,7 +285,7 @@ class Training:
         barrier += _FILLING * barrier.new_tensor(rim) * (before.gap - barrier).clamp(min=0)
         started = nodes.weights.new_tensor(former)
         target = nodes.weights.new_tensor(layout.seeded(points, former[:, 0]))
-        weights = _fitted(basis, target, stage.cut(p), p, _RIDGE * stage.error**2)
+        weights = _fitted(basis, target, stage.cut(p), p, stage.ridge(p))
 
         # Near a linear state the gap holds the wells' shares and the mass, and at a given λ that mass enters J.
         keenness = min(1.0, _NEARLY_LINEAR * before.gap / max(before.kinetic, abs(problem.multiplier or 0.0)))
@@ -318,11 +305,11 @@ class Training:
             energy,
             self.descends,
             0.1 * plan.energy_of(max(stage.error, 0.3 * self.goal), p) * max(keenness, _KEENEST),
-            _DAMPING * stage.error**2,
+            stage.ridge(p),
             watched,
             expected,
         )
-        state = self._solved(newton, state, _LATER_HESSIANS if index else _HESSIANS, strength)
+        state, is_cut_short = self._solved(newton, state, _LATER_HESSIANS if index else _HESSIANS, strength)
 
         # All ranks need the whole state, to lay out the next stage alike.
         parts = self.ranks.gather(
@@ -355,58 +342,75 @@ class Training:
         change = float(np.sum(np.abs(old ** (1 / p) - density ** (1 / p)) ** p) ** (1 / p))
         rayleigh = offset + float(old @ (np.linalg.norm(former[:, 1:], axis=1) ** p + barriers))
         leak = float(np.exp(jets[:, 0][depths > INTERIOR].max(initial=-700).clip(min=-700)))
-        rule_error = abs(rayleigh - before.kinetic - before.density @ before.potential) / before.kinetic
+        rule_error = abs(rayleigh - before.rayleigh) / before.kinetic
         kinetic = state.terms.kinetic * math.exp(min(p * state.log_mass, 700))
-        levels = (self._levels(each, offset) for each in (state, energy.at(weights, started) or state))
-        figures = self.ranks.gather(
-            (offset + state.terms.multiplier, *levels, kinetic, change, leak, rule_error)
+        levels = [self._levels(each, offset) for each in (state, energy.at(weights, started) or state)]
+        multiplier, kinetic, change, leak, rule_error = self.ranks.gather(
+            (offset + state.terms.multiplier, kinetic, change, leak, rule_error)
         )[0]
-        unstable = [] if state.is_linear else self._unstable(index, layout, newton, state, figures[4])
+        levels, former_levels = self.ranks.gather(levels)[0]
         return Fit(
-            index,
-            layout,
-            rule,
-            spacing,
-            profile,
-            samples,
-            newton,
-            state,
-            *figures,
-            unstable,
-            self._has_coarser,
+            stage=index,
+            layout=layout,
+            rule=rule,
+            spacing=spacing,
+            profile=profile,
+            samples=samples,
+            newton=newton,
+            state=state,
+            multiplier=multiplier,
+            levels=levels,
+            former=former_levels,
+            kinetic=kinetic,
+            profile_change=change,
+            leak=leak,
+            former_rule_error=rule_error,
+            unstable=[] if state.is_linear else self._unstable(index, layout, newton, state, change),
+            is_cut_short=is_cut_short,
+            has_coarser=self._has_coarser,
         )
 
     def _levels(self, state: State, offset: float) -> Levels:
         problem, norm = self.problem, math.exp(min(self.problem.p * state.log_mass, 700))
         energy = norm * state.terms.action(-offset)
         if problem.mass is None:
+            assert problem.multiplier is not None
             return Levels(norm * state.terms.action(problem.multiplier - offset), energy)
         # A mountain pass has its mass only to the tolerance, and dJ = λ d(m^p)/p.
         energy += (offset + state.terms.multiplier) * (problem.mass**problem.p - norm) / problem.p
         return Levels(energy, energy)
 
-    def _solved(self, newton: Newton, state: State, hessians: int, guide: float) -> State:
-        """A mountain pass is a minimum on the Nehari manifold at its own λ, which Newton's method finds."""
-        energy, has_passed = newton.energy, False
+    def _solved(self, newton: Newton, state: State, hessians: int, guide: float) -> tuple[State, bool]:
+        """A mountain pass is a minimum on the Nehari manifold at its own λ, which Newton's method finds.
+
+        The flag says that the search for that λ was cut short, since the state has outgrown its layout.
+        """
+        energy, has_passed, roots = newton.energy, False, state.density.sqrt()
         for _ in range(_MASS_STEPS):
             for state in newton.iterates(state, hessians, guide):  # noqa: B020
                 self.history.append(
                     (time.perf_counter() - self._began, self._levels(state, energy.offset)[0])
                 )
             if not self.is_pass:
-                return state
+                return state, False
+            if float(energy.nodes.total((state.density.sqrt() - roots).square().sum())) > _OUTGROWN**2:
+                return state, True
+            mass, multiplier = self.problem.mass, energy.problem.multiplier
+            assert mass is not None and multiplier is not None
+            top = np.min(self.wells.floors + self.wells.kinetics, initial=np.inf)
             gap = state.terms.interaction
+            gap = float(np.clip(top - multiplier, 0.1 * gap, gap))
             if state.is_linear:
                 break
-            slope, miss = newton.slope_and_index(state)[0], math.log(self.problem.mass) - state.log_mass
+            slope, miss = newton.slope_and_index(state)[0], math.log(mass) - state.log_mass
             if slope > 0 and miss**2 < newton.tolerance:
-                return state
+                return state, False
             if slope <= 0 < miss and has_passed:  # the mass lies above the fold
                 break
             has_passed |= slope > 0
-            # Mountain passes lie below the fold in λ. The step is one in the logarithm of the gap.
+            # Mountain passes lie below the fold in λ. The step is one in the logarithm of the gap to the spectrum.
             step = -gap * math.expm1(np.clip(-miss / (slope * gap), -0.5, 0.7) if slope > 0 else 0.7)
-            energy.problem = energy.problem.replace(multiplier=energy.problem.multiplier + step)
+            energy.problem = energy.problem.replace(multiplier=multiplier + step)
             state = energy.at(state.weights, state.jets) or state
         raise NotConverged("Training failed: no mountain pass of this mass lies near the start.", "diverged")
 
@@ -434,8 +438,9 @@ class Training:
             raise above_the_spectrum(problem.multiplier)
 
     def _rayleigh(self, profile: MixtureProfile, rule: Rule) -> float:
-        samples = Samples.of(self.problem, self.coordinates, rule, profile.jets(rule.points), profile.jets)
-        return samples.kinetic + float(samples.density @ samples.potential)
+        return Samples.of(
+            self.problem, self.coordinates, rule, profile.jets(rule.points), profile.jets
+        ).rayleigh
 
 
 def _counted(repeats: int) -> int:
