@@ -141,11 +141,11 @@ class _Driver:
         sketched: dict[Entry, Sketch | Failure] = {}
         for entry in entries:
             if not self.ranks.on_first(partial(competition.is_redundant, problem, entry, sketched)):
-                sketched[entry] = found = self.sketch(entry)
-                if isinstance(found, Failure) and (
-                    found.cause == "above-spectrum" or _is_out_of_reach(found, entry.start)
+                sketched[entry] = rough = self.sketch(entry)
+                if isinstance(rough, Failure) and (
+                    rough.cause == "above-spectrum" or _is_out_of_reach(rough, entry.start)
                 ):
-                    return found
+                    return rough
         best = min(
             (each for each in sketched.values() if isinstance(each, Sketch)),
             key=lambda each: each.level,

@@ -78,8 +78,11 @@ def around_hard_core(problem: Problem, settings: Settings) -> Start | None:
 def in_ring(problem: Problem, settings: Settings, point: Array) -> Start | None:
     """A radial state in the ring through this point; None if it would reach the centre."""
     ring = _Finder(problem, settings).ring(point)
-    start = ring and from_guess(problem, settings, ring.guess, ring.mean_potential)
-    return start and replace(start, in_well=True, descends=True)
+    if ring is None:
+        return None
+    return replace(
+        from_guess(problem, settings, ring.guess, ring.mean_potential), in_well=True, descends=True
+    )
 
 
 def at_the_center(problem: Problem, settings: Settings) -> Scanned:

@@ -120,8 +120,10 @@ def _measured(potential: Potential, centers: Array, p: float) -> list[Basin]:
         # Second differences over the well's own size, which a flat floor or a kink has too.
         ways = np.eye(dim)[:, None] + np.array([1.0, -1.0])[:, None, None, None] * np.eye(dim)
         offsets = 0.5 * lengths.min(axis=1)[:, None, None, None, None] * ways
-        sums = sum(sampled(potential, centers[:, None, None, None] + sign * offsets) for sign in (1, -1))
-        bends = np.nan_to_num(np.subtract(*np.moveaxis(sums, 1, 0)), posinf=0.0, neginf=0.0)
+        sums = np.add(
+            *(sampled(potential, centers[:, None, None, None] + sign * offsets) for sign in (1, -1))
+        )
+        bends = np.nan_to_num(sums[:, 0] - sums[:, 1], posinf=0.0, neginf=0.0)
         axes = np.linalg.eigh(bends).eigenvectors.mT
         lengths = _rise_distances(potential, centers, floors, axes, p)
     return [

@@ -48,7 +48,7 @@ def _candidates(potential: Potential, center: Array, width: float) -> list[Array
     if dim == 1:
         return [identity]
     ways = identity[:, None] + np.array([1.0, -1.0])[:, None, None, None] * identity
-    sums = sum(sampled(potential, center + sign * 1e-2 * width * ways) for sign in (1, -1))
+    sums = np.add(*(sampled(potential, center + sign * 1e-2 * width * ways) for sign in (1, -1)))
     hessian = np.nan_to_num(sums[0] - sums[1], posinf=0.0, neginf=0.0)
     found = [np.linalg.eigh(hessian).eigenvectors.T]
     places = [well.center for well in basins(potential, 2.0)]

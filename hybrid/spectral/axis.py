@@ -46,7 +46,7 @@ class Axis:
 
     @property
     def indices(self) -> Array:
-        return np.arange(self.first, self.stop) + 0.5
+        return np.arange(self.first + 0.5, self.stop, dtype=np.float64)
 
     @property
     def ends(self) -> tuple[float, float]:

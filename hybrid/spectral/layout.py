@@ -185,7 +185,7 @@ class Layout:
         humps = [[outline] for outline in outlines]
         reached = wells_reached(self.problem, profile, multiplier, tolerance)[:_WELLS]
         is_own = isinstance(profile, GridProfile)
-        covered = profile.covers(np.array([each.basin.center for each in reached])) if reached else []
+        covered = profile.covers(np.reshape([each.basin.center for each in reached], (-1, len(grid.axes))))
         for (basin, height, bound), inside in zip(reached, covered, strict=True):
             if is_own and height > 1 / _RESONANCE:
                 continue

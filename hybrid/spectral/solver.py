@@ -269,6 +269,7 @@ class Solver:
         """Off a saddle, on a grid without the mirror that the direction breaks."""
         state, iterate = stage.state, stage.iterate
         direction = found.descent
+        assert direction is not None
         if (index := found.mirror) is not None:
             axis, grid = state.grid.axes[index], state.grid
             odd = GridState(

@@ -54,6 +54,6 @@ class GridState:
             digits = np.log(amplitudes(grid, self.field, index) / allowed)
             steepest = (digits / np.abs(axis.nodes - np.array(axis.ends)[:, None])).max(axis=1) / 2
             rates.append(np.full(2, steepest[1]) if axis.parity else steepest)
-        rates = np.maximum(rates, np.sqrt(np.maximum(barriers, 0)))
+        decays = np.maximum(rates, np.sqrt(np.maximum(barriers, 0)))
         sign = math.copysign(1, self.field @ grid.roots)
-        return GridProfile.of(grid, sign * self.field / grid.roots, rates, allowed, self.center, False)
+        return GridProfile.of(grid, sign * self.field / grid.roots, decays, allowed, self.center, False)
