@@ -41,6 +41,8 @@ _STRONG, _STRICTER = 0.7, 1e-2  # of the order min(p, N); the factor of the limi
 _UNSEEN_SHARE = 0.05  # of the unseen potential, as the indicator of a cell at a feature: there are several
 # The mass may change this many times as much as the energy, being of first order in the error.
 _MASS_LENIENCY = 5
+# Far out, |u|^p changes with λ this many times faster than the mass does, and so does an error there.
+_FAR_OUT = 30.0
 _LEAST_DECAY = 3.0  # decay lengths to the boundary, where V < λ there as in a lattice
 _FINER = 3  # the degrees by which the validation quadrature exceeds the solver's
 
@@ -58,10 +60,8 @@ class Diagnostics:
         nodes, ranks, kinetic = equation.nodes, equation.space.ranks, state.sums.kinetic
         detail, gaps = fine.details, _quadrature_gaps(fine) / kinetic
         gaps *= (sensitivity := _sensitivity(task, fine))
+        gaps[equation.filled] *= _FAR_OUT if task.reports_mass else 1.0
         gap_sum, gap_squares = ranks.sum(np.array([gaps.sum(), gaps @ gaps]))
-        # A change with the degree is the lower one's error, of which the higher one keeps about this share.
-        consecutive = equation.space.degree == coarse.equation.space.degree + 1
-        kept = min(1.0, _CAUTION * fine.detail / (coarse.detail + 1e-300)) if consecutive else 1.0
         truncation, cut_off = _truncation(task, fine)
         mode = fine.mode if task.several_wells and fine.mode is not coarse.mode else None
         unseen = (
@@ -70,6 +70,7 @@ class Diagnostics:
         # No degree sees the wells in these cells, so the change between two says nothing there.
         blind = equation.filled * nodes.cell_integrals(np.abs(state.values) ** equation.p) / state.sums.norm
         blind_sum = float(ranks.sum(np.array(blind.sum())))
+        kept = _kept(coarse, fine, cell_by_cell=blind_sum > 0)
         figures = {
             # The detail cannot cancel by accident, as the difference of two energies can.
             "refinement_change": max(_change(task, coarse, fine, kept), fine.detail),
@@ -84,9 +85,9 @@ class Diagnostics:
             "unresolved_tail": blind_sum ** (1 / equation.p),
             "soft_mode_error": kept * mode.detail / (mode.stiffness + 1e-300) if mode else 0.0,
         }
-        indicators = detail + np.abs(gaps)
+        indicators = detail * (figures["refinement_change"] / (fine.detail + 1e-300)) + np.abs(gaps)
         if mode and figures["soft_mode_error"] > _CHECKS["soft_mode_error"][0]:
-            indicators += mode.details * max(1.0, fine.detail / mode.detail)
+            indicators += mode.details * max(1.0, figures["refinement_change"] / mode.detail)
         if (excess := figures["unresolved_tail"] / _CHECKS["unresolved_tail"][0]) > 1:
             indicators += blind / blind_sum * excess**2 * task.plan.goal_on(nodes.domain.cell_count)
         if unseen:
@@ -127,6 +128,19 @@ def _limits(problem: Problem) -> dict[str, float]:
         name: limit * (_STRICTER if slow and name in _CURED_BY_REFINING else 1)
         for name, (limit, _) in _CHECKS.items()
     }
+
+
+def _kept(coarse: Stage, fine: Stage, cell_by_cell: bool) -> float:
+    """A change with the degree is the lower one's error, of which the higher one keeps about this share.
+
+    Where the tail crosses wells on large cells, those converge far more slowly than the sum of all shows.
+    """
+    if fine.equation.space.degree != coarse.equation.space.degree + 1:
+        return 1.0
+    if not cell_by_cell:
+        return min(1.0, _CAUTION * fine.detail / (coarse.detail + 1e-300))
+    shares = np.minimum(1.0, _CAUTION * fine.details / (coarse.details + 1e-300))
+    return float(fine.equation.space.ranks.sum(np.array(shares @ fine.details))) / fine.detail
 
 
 def _sensitivity(task: Task, fine: Stage) -> float:

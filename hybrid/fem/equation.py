@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hybrid.arrays import Array
+from hybrid.landscape.basins import basins
 from hybrid.landscape.cusps import tempered
 from hybrid.landscape.sampling import potential_near
 from hybrid.mesh.cut_cells import projected_at_jumps
@@ -21,6 +21,8 @@ from hybrid.mesh.space import Space
 from hybrid.problem import Problem
 from hybrid.problem.energy import EnergyTerms
 from hybrid.problem.potential import require_finite
+
+_UNRESOLVED, _TAIL = 6.0, 0.03  # a cell's diameter in a well's semi-axes; the state there, over its peak
 
 
 def potential_at(problem: Problem, nodes: Nodes) -> Array:
@@ -62,10 +64,16 @@ class Equation:
         self.negligible = (tolerance / self.nodes.integral(np.ones_like(self.potential))) ** (1 / self.p)
         self.epsilon = min(self.negligible, tolerance**0.5)
 
-    def fill_wells(self, cells: NDArray[np.bool_], level: float) -> None:
-        """Raise V to `level` in those of the cells in which it crosses that."""
-        self.filled = cells & (self.potential.min(axis=1) < level) & (self.potential.max(axis=1) > level)
-        self.potential[self.filled] = self.potential[self.filled].clip(min=level)
+    def fill_unresolved_wells(self, values: Array, multiplier: float) -> None:
+        """Raise V to λ in the cells of this state's tail that are far larger than a well.
+
+        Their polynomials could gather on the few nodes that fall into wells, and so have any low level.
+        """
+        domain, potential = self.space.domain, self.potential
+        size = max(well.size for well in basins(self.problem.potential, self.p)) / domain.length
+        coarse = (domain.diameters > _UNRESOLVED * size) & (np.abs(values).max(axis=1) < _TAIL)
+        self.filled = coarse & (potential.min(axis=1) < multiplier) & (potential.max(axis=1) > multiplier)
+        potential[self.filled] = potential[self.filled].clip(min=multiplier)
 
     def at(self, vector: Array, multiplier: float) -> "Iterate":
         return Iterate(self, vector, multiplier, *self.space.sample(vector))

@@ -38,7 +38,6 @@ _SOFT_WHEN_ROUGH = 2e-2  # in a sketch, and below the degree 3
 _SOFT_ON_THE_LINE = 1e-6  # for a state that descends; there the mesh's error is far smaller
 _PROFILE_ERROR = {False: 1e-4, True: 2e-2}  # that Newton's method may leave along a soft mode; in a sketch
 _OFF_CENTRE = 0.05  # of its size: a well that far from a radial V's centre is a ring
-_UNRESOLVED, _TAIL = 6.0, 0.03  # a cell's diameter in a well's semi-axes; the state there, over its peak
 _MAX_ESCAPES = 8  # from one saddle to the next
 # By the mesh's dimension: the square is below the mesh's error.
 _SLOPE_TOLERANCES = {1: 1e-9, 2: 3e-4, 3: 3e-4}
@@ -270,18 +269,5 @@ def _transferred(task: Task, space: Space, start: Guess | Stage) -> Iterate:
     if task.problem.multiplier is not None:
         state = replace(state, multiplier=task.problem.multiplier / equation.multiplier_unit)
     if task.several_wells and not task.on_interval:
-        _fill_unresolved_wells(state)
+        equation.fill_unresolved_wells(state.values, state.multiplier)
     return state
-
-
-def _fill_unresolved_wells(state: Iterate) -> None:
-    """Raise V to λ in the tail's cells that are far larger than a well.
-
-    Their polynomials could gather on the few nodes that fall into wells, and so have any low level. The
-    diagnostics count all of the state in these cells as an error.
-    """
-    equation, domain = state.equation, state.equation.space.domain
-    size = max(well.size for well in basins(equation.problem.potential, equation.p)) / domain.length
-    equation.fill_wells(
-        (domain.diameters > _UNRESOLVED * size) & (np.abs(state.values).max(axis=1) < _TAIL), state.multiplier
-    )

@@ -7,9 +7,11 @@ import hybrid.mesh.runtime as runtime  # before DOLFINx
 from hybrid.errors import Failure, InputError, outcome
 from hybrid.fem.spectrum.coverage import Coverage
 from hybrid.fem.spectrum.stability import Inertia, Spectrum, beside_lower_level
+from hybrid.landscape.basins import LATTICE, basins
 from hybrid.landscape.survey import survey
 from hybrid.mesh.domain import Domain
-from hybrid.mesh.frame import MeshFrame, own_domain
+from hybrid.mesh.frame import own_domain
+from hybrid.mesh.layout import Layout
 from hybrid.mesh.nodes import Nodes, rule_for
 from hybrid.mesh.profile import MeshProfile
 from hybrid.mesh.symmetry import sector_of
@@ -62,28 +64,33 @@ def _examine(solution: Solution, ranks: Ranks, dynamics: bool) -> Spectrum:
     if solution.multiplier > survey(problem.potential).ceiling:
         return _nothing("λ lies above the potential's level at infinity, so the Morse index is infinite")
     with ranks.jointly():
-        frame = outcome(MeshFrame.around, Guess.of(solution), problem, sector, plan.tail)
-    if isinstance(frame, Failure):
+        layout = outcome(Layout.around, Guess.of(solution), problem, sector, plan.tail)
+    if isinstance(layout, Failure):
         return _nothing("the function does not decay as a solution with its multiplier would")
     if sector.axes == 1:
-        found = ranks.on_first(lambda: _in_all_wells(solution, frame, plan, dynamics, ALONE))
+        found = ranks.on_first(lambda: _in_all_wells(solution, layout, plan, dynamics, ALONE))
     else:
-        found = _in_all_wells(solution, frame, plan, dynamics, ranks)
+        found = _in_all_wells(solution, layout, plan, dynamics, ranks)
     if found.morse_index is None or isinstance(problem.potential, Formula):
         return found
     note = "V is a callable, so the Morse index counts the wells that sampling has found. A formula's are all found."
     return replace(found, notes=(*found.notes, note))
 
 
-def _in_all_wells(
-    solution: Solution, frame: MeshFrame, plan: _Plan, dynamics: bool, ranks: Ranks
-) -> Spectrum:
+def _in_all_wells(solution: Solution, layout: Layout, plan: _Plan, dynamics: bool, ranks: Ranks) -> Spectrum:
     """On a mesh that covers the vacant wells and, if one has a level below λ, on one that covers {V < λ}."""
+    lattice = (
+        not layout.frame.radial
+        and solution.problem.dim > 1
+        and len(basins(solution.problem.potential, 2.0)) > LATTICE
+    )
 
     def on_meshes(coverage: Coverage) -> Inertia | None:
-        for domain, tolerance in _meshes(solution, frame, coverage, plan, ranks):
+        for domain, tolerance in _meshes(solution, layout, coverage, plan, ranks):
             nodes = Nodes(domain, rule_for(domain.mesh_dim, plan.degree))
-            inertia = Inertia(solution, nodes, plan.degree, plan.flat_slope, dynamics)
+            inertia = Inertia(
+                solution, nodes, plan.degree, plan.flat_slope, dynamics, lattice and not coverage.everywhere
+            )
             if inertia.run(tolerance):
                 return inertia
         return None
@@ -103,7 +110,7 @@ def _in_all_wells(
         return inertia.report()
     complete = coverage.complete()
     if inertia and complete:
-        whole = inertia if complete.is_met_by(inertia.nodes.domain) else counted(complete)
+        whole = inertia if not lattice and complete.is_met_by(inertia.nodes.domain) else counted(complete)
         if whole:
             return whole.report()
     note = (
@@ -116,17 +123,18 @@ def _in_all_wells(
 
 
 def _meshes(
-    solution: Solution, frame: MeshFrame, coverage: Coverage, plan: _Plan, ranks: Ranks
+    solution: Solution, layout: Layout, coverage: Coverage, plan: _Plan, ranks: Ranks
 ) -> Iterator[tuple[Domain, float]]:
     """Meshes to try in turn, each with the defect that is accepted on it."""
-    (coarse, fine), frame, profile = plan.growths, coverage.widened(frame), solution.profile
-    yield coverage.resolved(frame.domain(coarse, ranks)), plan.goal
+    (coarse, fine), frame, profile = plan.growths, coverage.widened(layout.frame), solution.profile
+    cells = replace(layout, frame=frame) if len(layout.wells) > 1 else frame
+    yield coverage.resolved(cells.domain(coarse, ranks)), plan.goal
     if isinstance(profile, MeshProfile) and not profile.radial and len(profile.cells) <= _MAX_OWN_CELLS:
         own = own_domain(profile, ranks)  # it has been refined where V needs it
         if coverage.fits_in(own):
             yield coverage.resolved(own), _TOO_FAR
             return
-    yield coverage.resolved(frame.domain(fine, ranks)), _TOO_FAR
+    yield coverage.resolved(cells.domain(fine, ranks)), _TOO_FAR
 
 
 def _nothing(reason: str) -> Spectrum:

@@ -51,6 +51,7 @@ class Inertia:
     degree: int
     flat_slope: float  # below this relative slope of m(λ), its sign is not trusted
     dynamics: bool  # whether the growth rate and the stability are wanted, or the index alone
+    fills: bool  # whether the wells that the mesh does not resolve are left out
     index: int = 0
     index_in_class: int = 0
     rate: float = 0.0
@@ -68,6 +69,8 @@ class Inertia:
         state = self._background(equation)
         if self._misses_a_spike(equation, state):
             return False
+        if self.fills:
+            equation.fill_unresolved_wells(state.values, state.multiplier)
         negative = self.nodes.integral((-state.values).clip(0) ** 2)
         self.positive = negative < _NEGATIVE * self.nodes.integral(state.values**2)
         for order in range(2 if domain.dim == 1 else _MAX_ORDER) if domain.radial else [None]:
