@@ -17,6 +17,8 @@ from hybrid.solution import Profile
 
 _CHUNK = 4096  # points at once, so that their features stay in cache
 _FARTHEST = 1e4  # in reaches: the ceiling has long made u underflow
+_UNDERFLOW = -1000.0  # of the ceiling, below which the network is not asked
+_SHARPNESS = 2.0  # of the minimum: within the reaches it changes u by less than 1e-7
 _STEP = 1e-4  # of central differences, in the finest expert's unit: it balances truncation and rounding
 _RESOLVED = 1.5  # in an expert's units: a well this near its centre is its own
 
@@ -118,16 +120,23 @@ class MixtureProfile(Profile):
         offsets = points[:, None] - self.mixture.centers[shared]
         return torch.einsum("nka,kab->nkb", offsets, self.mixture.metrics[shared])
 
+    def _ceiling(self, points: Tensor) -> Tensor:
+        """Its jets. It is the smooth maximum of one cone for each centre, with a flat top."""
+        reaches = points.new_tensor(self.reaches)[:, None]
+        offsets = self._offsets(points) / reaches
+        distances = offsets.square().sum(2).sqrt().clamp(min=1e-100, max=_FARTHEST)
+        inner = distances.clamp(max=1)
+        heights = self.edge * (2 * inner**4 - 1 + 8 * (distances - inner))
+        rates = heights.softmax(1) * 8 * self.edge * inner**3 / distances * (distances < _FARTHEST)
+        metrics = self.mixture.metrics[: self.mixture.shared]
+        slopes = (rates[:, :, None] * offsets / reaches).flatten(1) @ metrics.flatten(0, 1)
+        return torch.cat([heights.logsumexp(1, keepdim=True), slopes], 1)
+
     def _capped(self, points: Tensor) -> Tensor:
-        reaches = points.new_tensor(self.reaches)
-        offsets = self._offsets(points) / reaches[:, None]
-        squared, nearest = offsets.square().sum(2).min(1)
-        distance, far = squared.sqrt(), ~(squared < _FARTHEST**2)
-        inner = distance.clamp(max=1)
-        ceiling = self.edge * (2 * inner**4 - 1 + 8 * (distance - inner))
-        outward = offsets[torch.arange(len(points), device=points.device), nearest] / reaches[nearest, None]
-        outward = (outward[:, None] * self.mixture.metrics[nearest]).sum(2)
-        slope = (8 * self.edge * inner**3 / distance.clamp(min=1e-100))[:, None] * outward
-        jets = self.mixture.jets(torch.where(far[:, None], self.mixture.centers[0], points), self.weights)
-        above = far | (jets[:, 0] > ceiling)
-        return torch.where(above[:, None], torch.cat([ceiling[:, None], slope], 1), jets)
+        """The minimum is a smooth one, since a kink would spoil every residual, however small u is there."""
+        ceiling = self._ceiling(points)
+        is_far = ceiling[:, :1] < _UNDERFLOW
+        jets = self.mixture.jets(torch.where(is_far, self.mixture.centers[0], points), self.weights)
+        share = torch.sigmoid(_SHARPNESS * (jets[:, :1] - ceiling[:, :1]))
+        least = -torch.logaddexp(-_SHARPNESS * jets[:, :1], -_SHARPNESS * ceiling[:, :1]) / _SHARPNESS
+        return torch.where(is_far, ceiling, torch.cat([least, torch.lerp(jets, ceiling, share)[:, 1:]], 1))
