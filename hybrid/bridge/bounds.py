@@ -26,7 +26,8 @@ _WORK = 2  # the cells of all meshes together, over those of the largest allowed
 _SMALLEST_PART = 20  # however small a mesh is, it counts as this part of the largest
 _NEAR_ROUNDING = 4  # rounding allowances: both bounds are widened by one, and by as much for the rules
 # On very flat cells the flux fit stops at its limit of iterations, and then it is the fit that keeps the bounds
-# apart. Refining ends once it leaves more than this share of the gap.
+# apart. So does a grid's ringing across the large cells of a ball. Refining ends once it leaves more than this
+# share of the gap.
 _STALLED = 0.75
 
 
@@ -95,7 +96,10 @@ def _refine(state: State, plan: Plan, domain: Domain, strong: bool) -> Bounds | 
         last = room == 0
         needs, upper = [first.gaps], min(first.upper, first.strong)
         previous, gap = gap, upper - first.lower
-        stalled = domain.mesh_dim > 1 and not enclosure.flux_converged and gap > _STALLED * previous
+        rings = domain.mesh_dim == 3 and state.solution.method == "spectral"
+        stalled = (
+            rings or (domain.mesh_dim > 1 and not enclosure.flux_converged)
+        ) and gap > _STALLED * previous
         # The check is the dearer rule, so a large mesh that must be refined anyway goes without it.
         if last or stalled or domain.mesh_dim == 1 or _close(enclosure, first.lower, upper):
             # Our own solvers' profiles have no kinks.
@@ -104,7 +108,8 @@ def _refine(state: State, plan: Plan, domain: Domain, strong: bool) -> Bounds | 
                 return None
             bounds, needs = _checked(enclosure, missed, last)
             # Only the gap may be left, between bounds on which the two rules agree.
-            apart = len(needs) == 1 and not _close(enclosure, bounds.lower, bounds.upper)
+            others = len(needs) - 1 - (rings and strong and bounds.strong == np.inf)
+            apart = not others and not _close(enclosure, bounds.lower, bounds.upper)
             if last or not needs or (stalled and apart and bounds.upper < (1 + _UNUSABLE) * upper):
                 return bounds
             del bounds
@@ -140,6 +145,8 @@ def _checked(enclosure: Enclosure, missed: float, last: bool) -> tuple[Bounds, l
         else:
             needs.append(disagreement(state.conjugate, first.terms.strong, check.terms.strong))
             notes.append("There is no strong bound: its integral does not settle, as at a singularity.")
+    if doubt > _UNUSABLE * check.upper + rounding and strong < np.inf:  # the cruder bound has settled
+        upper, doubt = strong, 0.0
     mass = check.nodes.integral(np.abs(check.terms.values) ** state.p) ** (1 / state.p) * state.mass_unit
     misses_mass = abs(mass / state.solution.mass - 1) > _SETTLED / 2
     if misses_mass:
