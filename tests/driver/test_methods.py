@@ -36,6 +36,8 @@ def nowhere(problem, cause, **refusals):
 
 
 FREE_ONLY = {"petviashvili": "unsupported"}
+NO_GRID = FREE_ONLY | {"spectral": "unsupported"}
+ROUGH = FREE_ONLY | dict.fromkeys(["ritz", "spectral"], "rough-potential")
 NOT_RADIAL = FREE_ONLY | {"shooting": "unsupported"}
 TABLE = {
     "sech": Case(Problem(dim=1, q=4, mass=2), -2 / 3, {}),
@@ -43,9 +45,9 @@ TABLE = {
     "Townes, by multiplier": row("Townes (mass-critical)", "multiplier"),
     "bump": row("bump", **FREE_ONLY),
     "well, by multiplier": row("well", "multiplier", **FREE_ONLY),
-    "eight dimensions": row("eight dimensions", **FREE_ONLY),
-    "p = 1.5": row("p = 1.5, bump", **FREE_ONLY),
-    "p = 3": row("p = 3", **FREE_ONLY),
+    "eight dimensions": row("eight dimensions", **NO_GRID),
+    "p = 1.5": row("p = 1.5, bump", **NO_GRID),
+    "p = 3": row("p = 3", **NO_GRID),
     "trap, stable": row("trap, stable", **FREE_ONLY),
     "trap, unstable": row("trap, unstable", **FREE_ONLY),
     "binding well, unstable": row("binding well, unstable", **FREE_ONLY),
@@ -53,17 +55,17 @@ TABLE = {
     "plane without symmetry": row("anisotropic well, plane", **NOT_RADIAL),
     "space without symmetry": row("two wells", **NOT_RADIAL)._replace(settings={"accuracy": "low"}),
     "four dimensions without symmetry": row(
-        "anisotropic well, four dimensions", fem="unsupported", **NOT_RADIAL
+        "anisotropic well, four dimensions", fem="unsupported", spectral="unsupported", **NOT_RADIAL
     )._replace(settings={"accuracy": "low"}),
     "hard ball": Case(
         Problem(q=4, multiplier=0, potential="1e4*(r>1)"),
         25.33975261,
-        FREE_ONLY | {"ritz": "rough-potential"},
+        ROUGH,
     ),
     "hard box": Case(
         Problem(dim=1, q=4, mass=1, potential="where(x<0,1e10,where(x>1,1e10,0))"),
         4.557998513,
-        FREE_ONLY | {"ritz": "rough-potential"},
+        ROUGH,
     ),
     "above the spectrum": nowhere(Problem(q=4, multiplier=4, potential="r^2"), "above-spectrum", **FREE_ONLY),
     "past the fold": nowhere(Problem(q=4, mass=5, potential="r^2"), "mass-out-of-range", **FREE_ONLY),
@@ -157,7 +159,8 @@ def test_the_manual_lists_every_cause():
 
 def test_no_solver_reads_the_exponent():
     """They go through `Nonlinearity`. The others name the key `q` to the user, or take one power by definition."""
-    solvers = ["landscape", "solution", "mesh", "ritz", "fem", "shooting", "driver", "bridge", "branches"]
+    solvers = ["landscape", "solution", "mesh", "spectral", "ritz", "fem", "shooting", "driver", "bridge"]
+    solvers += ["branches"]
     readers = [
         str(file.relative_to(ROOT))
         for package in solvers
