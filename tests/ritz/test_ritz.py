@@ -116,6 +116,11 @@ def test_a_start_from_another_method_gives_the_same_state():
     assert_matches(solve(problem_of("well"), start=start), ROWS["well"], energy=1e-10, multiplier=1e-7)
 
 
+def test_a_peak_too_sharp_is_not_blamed_on_a_constant_potential():
+    with pytest.raises(hybrid.NotConverged, check=lambda error: error.cause != "rough-potential"):
+        solve(Problem(dim=3, q=5.999, mass=1))
+
+
 def test_the_critical_mass_is_named():
     with refused("critical-mass", r"3\.420657"):
         solve(Problem(dim=2, q=4, mass=3))
@@ -149,7 +154,7 @@ def test_a_solve_is_reproducible_and_leaves_torch_as_it_was():
 
 
 def test_the_state_is_checked_at_a_given_multiplier():
-    with refused("no-such-state"):
+    with refused("not-on-branch"):
         solve(problem_of("well", "multiplier"), state="minimizer")
 
 
