@@ -34,6 +34,7 @@ type NotConvergedCause = Literal[
     "unresolved",
     "rough-potential",
     "other-well",
+    "not-positive",
     "other-state",
     "rounding",
     "overflow",
@@ -103,7 +104,7 @@ class Failure:
     @property
     def is_no_solution(self) -> bool:
         """Whether it says that there is none, at least on the branch that was searched, whatever the method."""
-        return self.kind is NoSolution or self.cause == "not-on-branch"
+        return self.kind is NoSolution or self.cause in ("not-on-branch", "not-positive")
 
     def error(self) -> HybridError:
         return self.kind(self.message, self.cause)

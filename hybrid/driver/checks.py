@@ -14,6 +14,7 @@ from hybrid.solution.classifier import free_slope_sign, is_of_kind, state_of
 from hybrid.solution.corrector import SUBTRACT_CONSTANT, Corrector, Start
 
 _DESERTED = 0.1  # of the peak: a ring's centre is far from any place on it, but u is high there
+_UNMOVED = 3e-3  # in widths: the promised error of a centre
 _PROMISE = 1e-4  # of A: the error of the energy
 _ROUNDING = _PROMISE / 2
 
@@ -57,6 +58,18 @@ def beaten_by(rival: Solution, radial: Solution) -> Failure | None:
         f"A state at {spelt(np.round(rival.center, 6))} is lower than the radial one, and this method finds only "
         'radial states. Leave the method out, or ask for the symmetry "radial".',
     )
+
+
+def may_have_jumped(near: Solution, found: Solution) -> bool:
+    has_moved = math.dist(near.center, found.center) > _UNMOVED * near.width
+    return has_moved and near.translation_saddle is False and bool(found.translation_saddle)
+
+
+def leans_towards(near: Solution, below: Solution, saddle: Solution) -> bool:
+    """Whether `near` lies to the same side of the saddle as a state of its kind below it."""
+    own, way = (np.subtract(each.center, saddle.center) for each in (near, below))
+    is_below = not below.translation_saddle and is_of_kind(below.state, saddle.state)
+    return is_below and bool(own @ way > _UNMOVED * near.width * np.linalg.norm(way))
 
 
 def slid_away(found: Solution, start: Start) -> Failure | None:

@@ -24,6 +24,7 @@ _UNRANKED = 6  # of those that the scan cannot rank: each costs a search over λ
 _ROUND = 1.25  # the largest ratio of a well's axes for which a round trial shape will do
 # Of a fit's scale: by how much the trial shape may misrank two wells of the same shape, and any two.
 _ALIKE, _UNLIKE = 0.03, 0.15
+_LOPSIDED, _SLIDE = 0.5, 2.0  # the most that it gains by sliding within a well; and how far, in its size
 _TUNNELLING = 1.5  # a neighbour lowers a well's level by up to this times the WKB factor and its kinetic term
 # Times one axis's part of that: a state that digs itself a deeper well than this does not spread.
 _HEAVY = 10.0
@@ -187,11 +188,18 @@ def _well_entries(problem: Problem, settings: Settings, wells: list[Basin]) -> l
     if not ranked:
         return [_unranked(problem, settings, scan, well) for well in unranked[:_UNRANKED]]
     first, best = ranked[0]
-    found = [
-        Entry(_in_well(problem, settings, fit), well)
-        for well, fit in ranked
-        if fit.level - best.level <= _margin(problem, first, well, wells) * fit.scale
-    ]
+    linear = min(kinds, key=lambda well: well.level)
+
+    def may_win(well: Basin, fit: Fit) -> bool:
+        """In a lopsided well, the shape rests beside V's minimum, and lower than there."""
+        allowed = _margin(problem, first, well, wells) * fit.scale
+        if well is linear or fit.level - best.level <= allowed:
+            return True
+        rest = scan.at_rest(fit, +1) if fit.level - best.level < _LOPSIDED * fit.scale else None
+        stays = rest is not None and math.dist(rest.guess.center, well.center) < _SLIDE * well.size
+        return rest is not None and stays and rest.level - best.level <= allowed
+
+    found = [Entry(_in_well(problem, settings, fit), well) for well, fit in ranked if may_win(well, fit)]
     deeper = [well for well in unranked if well.floor < first.floor or well.level < first.level]
     return found + [_unranked(problem, settings, scan, well) for well in deeper]
 
@@ -227,7 +235,7 @@ def _margin(problem: Problem, one: Basin, other: Basin, wells: list[Basin]) -> f
         return 0.0
     sizes = [np.linalg.eigvalsh(well.semi_axes) for well in (one, other)]
     tunnelling = _TUNNELLING * _transmissions(problem, other, wells).sum()
-    return min(_UNLIKE, _ALIKE + np.abs(np.log(sizes[0] / sizes[1])).max() + tunnelling)
+    return min(_UNLIKE, _ALIKE + np.abs(np.log(sizes[0] / sizes[1])).max()) + min(_UNLIKE, tunnelling)
 
 
 def _transmissions(problem: Problem, well: Basin, wells: list[Basin]) -> Array:

@@ -16,7 +16,7 @@ from hybrid.solution.corrector import Start
 _FELT = 1.5  # in widths: the scale on which V's roughness matters to a state
 
 
-class Entry(NamedTuple):
+class Listing(NamedTuple):
     corrector: str  # imported on first use
     uses_device: bool = False
     uses_mesh: bool = False
@@ -24,15 +24,15 @@ class Entry(NamedTuple):
     checked_against: Method | None = None
 
 
-METHODS: dict[Method, Entry] = {
-    "ritz": Entry("hybrid.ritz.corrector:Ritz", uses_device=True),
-    "spectral": Entry("hybrid.spectral.corrector:Spectral", uses_device=True),
-    "fem": Entry("hybrid.fem.corrector:FiniteElements", uses_mesh=True),
-    "shooting": Entry("hybrid.shooting.corrector:Shooting"),
-    "ritz-al": Entry(
+METHODS: dict[Method, Listing] = {
+    "ritz": Listing("hybrid.ritz.corrector:Ritz", uses_device=True),
+    "spectral": Listing("hybrid.spectral.corrector:Spectral", uses_device=True),
+    "fem": Listing("hybrid.fem.corrector:FiniteElements", uses_mesh=True),
+    "shooting": Listing("hybrid.shooting.corrector:Shooting"),
+    "ritz-al": Listing(
         "hybrid.papers.ritz_al.corrector:AlgorithmOne", uses_recipe=True, checked_against="ritz"
     ),
-    "petviashvili": Entry("hybrid.papers.petviashvili:Petviashvili"),
+    "petviashvili": Listing("hybrid.papers.petviashvili:Petviashvili"),
 }
 
 # By whether the state is radial, and whether V is rough where it lives. `_able` adds the spectral method.

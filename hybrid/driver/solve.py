@@ -3,6 +3,7 @@
     solve                    refuses what cannot exist, and signs the result
       answer                 the user's start; the ring around a hard core; the lowest of several wells; else one
                              well or bump after another
+        on_the_family        continues the user's start
         in_lowest_well       sketches a state in each well that could win, and solves those that may be lowest
         by_each_method       the table's methods for one start, until one succeeds
           in_all_wells       fails a result that lacks its part in a well which the method has left out
@@ -46,8 +47,8 @@ _TIE = 1e-9  # of the kinetic term
 _STARTS = 3  # wells or bumps that are tried before a problem is refused
 
 # What follows a failure, by its cause. Any failure but a `NoSolution` also hands over to the next method.
-# A search over λ follows a failure at a given mass, unless it would fail in the same way at every λ:
-_NO_SEARCH = ("rounding",)
+# A search over λ follows a failure at a given mass, unless it would end in the same way:
+_NO_SEARCH = ("rounding", "not-positive")
 # Where it is costly, and cannot move V's features.
 _NO_SEARCH_WITHOUT_SYMMETRY = "unresolved", "rough-potential"
 # In that search, a step that has lost its neighbour's state is taken again from a fresh start:
@@ -98,7 +99,7 @@ class _Driver:
                 return found if near or isinstance(found, Failure) else self.lower_off_center(found) or found
 
         if near is not None:
-            found = self.by_each_method(starts.continuing(problem, settings, near))
+            found = self.on_the_family(near)
             # A start's own branch may end where another well's goes on.
             alone = len(survey(problem.potential).extrema) == 1
             if (
@@ -130,6 +131,16 @@ class _Driver:
             failures.append(found)
         # That there is no solution can be said only if every start says so.
         return next((failure for failure in failures if not failure.is_no_solution), failures[0])
+
+    def on_the_family(self, near: Solution) -> Solution | Failure:
+        """Newton's method may jump from a lopsided state to the even saddle. Only an even one leads there."""
+        start = starts.continuing(self.problem, self.settings, near)
+        found = self.by_each_method(start)
+        if isinstance(found, Solution) and checks.may_have_jumped(near, found):
+            below = self.by_each_method(replace(start, descends=True, near=None))
+            if isinstance(below, Solution) and checks.leans_towards(near, below, found):
+                return below
+        return found
 
     def in_lowest_well(self, vacancies: list[Failure]) -> Solution | Failure | None:
         """None if there is nothing to compare, or if no well has a state: `vacancies` then gets the reasons."""

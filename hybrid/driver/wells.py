@@ -16,11 +16,10 @@ from hybrid.landscape.roughness import spelt
 from hybrid.landscape.sampling import sampled
 from hybrid.landscape.survey import survey
 from hybrid.landscape.well_states import Well, WellState, well_at
-from hybrid.solution.reach import wells_reached
+from hybrid.solution.reach import OCCUPIED, wells_reached
 from hybrid.solution.solution import Solution
 
 _SUSPECTS = 8  # each costs the fit of a trial state; in a lattice the first ones stand for the rest
-_OCCUPIED = 0.3  # from this share of the amplitude on, the state lives in a well
 _ITSELF = 0.85  # a trial state that overlaps u by more has spread over u's own well
 _BELOW = 1e-4  # of the kinetic term: a level that far below λ is not there by the error of either
 _ALIKE = 0.1  # in the logarithm of two wells' kinetic terms
@@ -65,7 +64,7 @@ def neglected_well(solution: Solution) -> Neglect | None:
         return None
     points = np.array([each.center for each in wells])
     heights = np.abs(solution(points))
-    home, at_home = wells[np.argmax(heights)], heights.max() > _OCCUPIED * solution.peak
+    home, at_home = wells[np.argmax(heights)], heights.max() > OCCUPIED * solution.peak
     fullest = home.center
     reached = [
         each.basin for each in wells_reached(problem, solution.profile, solution.multiplier, _MISSING / 3)
@@ -121,7 +120,7 @@ def _missing_share(solution: Solution, well: Well, home: Well | None, neck: floa
         tilt = well.level - home.level
         tilt *= abs(tilt) > 1e-6 * well.kinetic
         detuning = min(detuning, tilt + solution.interaction / solution.mass**p)
-    if detuning <= 0 and present < _OCCUPIED:
+    if detuning <= 0 and present < OCCUPIED:
         return 1.0
     coupling = max(abs(fine) - 3 * abs(fine - coarse), 0.0)
     stiffness = max(abs(detuning), neck * unit, 1e-300)

@@ -15,6 +15,7 @@ from hybrid.quadrature import generic_directions
 
 LATTICE = 8  # more wells than this make one
 LEVEL_ERROR = 0.35  # of a well's kinetic term: how far from its estimate the well's level may lie
+NEIGHBOURHOOD = 40.0  # in a well's size: a state that feels V further off is too wide to feel that one well
 
 _MAX_BASINS = 125
 _DISTANCES = np.geomspace(1e-9, 1e6, 151)
@@ -25,7 +26,8 @@ _RECENTRINGS = 4  # of that search, down a lattice on a slope
 # Rises of V, times the distance^p: over one step of the distances, and from the centre to there.
 _FELT, _POLE = 0.1, 1e3
 _SAME_PLACE = 0.05  # in semi-axes
-_SAME_VALUE = 1e-6  # of V's range around a well: the wells' centres are known no better
+_SAME_VALUE = 1e-6  # of a well's kinetic term
+_SAME_IMAGE = 2e-5  # of V's range around a well: far wells' centres are known no better
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,17 +56,17 @@ def basins(potential: Potential, p: float) -> tuple[Basin, ...]:
 
 
 def are_images(potential: Potential, one: Basin, other: Basin) -> bool:
-    """Whether a translation, a reflection or an inversion that keeps V takes one well to the other."""
+    """Whether a translation, a reflection or an inversion takes one well to the other, and V around it too."""
     way = other.center - one.center
     length = np.linalg.norm(way)
-    radii = np.geomspace(0.3 * one.size, 3 * (one.size + length), 48)
+    radii = np.geomspace(0.3 * one.size, min(3 * (one.size + length), NEIGHBOURHOOD * one.size), 96)
     offsets = radii[:, None] * generic_directions(len(way), len(radii))
     mirrored = offsets - 2 * np.outer(offsets @ way, way) / length**2
     here = sampled(potential, one.center + offsets)
     there = sampled(potential, other.center + np.array([offsets, -offsets, mirrored]))
     with np.errstate(invalid="ignore"):
         same = (there == here) | (
-            np.abs(there - here) <= _SAME_VALUE * (np.abs(here - one.floor) + one.kinetic)
+            np.abs(there - here) <= _SAME_IMAGE * (np.abs(here - one.floor) + one.kinetic)
         )
     return bool(same.all(axis=1).any())
 

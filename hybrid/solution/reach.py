@@ -6,17 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from hybrid.arrays import Array
-from hybrid.landscape.basins import LATTICE, LEVEL_ERROR, Basin, basins
+from hybrid.landscape.basins import LATTICE, LEVEL_ERROR, NEIGHBOURHOOD, Basin, basins
 from hybrid.landscape.sampling import sampled
 from hybrid.problem import Problem
 from hybrid.problem.energy import decay_rate
 from hybrid.solution.profile import Profile
 
-FILLED = 0.5  # of the largest height: a well that a state fills
+OCCUPIED, FILLED = 0.3, 0.5  # of the largest height: a well in which a state lives, and one that it fills
 
 _SPANNED = 3  # a state in more wells than this moves through a lattice almost freely
 _LEAST_DETUNING = 1e-4  # of a well's kinetic term, if it may resonate with the state
-_OCCUPIED = 0.3  # of the largest height: a well from which the state tunnels
 _SOURCES = 8
 # Evenly spread, but with no period that could match a lattice's.
 _PATH = (np.arange(34) + 0.5) * (np.sqrt(5) - 1) / 2 % 1
@@ -41,7 +40,7 @@ def wells_reached(problem: Problem, profile: Profile, multiplier: float, toleran
     heights = np.abs(profile.values(centers))
     heights = heights / (heights.max() or 1.0)
     sources = np.argsort(-heights, kind="stable")[:_SOURCES]
-    sources = sources[heights[sources] >= _OCCUPIED]
+    sources = sources[heights[sources] >= OCCUPIED]
     couplings = heights[sources, None] * transmission(problem, multiplier, centers[sources], centers[:-1])
     detunings = np.array([(well.level - multiplier) / well.kinetic - LEVEL_ERROR for well in wells])
     tunnelled = couplings.max(axis=0, initial=0.0) / detunings.clip(_LEAST_DETUNING, 1.0)
@@ -65,4 +64,7 @@ def transmission(problem: Problem, multiplier: float, starts: Array, ends: Array
     ways = ends - starts[:, None]
     potential = sampled(problem.potential, starts[:, None, None] + _PATH[:, None] * ways[:, :, None])
     rates = decay_rate(np.nan_to_num(potential - multiplier).clip(max=1e100), problem.p)
-    return np.exp(-rates.mean(axis=2) * np.linalg.norm(ways, axis=2))
+    lengths, wells = np.linalg.norm(ways, axis=2), basins(problem.potential, problem.p)
+    # On a long way through a lattice, all samples may fall into its wells.
+    longest = NEIGHBOURHOOD * wells[0].size if len(wells) > LATTICE else np.inf
+    return np.exp(-rates.mean(axis=2) * lengths) * (lengths < longest)

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hybrid.errors import NotConverged
 from hybrid.spectral.grid import Field
 from hybrid.spectral.iterate import Iterate
 from hybrid.spectral.translation import Translation
 
 _PROBE_TOLERANCE = 1e-4  # far below the part that a random field has in any one smooth mode
+_NODAL = 0.1  # of the peak: a state with a larger negative lobe is of another family than its start
 _LIVES = 0.03  # of the peak
 _LINEAR, _QUADRATIC = 10.0, 1e4  # an eigenvalue's error, over the state's error and over its square
 _DECIDED = 3.0  # times that error: a larger curvature has its sign on any finer grid
@@ -46,6 +48,21 @@ def curvature(iterate: Iterate, normal: Field, tolerance: float, seed: int) -> C
         if found.descent is not None:
             return Curvature(softest[0], 0.0, error, found.descent, mirror)
     return Curvature(softest[0], min(softest), error)
+
+
+def require_positive(solved: Iterate, error: float, seed: int) -> None:
+    """A positive solution is the ground state of L₋. That shows a negative lobe far below the grid's error."""
+    hessian = solved.phase_hessian
+    probe = hessian.projected(_probe(solved, seed))
+    if hessian.solve(probe, _PROBE_TOLERANCE, definite=True, shift=error).descent is None:
+        return
+    if float(solved.field.min()) * float(solved.field.max()) < -_NODAL * float(abs(solved.field).max()) ** 2:
+        raise NotConverged("Newton's method has found a state with nodes.", "diverged")
+    multiplier = solved.multiplier + solved.hamiltonian.offset
+    raise NotConverged(
+        f"The state here has λ = {multiplier:.8g}, above the level of another well, and changes its sign there.",
+        "not-positive",
+    )
 
 
 def mass_slope(solved: Iterate, tolerance: float) -> float:

@@ -104,6 +104,13 @@ class Iterate:
         """In this or another symmetry sector."""
         return Hessian(hamiltonian.resolvent(self._level), self._diagonal, normals)
 
+    @property
+    def phase_hessian(self) -> Hessian:
+        """L₋, across u."""
+        squares = self.field**2 + 1e-300
+        diagonal = self._linear_diagonal - self.coupling * self.force * self.field / squares
+        return Hessian(self.hamiltonian.resolvent(self._level), diagonal, (self.field,))
+
     @cached_property
     def descent(self) -> tuple[Field, Field]:
         """Minus the gradient, as `Hessian.projected` gives it."""
@@ -127,7 +134,12 @@ class Iterate:
     @cached_property
     def _diagonal(self) -> Field:
         reaction = self.problem.nonlinearity.derivative(self.field / self.hamiltonian.roots)
-        return self.hamiltonian.remainder - self.coupling * reaction + (self._level - self.multiplier)
+        return self._linear_diagonal - self.coupling * reaction
+
+    @property
+    def _linear_diagonal(self) -> Field:
+        """H − λ − M."""
+        return self.hamiltonian.remainder + (self._level - self.multiplier)
 
 
 def length(field: Field) -> float:

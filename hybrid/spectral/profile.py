@@ -130,7 +130,7 @@ class GridProfile(Profile):
     def _coordinates(self, points: Array) -> Array:
         if self.radial:
             return np.linalg.norm(points - self.center, axis=1, keepdims=True)
-        return self.grid.coordinates(points)
+        return self.grid.coordinates(points.clip(-1e300, 1e300))
 
     def _jets(self, points: Array, order: int) -> tuple[Array, Array, Array]:
         """u; from the order 1 its derivatives (axes, n); at the order 2 the sum of its second derivatives."""

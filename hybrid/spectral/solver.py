@@ -14,7 +14,7 @@ from hybrid.solution import Solution
 from hybrid.solution.classifier import wanted_state
 from hybrid.solution.corrector import Sketch, Start
 from hybrid.solution.guess import Guess
-from hybrid.spectral.curvature import Curvature, curvature, mass_slope
+from hybrid.spectral.curvature import Curvature, curvature, mass_slope, require_positive
 from hybrid.spectral.device import Device
 from hybrid.spectral.grid import Grid
 from hybrid.spectral.hamiltonian import Hamiltonian
@@ -180,10 +180,12 @@ class Solver:
                 log.info("Following a direction of negative curvature")
                 state, self.known, keeps_shape = self._pushed(stage, found), None, False
                 grid = state.grid
-            elif iterate.residual > _SLACK * tolerance * found.softest:
+                continue
+            if found.descent is not None:
+                require_positive(iterate, found.error, self.settings.seed)
+            if iterate.residual > _SLACK * tolerance * found.softest:
                 return self._resolved(problem, stage.state, stage.state.grid, tolerance, True)
-            else:
-                return stage
+            return stage
         raise NotConverged("The descent keeps finding lower states.", "diverged")
 
     def _resolved(

@@ -106,3 +106,44 @@ def test_a_lump_in_a_ring_beats_the_state_at_its_centre(method):
     problem = Problem(dim=2, q=6, multiplier=-2, potential="-exp(-(r-3)^2)")
     found, central = hybrid.solve(problem, method=method), hybrid.solve(problem, symmetry="radial")
     assert np.linalg.norm(found.center) == pytest.approx(3, abs=0.1) and found.level < central.level - 1
+
+
+def test_a_lopsided_cell_of_a_superlattice_wins():
+    cells = "0.0036*x^2 + 3.72*sin(1.24*x)^2 + 1.31*sin(2.97*x + 1.9)^2"
+    found = hybrid.solve(Problem(dim=1, q=6, multiplier=2.1921, potential=cells))
+    assert found.level == pytest.approx(0.0612865, rel=2e-6)
+
+
+@pytest.mark.parametrize(
+    ("given", "potential", "place"),
+    [
+        ({"multiplier": 2.5487}, "4.52*sin(1.3*x)^2 + 1.69*sin(3.9*x + 2.02)^2", 0.3),
+        (
+            {"mass": 0.29},
+            "5.96*sin(0.97*x)^2 - 0.23*exp(-((x+12.24)/0.73)^2) - 0.12*exp(-((x-13.24)/3.5)^2)",
+            13,
+        ),
+        ({"mass": 0.1}, "6*sin(x)^2 - 0.2*exp(-x^2)", 0),
+    ],
+)
+def test_far_copies_of_a_lattices_cells_do_not_count(given, potential, place):
+    problem = Problem(dim=1, q=4, potential=potential, **given)
+    found = hybrid.solve(problem, method="spectral")
+    assert found.center == pytest.approx(hybrid.solve(problem, method="fem", center=[place]).center, abs=1e-3)
+
+
+def test_a_state_above_the_level_of_another_well_is_not_positive():
+    wells = Problem(dim=1, q=4, mass=1, potential="-4*exp(-(x+5)^2) - 2*exp(-(x-5)^2)")
+    with pytest.raises(hybrid.NotConverged, match="above the level of another well"):
+        hybrid.solve(wells, method="spectral", center=[5])
+
+
+@pytest.mark.parametrize("method", ["spectral", "fem"])
+def test_a_start_keeps_its_family_at_a_pitchfork(method):
+    def solve(mass, **settings):
+        problem = Problem(dim=2, q=3, mass=mass, potential="0.3*(x^2-3)^2 + y^2")
+        return hybrid.solve(problem, method=method, **settings)
+
+    lopsided, even = solve(3, start=solve(1)), solve(1.3, start=solve(0.7))
+    assert lopsided.energy == pytest.approx(solve(3).energy, rel=1e-6)
+    assert (lopsided.state, even.state, even.center[0]) == ("minimizer", "saddle", pytest.approx(0, abs=1e-3))
