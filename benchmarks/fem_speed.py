@@ -44,7 +44,7 @@ def fem(growth: float | None = None, accuracy: str = "default") -> dict:
 
 
 def plain(growth: float | None = None) -> dict:
-    """DOLFINx's NonlinearProblem with MINRES and BoomerAMG, from the same guess, on the same mesh and rule."""
+    """DOLFINx's NonlinearProblem with MINRES and BoomerAMG, from the same guess, on the solver's first mesh and its rule."""
     import ufl
     from dolfinx import fem as dolfinx
     from dolfinx.fem.petsc import NonlinearProblem
@@ -53,12 +53,12 @@ def plain(growth: float | None = None) -> dict:
     from hybrid.fem.equation import potential_at
     from hybrid.fem.plan import plan_for
     from hybrid.mesh import krylov
-    from hybrid.mesh.frame import MeshFrame
+    from hybrid.mesh.layout import Layout
     from hybrid.mesh.nodes import Nodes, rule_for
 
     problem, plan = problem_of(ROW, "multiplier"), plan_for(3, "default", 2)
     guess = scanned(problem, hybrid.problem.Settings())[0].start.guess
-    domain = MeshFrame.around(guess, problem, Sector(3), plan.tail).domain(growth or plan.growth, ALONE)
+    domain = Layout.around(guess, problem, Sector(3), plan.tail).domain(growth or plan.growth, ALONE)
     nodes, space = Nodes(domain, rule_for(3, plan.degrees[-1])), domain.lagrange(plan.degrees[-1])
     u, v, phi = dolfinx.Function(space), ufl.TrialFunction(space), ufl.TestFunction(space)
     u.interpolate(lambda y: domain.length * guess.values(domain.physical(y.T)))

@@ -96,10 +96,9 @@ def _refine(state: State, plan: Plan, domain: Domain, strong: bool) -> Bounds | 
         last = room == 0
         needs, upper = [first.gaps], min(first.upper, first.strong)
         previous, gap = gap, upper - first.lower
-        rings = domain.mesh_dim == 3 and state.solution.method == "spectral"
-        stalled = (
-            rings or (domain.mesh_dim > 1 and not enclosure.flux_converged)
-        ) and gap > _STALLED * previous
+        ringing = domain.mesh_dim == 3 and state.solution.profile.kind == "spectral"
+        may_stall = ringing or (domain.mesh_dim > 1 and not enclosure.flux_converged)
+        stalled = may_stall and gap > _STALLED * previous
         # The check is the dearer rule, so a large mesh that must be refined anyway goes without it.
         if last or stalled or domain.mesh_dim == 1 or _close(enclosure, first.lower, upper):
             # Our own solvers' profiles have no kinks.
@@ -108,7 +107,7 @@ def _refine(state: State, plan: Plan, domain: Domain, strong: bool) -> Bounds | 
                 return None
             bounds, needs = _checked(enclosure, missed, last)
             # Only the gap may be left, between bounds on which the two rules agree.
-            others = len(needs) - 1 - (rings and strong and bounds.strong == np.inf)
+            others = len(needs) - 1 - (ringing and strong and bounds.strong == np.inf)
             apart = not others and not _close(enclosure, bounds.lower, bounds.upper)
             if last or not needs or (stalled and apart and bounds.upper < (1 + _UNUSABLE) * upper):
                 return bounds

@@ -192,7 +192,7 @@ def solved(
         state = descend(state, inverse, phase_conditions(state, unstable), task.minimizing, minimises)
         if minimises and len(fixed_axes) and known is None:  # a trial shape may be too wide to feel the wells
             fixed_axes, _ = _soft_axes(task, state, limit)
-        stage = _converged(task, state, inverse, fixed_axes, known and known.mode, tolerance, rough)
+        stage = _converged(task, state, inverse, fixed_axes, known.mode if known else None, tolerance, rough)
         log.info(
             "Degree %d on %d cells, %d unknowns: energy %.10g",
             degree,

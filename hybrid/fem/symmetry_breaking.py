@@ -10,7 +10,6 @@ from hybrid.fem.descent import Tangent
 from hybrid.fem.equation import Iterate
 from hybrid.fem.minimisation import conjugate_gradients
 from hybrid.fem.stage import Stage
-from hybrid.landscape.basins import LATTICE, basins
 from hybrid.landscape.sampling import potential_near
 from hybrid.mesh.assembly import times
 from hybrid.mesh.features import highest_wall
@@ -26,7 +25,6 @@ _TINY_CELL, _NOISE = 1e-6, 1e-13
 _TRUSTED = 100  # times the regularisation's level, below which the tail's slope is not the state's
 _NEUTRAL = 1e-9  # an eigenvalue that rounding and Newton's distance may leave
 _DIPOLE_TOLERANCE = 1e-6  # the share of the load from which a mode shows
-_FILLED, _SPANNED = 0.3, 4  # of the peak; a state that has this in more wells spans a lattice
 _LENGTHS = np.array([0.6, 1.2, 2.4, 4.8])[:, None]  # of the steps that are tried, in cores
 # By the mesh's dimension. A free translation gains exactly what it costs, up to the mesh's error.
 _MARGIN = {1: 1e-4, 2: 1e-3, 3: 1e-2}
@@ -37,10 +35,7 @@ def is_saddle(stage: Stage) -> bool:
     if stage.mode is not None and stage.mode.falling is not None:
         return True
     if domain.radial:
-        # Among several wells, a state may gather on one side in ways that are far from a translation.
-        if stage.mode is not None and _has_falling_dipole(stage):
-            return True
-        return not _spans_lattice(stage) and _leaves_its_center(stage)
+        return _leaves_its_center(stage) or (stage.mode is not None and _has_falling_dipole(stage))
     if stage.restoring.saddle:
         return True
     # For p < 2 the cost is singular at the peak, where the nodes would underrate it.
@@ -75,16 +70,6 @@ def _leaves_its_center(stage: Stage) -> bool:
         np.log(values),
         slopes / values,
     )
-
-
-def _spans_lattice(stage: Stage) -> bool:
-    """Such a state moves almost freely, and the test on separate cells has too large an error for that."""
-    problem, profile = stage.equation.problem, stage.profile
-    wells = basins(problem.potential, problem.p)
-    if len(wells) <= LATTICE:
-        return False
-    heights = profile.values(np.array([well.center for well in wells]))
-    return bool(np.sum(heights > _FILLED * profile.coefficients.max()) > _SPANNED)
 
 
 def _has_falling_dipole(stage: Stage) -> bool:
