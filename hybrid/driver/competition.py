@@ -28,6 +28,7 @@ _LOPSIDED, _SLIDE = 0.5, 2.0  # the most that it gains by sliding within a well;
 _TUNNELLING = 1.5  # a neighbour lowers a well's level by up to this times the WKB factor and its kinetic term
 # Times one axis's part of that: a state that digs itself a deeper well than this does not spread.
 _HEAVY = 10.0
+_FEW_CELLS = 6.0  # in a well's size: a shape up to this width may rest in a cluster of wells, as in disorder
 _SPREAD_OVER = 27  # wells at most
 _HELD = 0.1  # of the peak: a state with less in every well has left them
 _LIGHT_RING = 0.3  # of the energy of the first angular mode: a weaker nonlinearity cannot gather the state
@@ -205,13 +206,18 @@ def _well_entries(problem: Problem, settings: Settings, wells: list[Basin]) -> l
 
 
 def _fit(scan: Scan, well: Basin) -> Fit | None:
+    """The shape to start from, with the least level of any shape there."""
     fit, problem = scan.off_the_wall(well.center), scan.problem
+    if fit is None:
+        return None
+    level = fit.level
     # Over many cells of a lattice the rigid shape only averages V. Such states come from the spread start.
-    if fit and fit.guess.width > 2 * well.size and len(basins(problem.potential, problem.p)) > LATTICE:
+    if fit.guess.width > 2 * well.size and len(basins(problem.potential, problem.p)) > LATTICE:
+        level = level if fit.guess.width < _FEW_CELLS * well.size else math.inf
         fit = scan.best_width(well.center, 2 * well.size) or scan.at(well.center, _width(problem, well))
-    if fit is None or np.linalg.cond(well.semi_axes) < _ROUND:
-        return fit
-    return scan.with_fitted_axes(fit.guess)
+    if np.linalg.cond(well.semi_axes) >= _ROUND:
+        fit = scan.with_fitted_axes(fit.guess)
+    return replace(fit, level=min(fit.level, level))
 
 
 def _width(problem: Problem, well: Basin) -> float:

@@ -108,10 +108,22 @@ def test_a_lump_in_a_ring_beats_the_state_at_its_centre(method):
     assert np.linalg.norm(found.center) == pytest.approx(3, abs=0.1) and found.level < central.level - 1
 
 
-def test_a_lopsided_cell_of_a_superlattice_wins():
-    cells = "0.0036*x^2 + 3.72*sin(1.24*x)^2 + 1.31*sin(2.97*x + 1.9)^2"
-    found = hybrid.solve(Problem(dim=1, q=6, multiplier=2.1921, potential=cells))
-    assert found.level == pytest.approx(0.0612865, rel=2e-6)
+@pytest.mark.parametrize(
+    ("q", "multiplier", "potential", "action"),
+    [
+        (6, 2.1921, "0.0036*x^2 + 3.72*sin(1.24*x)^2 + 1.31*sin(2.97*x + 1.9)^2", 0.0612865),
+        (
+            3,
+            -0.317,
+            "0.0017*x^2 + 1.12*cos(6.15*x+4.36) + 0.9*cos(1.58*x+3.5) + 0.85*cos(5.1*x+0.5)",
+            0.00693933,
+        ),
+    ],
+    ids=["a lopsided cell", "a cluster of weak wells"],
+)
+def test_the_lowest_state_in_disorder_is_found(q, multiplier, potential, action):
+    found = hybrid.solve(Problem(dim=1, q=q, multiplier=multiplier, potential=potential))
+    assert found.level == pytest.approx(action, rel=2e-6)
 
 
 @pytest.mark.parametrize(
