@@ -56,7 +56,13 @@ class Ritz(Corrector):
         mixture = self._mixture(problem, start) if suits else None
         if mixture and ((start.in_well and start.sector.translates) or mixture.needs_several()):
             found = outcome(solved, mixture)
-            if isinstance(found, Failure) and not found.is_no_solution and mixture.is_mostly_one_hump():
+            # For p > 2 one centre resolves neither a skewed peak nor a faint well any better.
+            is_final = (
+                isinstance(found, Solution)
+                or found.is_no_solution
+                or (found.cause == "unresolved" and problem.p > 2)
+            )
+            if isinstance(found, Failure) and not is_final and mixture.is_mostly_one_hump():
                 log.info("%s Training a network with one centre.", found.message)
                 single = outcome(self._with_one_centre, problem, start)
                 found = single if isinstance(single, Solution) else found

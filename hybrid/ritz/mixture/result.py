@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial.distance import pdist
 
 from hybrid.arrays import Array
 from hybrid.errors import NotConverged
+from hybrid.landscape.basins import LATTICE
 from hybrid.problem import Problem
 from hybrid.quadrature import Rule
 from hybrid.ritz.diagnostics import Diagnostics, Validation
@@ -21,7 +23,10 @@ from hybrid.solution.symmetry_breaking import is_translation_saddle
 
 _SKETCHED = 1  # the stage at which a sketch ends
 _RESIDUAL_NODES = 5000  # each takes two evaluations per axis
-_SETTLED_ENERGY = 4e-5  # of A: at a given multiplier J is not stationary, and may lag behind the profile
+# Of A, for p = 2 and for other p: at a given multiplier J is not stationary, and may lag behind the profile.
+_SETTLED_ENERGY = 4e-5, 2e-5
+_BIAS = 0.015  # the error of the Rayleigh quotient over the weighted residual's square, at the most
+_LAST_CELLS = 0.85  # of the lattice's known radius: the norm beyond it is about twice what is missing
 _GAIN = 12.0  # about the most by which a stage lowers a failed measure
 _STAGNANT = 0.8  # the ratio of two changes of the profile from which further stages are not worth their cost
 
@@ -68,6 +73,8 @@ def solved(training: Training) -> Solution:
     before = fit = diagnostics = None
     for latest in training.fits():
         before, fit, diagnostics = fit, latest, None
+        if fit.has_coarser:
+            training.require_no_blind_well()
         if not fit.has_coarser or not _is_worth_judging(training, fit, before):
             continue
         diagnostics = _diagnosed(training, fit, before)
@@ -89,7 +96,9 @@ def _is_worth_judging(training: Training, fit: Fit, before: Fit | None) -> bool:
     """Whether it has met the goal, or no longer comes nearer."""
     if before and fit.stage > 2 and fit.profile_change > _STAGNANT * before.profile_change:
         return True
-    is_settled = fit.layout.is_sampled or _energy_change(fit, before) < _SETTLED_ENERGY
+    is_settled = (
+        fit.layout.is_sampled or _energy_change(fit, before) < _SETTLED_ENERGY[training.problem.p != 2]
+    )
     return fit.profile_change <= training.goal and is_settled
 
 
@@ -111,6 +120,7 @@ def _diagnosed(training: Training, fit: Fit, before: Fit | None) -> Diagnostics:
     measures["newton_decrement"] = fit.newton.decrement
     if not fit.layout.is_sampled:
         measures["profile_change"] = fit.profile_change
+        measures["truncation"] = _truncation(training, fit)
     if problem.multiplier is not None and not fit.layout.is_sampled:
         # Near a linear state, the rule's error in the Rayleigh quotient moves the mass far more than a free state's.
         slope = fit.newton.slope_and_index(fit.state)[0]
@@ -118,7 +128,27 @@ def _diagnosed(training: Training, fit: Fit, before: Fit | None) -> Diagnostics:
         shift = abs(swell * problem.multiplier) * integrals.norm / integrals.kinetic
         measures["energy_shift"] = max(measures["energy_shift"], shift)
         measures["energy_change"] = max(measures["energy_change"], _energy_change(fit, before))
+        # Where u is not smooth, two stages may share an error, which only the residual shows.
+        measures["energy_bias"] = _BIAS * abs(slope * problem.multiplier) * diagnostics.residual**2
     return diagnostics
+
+
+def _truncation(training: Training, fit: Fit) -> float:
+    """The state's norm in the last known cells of a lattice that goes on. No stage sees further, so all agree there."""
+    wells, samples = training.wells, fit.samples
+    if len(wells.places) <= LATTICE:
+        return 0.0
+    middle = training.coordinates.of(fit.profile.center)
+    known, held, nodes = (
+        np.linalg.norm(each - middle, axis=1)
+        for each in (wells.places, fit.layout.centers, samples.rule.points)
+    )
+    radius, gaps = held.max(), pdist(wells.places)
+    cell = gaps[gaps > 1e-6 * gaps.max()].min()
+    is_trapped = wells.floors[np.argmin(np.abs(known - radius))] > fit.multiplier
+    if is_trapped or (np.abs(known - radius - 1.5 * cell) < cell).any():  # or there were more to choose from
+        return 0.0
+    return float(samples.density[nodes > _LAST_CELLS * radius].sum()) ** (1 / training.problem.p)
 
 
 def _leaves_the_sector(problem: Problem, fit: Fit) -> bool:

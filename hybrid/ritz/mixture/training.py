@@ -14,6 +14,7 @@ from torch import Tensor
 
 from hybrid import quadrature
 from hybrid.errors import NotConverged
+from hybrid.landscape.basins import LATTICE
 from hybrid.landscape.existence import above_the_spectrum
 from hybrid.landscape.mirrors import mirror_frame
 from hybrid.landscape.survey import survey
@@ -64,6 +65,8 @@ _EXPLOITED = 0.15  # of A: the change of the Rayleigh quotient on a second rule 
 _ASYMMETRY, _ASYMMETRY_OF_A_DESCENT = 1e-3, 0.15
 _STIFF = 0.1  # an odd curvature that a change of the profile below half of this cannot make negative
 _MOST_NODES = 4.0  # times the plan's, where earlier stages have exploited their rules
+_BLIND = 1e-7  # of A: a well with less energy may be starved without a trace in any diagnostic
+_PROMISE = 1e-3  # the profile's error
 _MASS_STEPS = 16  # in λ, towards a mountain pass
 _PROBE = np.geomspace(0.1, 300, 48)  # in widths
 
@@ -163,12 +166,13 @@ class Training:
 
     def fits(self) -> Iterator[Fit]:
         """One for each stage, in which the state has stayed within its layout."""
-        index, repeats, finer = self.first, 0, 1.0
+        index, repeats, finer, has_leaked = self.first, 0, 1.0, False
         while index < len(self.stages):
             fit = self._trained(index, finer * self._fineness)
             if (fit.profile_change > _MOVED or fit.state.is_linear) and not self.rule_error(fit) < _EXPLOITED:
                 log.info("A second rule does not confirm that state. Training on a finer one.")
                 finer *= 1.25
+                self._slack *= 1.15 if fit.leak > _MOVED else 1.0  # it has gathered at the rule's end
                 repeats = _counted(repeats + 2)
                 continue
             if self.descends and fit.unstable:
@@ -189,7 +193,9 @@ class Training:
                 self._fineness = min(1.2 * self._fineness, _MOST_NODES ** (1 / self.coordinates.axes))
             if fit.state.is_linear:
                 self._refuse_if_above_spectrum(fit)
-            leaks = math.log(fit.leak) > _LEAKING - stage.cut(self.problem.p)
+            # A leak is harmless if a wider rule has hardly changed the profile.
+            is_harmless = has_leaked and fit.profile_change < max(self.goal, stage.error)
+            has_leaked = leaks = math.log(fit.leak) > _LEAKING - stage.cut(self.problem.p) and not is_harmless
             if leaks or fit.is_cut_short or (index and fit.profile_change > _MOVED):
                 self._slack *= 1.15 if leaks and fit.profile_change < 0.01 else 1.0
                 repeats = _counted(repeats + 1)
@@ -204,6 +210,24 @@ class Training:
         return self.ranks.on_first(
             lambda: abs(self._rayleigh(fit.profile, rule) - trained.rayleigh) / trained.kinetic
         )
+
+    def require_no_blind_well(self) -> None:
+        """For p well above 2, a well may matter to the profile and yet hold less energy than a network's error."""
+        wells, blind = self.wells, _BLIND ** (1 / self.problem.p)
+        if blind < _PROMISE or not 1 < len(wells.places) <= LATTICE:
+            return
+
+        def is_in_doubt() -> bool:
+            heights = np.exp(self.samples.jets(wells.places)[:, 0])
+            known = np.where(heights < blind, np.nan, heights)
+            bounds = occupation(self.problem, self.coordinates, wells, self.samples, known).importance
+            return bool((bounds[heights < blind] > 1.5 * _PROMISE).any())  # they are generous
+
+        if self.ranks.on_first(is_in_doubt):
+            raise NotConverged(
+                "The state may tunnel into a second well, with too little energy there for the network to resolve.",
+                "unresolved",
+            )
 
     def _mirrors(self) -> Mirrors:
         if not self._has_mirrors:
@@ -242,6 +266,9 @@ class Training:
     def _remember(self, profile: MixtureProfile) -> None:
         covered = profile.covers(self.coordinates.points(self.wells.places))
         self.solved[covered] = np.exp(self.samples.jets(self.wells.places[covered])[:, 0].clip(max=0))
+        # A stage may starve a well that is fainter than its error. In a lattice the fuller cells vouch for the next.
+        if len(self.solved) <= LATTICE:
+            self.solved[self.solved < self.stages[min(profile.stage, len(self.stages) - 1)].error] = np.nan
 
     def _probed(self, guess: Guess) -> Samples:
         problem, coordinates, axes = self.problem, self.coordinates, self.coordinates.axes
