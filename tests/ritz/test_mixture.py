@@ -16,17 +16,59 @@ solve = partial(hybrid.solve, method="ritz")
 TRIPLE = "(exp(-(x-{0})^2) + {1}*exp(-x^2) + exp(-(x+{0})^2))"
 # The dimension, q, V, what is given, the energy, and λ or the mass. Grid codes gave the values.
 ORDINARY = {
-    "just past the pitchfork": (1, 4, "-6*sech(x-2.5)^2 - 6*sech(x+2.5)^2", {"multiplier": -4.091}, -0.3471269588, 0.4142071958),
-    "an outer well": (1, 4, "-2.9*" + TRIPLE.format(4.7, 0.97), {"multiplier": -2.58}, -2.241657419, 1.477844295),
+    "just past the pitchfork": (
+        1,
+        4,
+        "-6*sech(x-2.5)^2 - 6*sech(x+2.5)^2",
+        {"multiplier": -4.091},
+        -0.3471269588,
+        0.4142071958,
+    ),
+    "an outer well": (
+        1,
+        4,
+        "-2.9*" + TRIPLE.format(4.7, 0.97),
+        {"multiplier": -2.58},
+        -2.241657419,
+        1.477844295,
+    ),
     "the middle well": (1, 4, "-5*" + TRIPLE.format(5, 1), {"mass": 0.16}, -0.04029606251, -3.153179721),
-    "a trace in the other well": (1, 4, "-5.9*exp(-(x-3.2)^2) - 5.9*exp(-(x+3.2)^2)", {"mass": 0.24}, -0.1112570430, -3.878308425),
+    "a trace in the other well": (
+        1,
+        4,
+        "-5.9*exp(-(x-3.2)^2) - 5.9*exp(-(x+3.2)^2)",
+        {"mass": 0.24},
+        -0.1112570430,
+        -3.878308425,
+    ),
     "near a band": (1, 4, "2*sin(x)^2", {"multiplier": 0.85}, 0.2433580053, 0.7484141479),
     "near a planar band": (2, 4, "2*(sin(x)^2 + sin(y)^2)", {"multiplier": 1.6}, 4.028901811, 2.118974908),
-    "a deep planar lattice": (2, 4, "-3*(cos(x)^2 + cos(y)^2)", {"multiplier": -3.7045}, -5.2560044, 1.7320733),
-    "light in both": (1, 4, "-4*(exp(-(x-3)^2) + exp(-(x+3)^2))", {"mass": 0.05}, -0.002971226990, -2.377266439),
-    "light and critical": (1, 6, "-2*sech(x-3.8)^2 - 2*sech(x+3.8)^2", {"mass": 0.15}, -0.01127271946, -1.002030587),
+    "a deep planar lattice": (
+        2,
+        4,
+        "-3*(cos(x)^2 + cos(y)^2)",
+        {"multiplier": -3.7045},
+        -5.2560044,
+        1.7320733,
+    ),
+    "light in both": (
+        1,
+        4,
+        "-4*(exp(-(x-3)^2) + exp(-(x+3)^2))",
+        {"mass": 0.05},
+        -0.002971226990,
+        -2.377266439,
+    ),
+    "light and critical": (
+        1,
+        6,
+        "-2*sech(x-3.8)^2 - 2*sech(x+3.8)^2",
+        {"mass": 0.15},
+        -0.01127271946,
+        -1.002030587,
+    ),
     "a lattice in a trap": (1, 4, "0.01*x^2 + 8.2*cos(2*x)^2", {"mass": 0.45}, 0.3713340944, 3.651919364),
-}  # fmt: skip
+}
 PLANAR = "-5*(exp(-(x-1.5)^2 - y^2) + exp(-(x+1.5)^2 - y^2))"
 # Turned and moved, with one well a little the deeper.
 SLANTED = "-5*exp(-(x-2.9)^2 - (y-0.2)^2) - 4.9*exp(-(x-1.1)^2 - (y+2.2)^2)"
@@ -90,6 +132,15 @@ def test_a_mountain_pass_in_the_deeper_of_two_wells():
     assert found.state == grid.state == "mountain-pass"
     assert hybrid.compare(found, grid).profile < 1e-3
     assert found.energy == pytest.approx(grid.energy, abs=1e-5 * grid.kinetic)
+
+
+def test_a_faint_second_well_is_filled_or_the_state_refused():
+    problem = Problem(dim=2, q=4, multiplier=2.9996, potential="0.43*(x^2 - 4.84)^2 + 1.02*y^2")
+    wells = [[-2.2, 0], [2.2, 0]]
+    found, grid = (sorted(solve(problem, method=method)(wells)) for method in ("ritz", "spectral"))
+    assert found == pytest.approx(grid, rel=0.05)
+    with refused("unresolved", "second well"):
+        solve(Problem(dim=2, p=2.7, q=4.4, multiplier=3.2576, potential="0.46*(x^2 - 6.58)^2 + 0.54*y^2"))
 
 
 def test_a_branch_keeps_the_even_state_past_its_pitchfork():

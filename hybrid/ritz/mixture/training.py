@@ -371,11 +371,11 @@ class Training:
         leak = float(np.exp(jets[:, 0][depths > INTERIOR].max(initial=-700).clip(min=-700)))
         rule_error = abs(rayleigh - before.rayleigh) / before.kinetic
         kinetic = state.terms.kinetic * math.exp(min(p * state.log_mass, 700))
-        levels = [self._levels(each, offset) for each in (state, energy.at(weights, started) or state)]
+        both = [self._levels(each, offset) for each in (state, energy.at(weights, started) or state)]
         multiplier, kinetic, change, leak, rule_error = self.ranks.gather(
             (offset + state.terms.multiplier, kinetic, change, leak, rule_error)
         )[0]
-        levels, former_levels = self.ranks.gather(levels)[0]
+        levels, former_levels = self.ranks.gather(both)[0]
         return Fit(
             stage=index,
             layout=layout,
