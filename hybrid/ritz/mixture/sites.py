@@ -1,13 +1,14 @@
 """Which wells get a centre of the network, and how much each of them matters."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from hybrid.arrays import Array
-from hybrid.landscape.basins import LEVEL_ERROR, basins
+from hybrid.landscape.basins import LATTICE, LEVEL_ERROR, Basin, basins
 from hybrid.landscape.sampling import sampled
 from hybrid.landscape.survey import survey
 from hybrid.problem import Problem
@@ -17,6 +18,7 @@ from hybrid.ritz.mixture.samples import Coordinates, Samples
 # Of a well's kinetic term: how much a small expert overrates the level, and so underrates a resonance.
 _FAINT_ERROR = 0.02
 _NEIGHBOURS = 8  # from which a state may tunnel into a well
+_CELLS = 40  # on each side, to which a lattice on the line is continued
 _PATH = (np.arange(24) + 0.5) / 24
 _SLOWEST = 0.8  # of the decay rate that the gap alone would give; barriers only add to it
 _STARVED = 30.0  # a guess that is lower in a well than tunnelling suggests, by this factor, has left it out
@@ -35,7 +37,7 @@ class Wells(NamedTuple):
     @classmethod
     def of(cls, problem: Problem, coordinates: Coordinates, toward: Array) -> "Wells":
         """A ring is represented by its point in the direction `toward`."""
-        found = basins(problem.potential, problem.p)
+        found = _continued(problem, basins(problem.potential, problem.p))
         middle = survey(problem.potential).radial_center
         centers = np.array([well.center for well in found]).reshape(-1, problem.dim)
         metrics = np.array([np.linalg.inv(well.semi_axes) for well in found]).reshape(
@@ -49,6 +51,19 @@ class Wells(NamedTuple):
             metrics = np.linalg.eigvalsh(metrics)[:, -1:, None] * np.eye(problem.dim)
         floors, kinetics = np.array([(well.floor, well.kinetic) for well in found]).reshape(-1, 2).T
         return cls(coordinates.of(centers), coordinates.metrics(metrics), floors, kinetics)
+
+
+def _continued(problem: Problem, found: tuple[Basin, ...]) -> tuple[Basin, ...]:
+    """A state near the band of a lattice on the line reaches further than the survey of V does."""
+    if problem.dim > 1 or len(found) <= LATTICE:
+        return found
+    first, known = found[0], np.array([well.center[0] for well in found])
+    gaps = np.diff(np.sort(known))
+    period = gaps[np.abs(gaps / np.median(gaps) - 1) <= 0.01]
+    places = first.center + np.arange(-_CELLS, _CELLS + 1)[:, None] * period.sum() / max(len(period), 1)
+    is_alike = np.abs(sampled(problem.potential, places) - first.floor) < 1e-3 * first.kinetic
+    is_new = np.abs(places - known).min(axis=1) > first.size / 2
+    return (*found, *(replace(first, center=place) for place in places[is_alike & is_new]))
 
 
 class Occupation(NamedTuple):
