@@ -6,12 +6,14 @@ import numpy as np
 
 from hybrid.driver.scan import FAR, is_held
 from hybrid.errors import Failure, NoSolution, NotConverged
+from hybrid.landscape.basins import basins
 from hybrid.landscape.roughness import spelt
 from hybrid.landscape.survey import survey
 from hybrid.problem import Problem, Settings
 from hybrid.solution import Solution
 from hybrid.solution.classifier import free_slope_sign, is_of_kind, state_of
 from hybrid.solution.corrector import SUBTRACT_CONSTANT, Corrector, Start
+from hybrid.solution.reach import OCCUPIED
 
 _DESERTED = 0.1  # of the peak: a ring's centre is far from any place on it, but u is high there
 _UNMOVED = 3e-3  # in widths: the promised error of a centre
@@ -78,7 +80,7 @@ def slid_away(found: Solution, start: Start) -> Failure | None:
         return None
     moved = math.dist(found.center, start.center) > FAR * max(found.width, start.guess.width)
     left = moved and found(start.center[None])[0] < _DESERTED * found.peak
-    if not left and is_held(found):
+    if not left and (_occupies_a_well(found) or is_held(found)):
         return None
     return Failure(
         NotConverged,
@@ -87,6 +89,11 @@ def slid_away(found: Solution, start: Start) -> Failure | None:
         + ("" if left else ", where the potential has only become flat")
         + ". Give a smaller multiplier or a larger mass, or the center of a well or a bump.",
     )
+
+
+def _occupies_a_well(found: Solution) -> bool:
+    places = [well.center for well in basins(found.problem.potential, found.problem.p)]
+    return bool(places) and found(np.array(places)).max() > OCCUPIED * found.peak
 
 
 def lost_to_rounding(found: Solution, corrector: Corrector) -> Failure | None:

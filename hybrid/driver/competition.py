@@ -24,7 +24,7 @@ _UNRANKED = 6  # of those that the scan cannot rank: each costs a search over λ
 _ROUND = 1.25  # the largest ratio of a well's axes for which a round trial shape will do
 # Of a fit's scale: by how much the trial shape may misrank two wells of the same shape, and any two.
 _ALIKE, _UNLIKE = 0.03, 0.15
-_LOPSIDED, _SLIDE = 0.5, 2.0  # the most that it gains by sliding within a well; and how far, in its size
+_SLIDE = 1.0  # in a well's semi-axes: how far a shape may slide within it
 _TUNNELLING = 1.5  # a neighbour lowers a well's level by up to this times the WKB factor and its kinetic term
 # Times one axis's part of that: a state that digs itself a deeper well than this does not spread.
 _HEAVY = 10.0
@@ -192,13 +192,8 @@ def _well_entries(problem: Problem, settings: Settings, wells: list[Basin]) -> l
     linear = min(kinds, key=lambda well: well.level)
 
     def may_win(well: Basin, fit: Fit) -> bool:
-        """In a lopsided well, the shape rests beside V's minimum, and lower than there."""
-        allowed = _margin(problem, first, well, wells) * fit.scale
-        if well is linear or fit.level - best.level <= allowed:
-            return True
-        rest = scan.at_rest(fit, +1) if fit.level - best.level < _LOPSIDED * fit.scale else None
-        stays = rest is not None and math.dist(rest.guess.center, well.center) < _SLIDE * well.size
-        return rest is not None and stays and rest.level - best.level <= allowed
+        excess = fit.level - best.level - _margin(problem, first, well, wells) * fit.scale
+        return well is linear or excess <= 0 or excess <= _gain_by_sliding(scan, well, fit)
 
     found = [Entry(_in_well(problem, settings, fit), well) for well, fit in ranked if may_win(well, fit)]
     deeper = [well for well in unranked if well.floor < first.floor or well.level < first.level]
@@ -207,17 +202,30 @@ def _well_entries(problem: Problem, settings: Settings, wells: list[Basin]) -> l
 
 def _fit(scan: Scan, well: Basin) -> Fit | None:
     """The shape to start from, with the least level of any shape there."""
-    fit, problem = scan.off_the_wall(well.center), scan.problem
-    if fit is None:
-        return None
-    level = fit.level
+    problem = scan.problem
+    is_lattice = len(basins(problem.potential, problem.p)) > LATTICE
     # Over many cells of a lattice the rigid shape only averages V. Such states come from the spread start.
-    if fit.guess.width > 2 * well.size and len(basins(problem.potential, problem.p)) > LATTICE:
-        level = level if fit.guess.width < _FEW_CELLS * well.size else math.inf
+    fit = scan.off_the_wall(well.center, _FEW_CELLS * well.size if is_lattice else math.inf)
+    if fit is None and not (is_lattice and scan.sense > 0):
+        return None
+    level = math.inf if fit is None else fit.level
+    if fit is None or (is_lattice and fit.guess.width > 2 * well.size):
         fit = scan.best_width(well.center, 2 * well.size) or scan.at(well.center, _width(problem, well))
     if np.linalg.cond(well.semi_axes) >= _ROUND:
         fit = scan.with_fitted_axes(fit.guess)
     return replace(fit, level=min(fit.level, level))
+
+
+def _gain_by_sliding(scan: Scan, well: Basin, fit: Fit) -> float:
+    """In a lopsided well, the shape rests beside V's minimum. From a parabola along each axis."""
+    here, *beside = (
+        scan.at(fit.guess.center + _SLIDE / 2 * step, fit.guess.width).level
+        for step in (0, *well.semi_axes, *-well.semi_axes)
+    )
+    ahead, behind = np.split(np.array(beside) - here, 2)
+    slopes, bends = np.abs(ahead - behind) / 2, ahead + behind
+    steps = (slopes / bends.clip(min=1e-300)).clip(max=2.0)
+    return float(np.sum(slopes * steps - bends * steps**2 / 2))
 
 
 def _width(problem: Problem, well: Basin) -> float:

@@ -93,7 +93,7 @@ class Scan:
 
     def best_width(self, center: Array, widest: float = math.inf) -> Fit | None:
         """The narrowest maximum, or the lowest minimum, of the level along dilations."""
-        grid = self._log_widths(center)
+        grid = self._log_widths(center, widest)
         means = self._means(center, np.exp(grid), quick=True)
         levels, _, _, multipliers = self._terms(grid, means)
         levels = self.sense * levels
@@ -176,7 +176,7 @@ class Scan:
         height, marks = partial(self._shifted, center, width), (self.landscape.landmarks - center) / width
         return Valley.at_origin(height, self.problem.dim, marks, width**-self.problem.p)
 
-    def off_the_wall(self, point: Array) -> Fit | None:
+    def off_the_wall(self, point: Array, widest: float = math.inf) -> Fit | None:
         """The best width at a minimum of V, or beside it: at a hard wall, half of any shape would lie inside."""
         potential, ways = self.problem.potential, star(self.problem.dim)
         values = potential_near(potential, point + 1e-6 * (1 + np.abs(point).max()) * ways)
@@ -185,8 +185,8 @@ class Scan:
             point + np.geomspace(1e-3, 1e2, 11)[:, None] * away if away.any() else np.empty((0, len(point)))
         )
         outside = places[potential_near(potential, places) < values.min() + _WALL]
-        fits = [fit for place in outside if (fit := self.best_width(place))]
-        return min(fits, key=lambda fit: fit.level) if fits else self.best_width(point)
+        fits = [fit for place in outside if (fit := self.best_width(place, widest))]
+        return min(fits, key=lambda fit: fit.level) if fits else self.best_width(point, widest)
 
     def is_maximum(self, point: Array) -> bool:
         """Whether V's first change away from `point` is a fall."""
@@ -310,8 +310,8 @@ class Scan:
         log_coupling = scaling.excess * self.log_mass + math.log(share) + self.log_focusing
         return log_coupling / (scaling.dilation - problem.p)
 
-    def _log_widths(self, center: Array) -> Array:
-        """Around 1, where potentials have their features, and around the potential-free state's width."""
+    def _log_widths(self, center: Array, widest: float) -> Array:
+        """Around the free state's width; and below the `widest`, or else around 1, where V has its features."""
         problem, free = self.problem, self._log_free_width(center)
         if abs(free) > _LOG_RANGE / max(problem.p, problem.dim):
             subcritical = self.scaling.regime == "subcritical"
@@ -326,6 +326,8 @@ class Scan:
                 "overflow",
             )
         low, high = min(free - 3, -9), max(free + 3, 9)
+        if widest < math.inf:
+            low, high = min(free - 3, math.log(widest) - 4), math.log(widest) + 0.5
         return np.linspace(low, high, min(round(5 * (high - low)), 300))
 
 
