@@ -25,6 +25,8 @@ from references import ROWS, problem_of
 
 PARTS = ["plain", "ranks", "growth", "bridge"]
 ROW = "anisotropic bump"
+# Growths of the cells: for compiling, and about the largest that passes the checks without refinement.
+TINY, ENOUGH = 0.7, 0.19
 
 
 def fem(growth: float | None = None, accuracy: str = "default") -> dict:
@@ -43,8 +45,8 @@ def fem(growth: float | None = None, accuracy: str = "default") -> dict:
     return {"unknowns": solution.diagnostics["dofs"], "error": solution.energy / ROWS[ROW]["energy"] - 1}
 
 
-def plain(growth: float | None = None) -> dict:
-    """DOLFINx's NonlinearProblem with MINRES and BoomerAMG, from the same guess, on the solver's first mesh and its rule."""
+def plain(growth: float) -> dict:
+    """DOLFINx's NonlinearProblem with MINRES and BoomerAMG, from the same guess, on the same mesh and rule."""
     import ufl
     from dolfinx import fem as dolfinx
     from dolfinx.fem.petsc import NonlinearProblem
@@ -58,7 +60,7 @@ def plain(growth: float | None = None) -> dict:
 
     problem, plan = problem_of(ROW, "multiplier"), plan_for(3, "default", 2)
     guess = scanned(problem, hybrid.problem.Settings())[0].start.guess
-    domain = Layout.around(guess, problem, Sector(3), plan.tail).domain(growth or plan.growth, ALONE)
+    domain = Layout.around(guess, problem, Sector(3), plan.tail).domain(growth, ALONE)
     nodes, space = Nodes(domain, rule_for(3, plan.degrees[-1])), domain.lagrange(plan.degrees[-1])
     u, v, phi = dolfinx.Function(space), ufl.TrialFunction(space), ufl.TestFunction(space)
     u.interpolate(lambda y: domain.length * guess.values(domain.physical(y.T)))
@@ -75,7 +77,7 @@ def plain(growth: float | None = None) -> dict:
         bcs=[dolfinx.dirichletbc(0.0, domain.boundary_dofs(space), space)],
         P=(ufl.dot(ufl.grad(v), ufl.grad(phi)) + (potential - multiplier) * v * phi) * nodes.dx,
         petsc_options_prefix="plain_",
-        petsc_options=options | {"snes_max_it": 1 if growth else 20},
+        petsc_options=options | {"snes_max_it": 1 if growth == TINY else 20},
         jit_options={"cffi_extra_compile_args": ["-O3", "-g0"]},
     )
     newton.solve()
@@ -106,7 +108,7 @@ def bridge(growth: float) -> dict:
 
 def measure(name: str, keywords: dict) -> None:
     work = {"fem": fem, "plain": plain, "bridge": bridge}[name]
-    work(growth=0.7)
+    work(growth=TINY)
     held = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     world().gather(None)
     began = np.array([time.perf_counter(), time.process_time()])
@@ -146,10 +148,14 @@ if __name__ == "__main__":
     if arguments.measure:
         measure(arguments.measure[0], json.loads(arguments.measure[1]))
     if "plain" in parts:
-        ratios("fem over plain Newton", measured("plain"), measured("fem"), ("s", "CPU s"))
+        ratios(
+            "fem over plain Newton",
+            *(measured(name, growth=ENOUGH) for name in ("plain", "fem")),
+            ("s", "CPU s"),
+        )
     if "ranks" in parts:
         ratios("one rank over two", *(measured("fem", ranks, accuracy="high") for ranks in (2, 1)), ("s",))
-    for part, name, growths in (("growth", "fem", (0.245, 0.105)), ("bridge", "bridge", (0.155, 0.066))):
+    for part, name, growths in (("growth", "fem", (ENOUGH, 0.09)), ("bridge", "bridge", (0.155, 0.066))):
         if part in parts:
             pair = (measured(name, growth=growth) for growth in growths)
             ratios(f"{name}, large over small", *pair, ("unknowns", "s", "CPU s", "MB", "MB added"))
