@@ -26,8 +26,7 @@ _WORK = 2  # the cells of all meshes together, over those of the largest allowed
 _SMALLEST_PART = 20  # however small a mesh is, it counts as this part of the largest
 _NEAR_ROUNDING = 4  # rounding allowances: both bounds are widened by one, and by as much for the rules
 # On very flat cells the flux fit stops at its limit of iterations, and then it is the fit that keeps the bounds
-# apart. So does a grid's ringing across the large cells of a ball. Refining ends once it leaves more than this
-# share of the gap.
+# apart. Refining ends once it leaves more than this share of the gap.
 _STALLED = 0.75
 
 
@@ -96,9 +95,7 @@ def _refine(state: State, plan: Plan, domain: Domain, strong: bool) -> Bounds | 
         last = room == 0
         needs, upper = [first.gaps], min(first.upper, first.strong)
         previous, gap = gap, upper - first.lower
-        ringing = domain.mesh_dim == 3 and state.solution.profile.kind == "spectral"
-        may_stall = ringing or (domain.mesh_dim > 1 and not enclosure.flux_converged)
-        stalled = may_stall and gap > _STALLED * previous
+        stalled = domain.mesh_dim > 1 and not enclosure.flux_converged and gap > _STALLED * previous
         # The check is the dearer rule, so a large mesh that must be refined anyway goes without it.
         if last or stalled or domain.mesh_dim == 1 or _close(enclosure, first.lower, upper):
             # Our own solvers' profiles have no kinks.
@@ -107,8 +104,7 @@ def _refine(state: State, plan: Plan, domain: Domain, strong: bool) -> Bounds | 
                 return None
             bounds, needs = _checked(enclosure, missed, last)
             # Only the gap may be left, between bounds on which the two rules agree.
-            others = len(needs) - 1 - (ringing and strong and bounds.strong == np.inf)
-            apart = not others and not _close(enclosure, bounds.lower, bounds.upper)
+            apart = len(needs) == 1 and not _close(enclosure, bounds.lower, bounds.upper)
             if last or not needs or (stalled and apart and bounds.upper < (1 + _UNUSABLE) * upper):
                 return bounds
             del bounds

@@ -93,7 +93,7 @@ def slid_away(found: Solution, start: Start) -> Failure | None:
 
 def _occupies_a_well(found: Solution) -> bool:
     places = [well.center for well in basins(found.problem.potential, found.problem.p)]
-    return bool(places) and found(np.array(places)).max() > OCCUPIED * found.peak
+    return bool(places and found(np.array(places)).max() > OCCUPIED * found.peak)
 
 
 def lost_to_rounding(found: Solution, corrector: Corrector) -> Failure | None:

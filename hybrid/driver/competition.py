@@ -46,7 +46,8 @@ def entries(problem: Problem, settings: Settings) -> list[Entry]:
     """The radial ones first. None if there is nothing to compare, or no well holds the trial shape."""
     landscape = survey(problem.potential)
     wells = _low_wells(problem)
-    rings = [well for well in wells if _radius(problem, well) > 0]
+    rings = _low_rings(problem, settings, wells)
+    wells = [well for well in wells if well in rings or _radius(problem, well) == 0]
     if settings.symmetry == "radial":
         return _radial_entries(problem, settings, wells, rings) if rings else []
     has_ring = bool(rings) and problem.dim > 1
@@ -79,9 +80,11 @@ def is_redundant(problem: Problem, entry: Entry, sketched: dict[Entry, Sketch | 
 
 
 def _is_spanned(problem: Problem, entry: Entry, sketched: dict[Entry, Sketch | Failure]) -> bool:
-    """A state over many cells of a lattice feels none of them singly."""
-    sketches = (each for each in sketched.values() if isinstance(each, Sketch))
-    return any(entry.well in spanned_wells(problem, each.guess.values) for each in sketches)
+    """A state over many like cells of a lattice feels none of them singly. In disorder it does."""
+    spans = (
+        spanned_wells(problem, each.guess.values) for each in sketched.values() if isinstance(each, Sketch)
+    )
+    return any(entry.well in wells and np.ptp(np.log([w.size for w in wells])) < _ALIKE for wells in spans)
 
 
 def _is_too_light_to_gather(problem: Problem, entry: Entry, sketched: dict[Entry, Sketch | Failure]) -> bool:
@@ -172,6 +175,19 @@ def _low_wells(problem: Problem) -> list[Basin]:
     wells, ceiling = basins(problem.potential, problem.p), survey(problem.potential).ceiling
     top = min((well.level + LEVEL_ERROR * well.kinetic for well in wells), default=math.inf)
     return [well for well in wells if well.floor < top and well.floor <= ceiling + 1e-9 * well.kinetic]
+
+
+def _low_rings(problem: Problem, settings: Settings, wells: list[Basin]) -> list[Basin]:
+    """The wells off a radial V's centre, but for those whose floor is too high to beat the state there."""
+    rings = [well for well in wells if _radius(problem, well) > 0]
+    if len(rings) in (0, len(wells)):
+        return rings
+    scan, own = starts.scan_of(problem, settings), next(well for well in wells if well not in rings)
+    central = scan.best_width(own.center)
+    highest = math.inf if central is None else central.level + _ALIKE * central.scale
+    return [
+        well for well in rings if well.floor <= own.floor or scan.level_on(well.floor, well.center) < highest
+    ]
 
 
 def _well_entries(problem: Problem, settings: Settings, wells: list[Basin]) -> list[Entry]:

@@ -71,7 +71,7 @@ def with_amplitude(problem: Problem, sample: Sample) -> Solution:
 def _is_saddle(problem: Problem, profile: Profile) -> bool:
     wells, center = basins(problem.potential, problem.p), profile.center
     reach = max(math.dist(well.center, center) + _TAIL * well.size for well in wells)
-    radii, weights = gauss_panels(np.linspace(0, reach, 400), 8)
+    radii, _ = gauss_panels(np.linspace(0, reach, 400), 8)
     values, gradients = profile.sample(center + radii[:, None] * np.eye(1, problem.dim))
-    values, volumes = np.abs(values) + 1e-300, weights * (radii / reach) ** (problem.dim - 1)
-    return is_translation_saddle(problem, center, radii, volumes, np.log(values), gradients[:, 0] / values)
+    values = np.abs(values) + 1e-300
+    return is_translation_saddle(problem, center, radii, np.log(values), gradients[:, 0] / values)

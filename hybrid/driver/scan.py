@@ -116,6 +116,11 @@ class Scan:
         )
         return self.at(center, math.exp(found.x))
 
+    def level_on(self, floor: float, center: Array) -> float:
+        """If V had this value everywhere. No state is lower where V is no lower."""
+        levels = self._terms(self._log_widths(center, math.inf), floor - self.offset)[0]
+        return float(levels.min() if self.sense > 0 else levels.max())
+
     def at_rest(self, fit: Fit, sense: int) -> Fit | None:
         """Slide down (`sense` +1) or up (−1) until the mean of V over the shape is stationary."""
         start, width, limit = fit.guess.center, fit.guess.width, self.limit

@@ -48,7 +48,7 @@ def _leaves_its_center(stage: Stage) -> bool:
     """On the mesh's cells, cut further towards the centre, where the trial functions are steep."""
     equation, profile = stage.equation, stage.profile
     dim, edges = equation.problem.dim, np.unique(profile.vertices)
-    radii, weights = gauss_panels(np.union1d(edges, 0.5 ** np.arange(1, 15)), 12)
+    radii, _ = gauss_panels(np.union1d(edges, 0.5 ** np.arange(1, 15)), 12)
     values, gradients = profile.sample(profile.origin + profile.length * radii[:, None] * np.eye(1, dim))
     # In the tiny cells at a singularity, the slope is rounding noise, which V's steepness would magnify.
     sizes = profile.length * np.diff(edges)[np.searchsorted(edges[1:-1], radii)]
@@ -61,12 +61,11 @@ def _leaves_its_center(stage: Stage) -> bool:
     )
     pushed = walls * (values.clip(min=0) / equation.height) ** equation.p > _PUSH
     kept = ((values > _TRUSTED * equation.negligible * equation.height) | pushed) & ~noise
-    radii, weights, values, slopes = radii[kept], weights[kept], values[kept], gradients[kept, 0]
+    radii, values, slopes = radii[kept], values[kept], gradients[kept, 0]
     return is_translation_saddle(
         equation.problem,
         profile.origin,
         profile.length * radii,
-        weights * radii ** (dim - 1),
         np.log(values),
         slopes / values,
     )

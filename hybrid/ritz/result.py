@@ -85,7 +85,7 @@ def _is_saddle(fit: Fit, integrals: Integrals) -> bool:
         values, gradients = fit.profile.sample(ray.points)
         radii, values = frame.length * fit.rule.points[:, 0], values + 1e-300
         return is_translation_saddle(
-            frame.problem, frame.center, radii, ray.weights, np.log(values), gradients[:, 0] / values
+            frame.problem, frame.center, radii, np.log(values), gradients[:, 0] / values
         )
     curvatures = np.linalg.eigvals(integrals.stiffness).real
     flat = _ROUNDING if survey(frame.problem.potential).radial_center is None else _ROTATION

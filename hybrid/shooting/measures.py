@@ -62,7 +62,6 @@ def checked_solution(equation: RadialEquation, matched: Matched, settings: Setti
                 "smooth it, or remove its constant part.",
                 "unresolved",
             )
-    volumes = weights * (radii / radii[-1]) ** (dim - 1)
     return Solution(
         problem=problem,
         settings=settings,
@@ -75,6 +74,6 @@ def checked_solution(equation: RadialEquation, matched: Matched, settings: Setti
         peak=float(np.exp(heights.max())),
         center=tuple(profile.center.tolist()),
         mass_slope=matched.mass_slope,
-        translation_saddle=is_translation_saddle(problem, profile.center, radii, volumes, w, w_slope),
+        translation_saddle=is_translation_saddle(problem, profile.center, radii, w, w_slope),
         diagnostics={**defects, "panels": len(profile.edges) - 1},
     )

@@ -27,7 +27,7 @@ _LOG_RANGE = 300.0  # of a coefficient, so that the product of two is a number
 
 
 def is_translation_saddle(
-    problem: Problem, center: Array, radii: Array, weights: Array, log_u: Array, log_slope: Array
+    problem: Problem, center: Array, radii: Array, log_u: Array, log_slope: Array
 ) -> bool:
     """Whether Q is negative for some g. `radii` rise and resolve the state, and `log_slope` is u′/u."""
     p, dim = problem.p, problem.dim

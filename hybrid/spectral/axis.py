@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy import special
 
 from hybrid.arrays import Array
 
@@ -89,6 +90,12 @@ class Axis:
                 tables[2] = rate**2 * (tables[2] - self.step * ratios[:, None] * secants * tables[1])
             tables[1] = rate * tables[1]
         return tables
+
+    def low_pass(self, order: int) -> Array:
+        """1 − sin(θ/2)^(2 · order), from values to values: it removes the sawtooth, and little else."""
+        offsets = np.abs(self.indices[:, None] - self._unfolded_indices)
+        sawtooth = (1 - 2 * (offsets % 2)) * special.binom(2 * order, order + offsets) / 4.0**order
+        return np.eye(len(self)) - self._folded(sawtooth)
 
     def moved(self, dilation: float, shift: float) -> Self:
         """By x ↦ dilation · x + shift. A mirror moves along."""

@@ -87,7 +87,7 @@ def accepted(
     slope = mass_slope(coarse.iterate, math.sqrt(state.error) / 10)
     if abs(slope * iterate.gap) < _FLAT and not survey(problem.potential).constant:
         slope = mass_slope(iterate, state.error)
-    found = rough_solution(fine, settings, slope)
+    found = rough_solution(replace(fine, state=state.without_ringing()), settings, slope)
     profile = found.profile
     assert isinstance(profile, GridProfile)
     if profile.core.min() < -_NEGATIVE * found.peak:

@@ -8,11 +8,13 @@ from typing import Self
 import numpy as np
 
 from hybrid.arrays import Array
-from hybrid.spectral.grid import Grid
+from hybrid.spectral.grid import Grid, transformed
 from hybrid.spectral.outline import amplitudes
 from hybrid.spectral.profile import GridProfile
 from hybrid.spectral.resolution import Resolution, resolution
 
+# Over the square of the natural digits. A lower order confines the error better, but multiplies it by more.
+_FILTER_ORDER = 0.12
 _FLOOR = 0.03  # of the state's error: what the profile's floor and window may add to it
 
 
@@ -45,6 +47,12 @@ class GridState:
         return replace(
             self, grid=grid, field=grid.roots * self.grid.interpolated(self.field / self.grid.roots, grid)
         )
+
+    def without_ringing(self) -> Self:
+        """A series that ends abruptly at its highest wavenumber spreads the core's error over the whole box."""
+        grid, order = self.grid, math.ceil(_FILTER_ORDER * math.log(self.error) ** 2)
+        values = transformed(self.field / grid.roots, [axis.low_pass(order) for axis in grid.axes])
+        return replace(self, field=grid.roots * values)
 
     def profile(self, barriers: Array | float = 0.0) -> GridProfile:
         """`barriers` are V − λ at each axis's ends, by which the tail decays if they are high enough."""

@@ -20,8 +20,8 @@ from hybrid.mesh.frame import MeshFrame
 from hybrid.mesh.nodes import Nodes
 from hybrid.quadrature import generic_directions
 from hybrid.solution import Solution
+from hybrid.solution.reach import OCCUPIED
 
-_OCCUPIED = 0.3  # of the peak: the state's own mesh resolves a well in which it is this high
 _TRIAL_ERROR = 0.5  # of its kinetic part: the most by which a trial state is taken to overrate a level
 _WELL_WIDTHS = 4.0  # a well's trial state has fallen below 1e-3 there
 _MARGIN = 1.2  # of the reach: sampling meets the outermost wells rarely, where V only just falls below λ
@@ -58,7 +58,7 @@ class Coverage:
         elif origin is not None:
             marks = np.unique(np.vstack([marks, 2 * origin - marks]), axis=0)
         centers, widths, reach, binds = [], [], 0.0, False
-        for mark in marks[np.abs(solution(marks)) < _OCCUPIED * solution.peak] if len(marks) else ():
+        for mark in marks[np.abs(solution(marks)) < OCCUPIED * solution.peak] if len(marks) else ():
             ring = origin is not None and problem.dim > 1 and math.dist(mark, origin) > 0
             well = well_at(problem.potential, landscape, problem.p, tuple(mark.tolist()), ring)
             if well is None or well.level - _TRIAL_ERROR * well.kinetic >= solution.multiplier:

@@ -154,7 +154,7 @@ def _truncation(training: Training, fit: Fit) -> float:
 def _leaves_the_sector(problem: Problem, fit: Fit) -> bool:
     radii, jets = fit.rule.points[:, 0], fit.profile.jets(fit.rule.points)
     logs = fit.profile.log_amplitude + jets[:, 0]
-    return is_translation_saddle(problem, fit.profile.center, radii, fit.rule.weights, logs, jets[:, 1])
+    return is_translation_saddle(problem, fit.profile.center, radii, logs, jets[:, 1])
 
 
 def _too_near_the_spectrum(problem: Problem) -> NotConverged:
