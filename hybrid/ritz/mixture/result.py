@@ -8,6 +8,7 @@ from scipy.spatial.distance import pdist
 from hybrid.arrays import Array
 from hybrid.errors import NotConverged
 from hybrid.landscape.basins import LATTICE
+from hybrid.landscape.sampling import sampled
 from hybrid.problem import Problem
 from hybrid.quadrature import Rule
 from hybrid.ritz.diagnostics import Diagnostics, Validation
@@ -27,6 +28,7 @@ _RESIDUAL_NODES = 5000  # each takes two evaluations per axis
 _SETTLED_ENERGY = 4e-5, 2e-5
 _BIAS = 0.015  # the error of the Rayleigh quotient over the weighted residual's square, at the most
 _LAST_CELLS = 0.85  # of the lattice's known radius: the norm beyond it is about twice what is missing
+_LEVEL = 1e-2  # of a well's kinetic term: the difference of two floors that count as equal
 _GAIN = 12.0  # about the most by which a stage lowers a failed measure
 _STAGNANT = 0.8  # the ratio of two changes of the profile from which further stages are not worth their cost
 
@@ -145,10 +147,21 @@ def _truncation(training: Training, fit: Fit) -> float:
     )
     radius, gaps = held.max(), pdist(wells.places)
     cell = gaps[gaps > 1e-6 * gaps.max()].min()
-    is_trapped = wells.floors[np.argmin(np.abs(known - radius))] > fit.multiplier
-    if is_trapped or (np.abs(known - radius - 1.5 * cell) < cell).any():  # or there were more to choose from
+    last = int(np.argmin(np.abs(known - radius)))
+    if wells.floors[last] > fit.multiplier or _is_closed(training, last):
+        return 0.0
+    if (np.abs(known - radius - 1.5 * cell) < cell).any():  # there were more to choose from
         return 0.0
     return float(samples.density[nodes > _LAST_CELLS * radius].sum()) ** (1 / training.problem.p)
+
+
+def _is_closed(training: Training, last: int) -> bool:
+    """Whether the wells are level places on a ring. In a lattice, the step from one well to another leads to a third."""
+    wells = training.wells
+    ways = wells.places[last] - wells.places
+    beyond = wells.places[[last]] + ways[np.argmax(np.linalg.norm(ways, axis=1))]
+    rise = sampled(training.problem.potential, training.coordinates.points(beyond))[0] - wells.floors[last]
+    return bool(np.ptp(wells.floors) < _LEVEL * wells.kinetics[last] < rise)
 
 
 def _leaves_the_sector(problem: Problem, fit: Fit) -> bool:
