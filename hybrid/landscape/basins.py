@@ -20,6 +20,7 @@ NEIGHBOURHOOD = 40.0  # in a well's size: a state that feels V further off is to
 _MAX_BASINS = 125
 _DISTANCES = np.geomspace(1e-9, 1e6, 151)
 _LONGEST = 300.0  # of its shortest axis: what is longer is no well, but a channel's floor
+_OBLONG = 3.0  # a well with a larger ratio of axes has them measured again
 _GRID = {1: 161, 2: 49, 3: 25}  # points on each axis of the search around the lowest well
 _SPACING = 0.7  # of that grid, in the well's semi-axes
 _RECENTRINGS = 4  # of that search, down a lattice on a slope
@@ -120,19 +121,29 @@ def _measured(potential: Potential, centers: Array, p: float) -> list[Basin]:
     axes = unit
     if dim > 1:
         # Second differences over the well's own size, which a flat floor or a kink has too.
-        ways = np.eye(dim)[:, None] + np.array([1.0, -1.0])[:, None, None, None] * np.eye(dim)
-        offsets = 0.5 * lengths.min(axis=1)[:, None, None, None, None] * ways
-        sums = np.add(
-            *(sampled(potential, centers[:, None, None, None] + sign * offsets) for sign in (1, -1))
-        )
-        bends = np.nan_to_num(sums[:, 0] - sums[:, 1], posinf=0.0, neginf=0.0)
-        axes = np.linalg.eigh(bends).eigenvectors.mT
+        axes = _principal_axes(potential, centers, 0.5 * lengths.min(axis=1)[:, None, None] * unit)
         lengths = _rise_distances(potential, centers, floors, axes, p)
+        # An axis that is slightly off a channel's floor runs into its wall, and makes it look like a long well.
+        if (long := lengths.max(axis=1) > _OBLONG * lengths.min(axis=1)).any():
+            steps = 1e-3 * lengths[long].clip(max=_LONGEST * lengths[long].min(axis=1, keepdims=True))
+            turned = _principal_axes(potential, centers[long], steps[..., None] * axes[long])
+            again = _rise_distances(potential, centers[long], floors[long], turned, p)
+            longer = again.max(axis=1) > lengths[long].max(axis=1)
+            long[long] = longer
+            axes[long], lengths[long] = turned[longer], again[longer]
     return [
         Basin(center, float(floor), rows.T * sizes @ rows, float(np.sum(sizes**-p)))
         for center, floor, rows, sizes in zip(centers, floors, axes, lengths, strict=True)
         if sizes.max() < min(_LONGEST * sizes.min(), _DISTANCES[-1] / 3)
     ]
+
+
+def _principal_axes(potential: Potential, centers: Array, steps: Array) -> Array:
+    """(wells, axes, dim), from second differences along the rows of each well's `steps`."""
+    offsets = steps[:, None, :, None] + np.array([1.0, -1.0])[:, None, None, None] * steps[:, None, None]
+    sums = np.add(*(sampled(potential, centers[:, None, None, None] + sign * offsets) for sign in (1, -1)))
+    bends, inverse = np.nan_to_num(sums[:, 0] - sums[:, 1], posinf=0.0, neginf=0.0), np.linalg.inv(steps)
+    return np.linalg.eigh(np.nan_to_num(inverse @ bends @ inverse.mT)).eigenvectors.mT
 
 
 def _floors(potential: Potential, centers: Array, p: float) -> Array:
