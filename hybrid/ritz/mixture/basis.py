@@ -3,16 +3,19 @@
 from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from hybrid.arrays import Array
 from hybrid.errors import NotConverged
 from hybrid.ritz.mixture.network import Gates, Mixture
 from hybrid.ritz.mixture.tying import Tying
 from hybrid.ritz.nodes import Nodes
 from hybrid.ritz.optimiser import add_gram, mirrored
 
-_LEAST_BLOCK = 150  # nodes: a smaller block costs more in calls than it saves in arithmetic
+# The overheads of a block: adding its Gram matrix to the whole, in nodes; and its calls, in products.
+_SCATTER, _CALLS = 65, 2e6
 _MOST_ENTRIES = 2**28  # of the Jacobian on one rank: 2 GB
 _CHUNK_ENTRIES = {"cpu": 2**19, "cuda": 2**27}  # scaled at once, so that they stay in cache
 
@@ -30,7 +33,7 @@ class Basis:
         self.mixture, self.tying, self.size = mixture, tying, tying.columns[-1].stop
         points, device = nodes.points, nodes.points.device
         gates = mixture.gates(points)
-        labels = _labels(gates, len(points), mixture)
+        labels = _labels(gates, tying, len(points))
         self.order = order = labels.argsort(stable=True)
         self.nodes = Nodes(points[order], nodes.weights[order], nodes.ranks)
         rows = order.argsort()[gates.rows]
@@ -116,22 +119,36 @@ class Basis:
         return torch.zeros_like(self.nodes.weights).index_add_(0, gates.rows, gates.jets[:, 0] * values)
 
 
-def too_large(centres: int) -> NotConverged:
-    return NotConverged(
+class TooLarge(NotConverged):
+    """A stage would take more memory than it may use."""
+
+
+def too_large(centres: int) -> TooLarge:
+    return TooLarge(
         f"The state spreads over {centres} wells, and to resolve it there takes more memory than the network may use.",
         "unresolved",
     )
 
 
-def _labels(gates: Gates, count: int, mixture: Mixture) -> Tensor:
-    """One for each set of experts that act together. Rare sets are joined under their main expert."""
-    device = gates.rows.device
-    marks = (torch.arange(1, 1 + len(mixture.columns), device=device) ** 3 * 2654435761) % 2**40
-    sets = torch.zeros(count, dtype=torch.int64, device=device).index_add_(
-        0, gates.rows, marks[gates.experts]
-    )
-    _, labels, sizes = sets.unique(return_inverse=True, return_counts=True)
-    # The largest gate decides, with the expert's number in the lower digits.
-    ranked = (gates.jets[:, 0] * (gates.experts < mixture.shared) * 2**20).long() * len(marks) + gates.experts
-    main = torch.zeros_like(sets).scatter_reduce_(0, gates.rows, ranked, "amax") % len(marks)
-    return torch.where(sizes[labels] >= _LEAST_BLOCK, labels + len(marks), main)
+def _labels(gates: Gates, tying: Tying, count: int) -> Tensor:
+    """A block for each node. A block is split by whether one family acts, as long as that saves work on its Gram matrix."""
+    widths = np.array([each.stop - each.start for each in tying.columns], dtype=float)
+    acts = np.zeros((count, len(widths)), dtype=np.float32)
+    acts[gates.rows.cpu().numpy(), np.array(tying.families)[gates.experts.cpu().numpy()]] = 1
+
+    def cost(nodes: Array, sharing: Array) -> Array:
+        return (nodes + _SCATTER) * ((sharing > 0) @ widths) ** 2 + _CALLS
+
+    labels, waiting = np.zeros(count, dtype=np.int64), [np.arange(count)]
+    while waiting:
+        rows = waiting.pop()
+        own = acts[rows]
+        together = own.T @ own
+        met = together.diagonal()
+        costs = cost(met, together) + cost(len(rows) - met, met - together)
+        if costs.min() < cost(np.array(len(rows)), met):
+            is_met = own[:, costs.argmin()] > 0
+            waiting += [rows[is_met], rows[~is_met]]
+        else:
+            labels[rows] = rows[:1]
+    return torch.tensor(labels, device=gates.rows.device)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -21,7 +22,14 @@ _CAUTION, _LEAST_CAUTION = 0.4, 0.02
 _SHORT = 0.9  # a step that the line search cuts to less calls for a new Hessian
 _CHORD_STEPS = 6  # with one Hessian
 _CHORD_RATE = 0.3  # of the decrement: a chord step that leaves more calls for a new Hessian
+# A Hessian costs about one step for so many weights. A costly one serves up to so many steps, which update it.
+_STEP_COST, _SECANT_STEPS = 40, 24
 _AT_REST = 0.02  # the change of a well's log amplitude. A faint one gains no energy to speak of as it fills
+
+
+class Secant(NamedTuple):
+    step: Tensor
+    change: Tensor  # of the gradient
 
 
 class Hessian:
@@ -65,6 +73,15 @@ class Hessian:
         half = torch.linalg.solve_triangular(self.factor, (self.scales * load)[:, None], upper=False)
         half = half + self.modes @ ((1 / curvatures - 1)[:, None] * (self.modes.T @ half))
         return self._unscaled(half)
+
+    def corrected(self, load: Tensor, descends: bool, secants: list[Secant]) -> Tensor:
+        """The same, with the BFGS updates of these steps."""
+        if not secants:
+            return self.solve(load, descends)
+        *earlier, (step, change) = secants
+        share = step @ load / (step @ change)
+        inner = self.corrected(load - share * change, descends, earlier)
+        return inner + (share - change @ inner / (step @ change)) * step
 
     def steepest_mode(self) -> Tensor:
         return self._unscaled(self.modes[:, :1])
@@ -128,12 +145,14 @@ class Newton:
             self.variation = energy.variation(state, gradient, caution)
             hessian = self._hessian(state, on_sphere=energy.problem.mass is not None)
             leaves = self.descends and self._agreed(hessian.index) > 0
-            before = math.inf
-            for chord in range(_CHORD_STEPS):
-                step = energy.nodes.agreed(-hessian.solve(gradient, self.descends))
+            before, secants = math.inf, list[Secant]()
+            affordable = energy.basis.size // _STEP_COST
+            learns = affordable > _CHORD_STEPS and self._agreed(hessian.index) == 0
+            for chord in range(min(affordable, _SECANT_STEPS) if learns else _CHORD_STEPS):
+                step = energy.nodes.agreed(-hessian.corrected(gradient, self.descends, secants))
                 slope = float(self._agreed(float(gradient @ step)))
                 self.decrement = abs(slope) / 2 / state.terms.kinetic
-                if chord and self.decrement > max(_CHORD_RATE * before, self.tolerance):
+                if chord and not learns and self.decrement > max(_CHORD_RATE * before, self.tolerance):
                     break
                 change = energy.basis.jets(step)
                 is_small = self.decrement < self.tolerance and self._is_at_rest(state, change)
@@ -157,10 +176,13 @@ class Newton:
                     moved = energy.at(state.weights + length * step, state.jets + length * change) or state
                 if moved is state and (boost > 1e4 or self.decrement < self.tolerance):
                     return
-                state, before, gradient = moved, self.decrement, energy.gradient(moved)
+                former, gradient = gradient, energy.gradient(moved)
+                if learns and (gradient - former) @ step > 0:
+                    secants.append(Secant(length * step, gradient - former))
+                state, before = moved, self.decrement
                 yield state
                 boost = 30 * boost if length < 0.2 else max(boost / 10, 1.0)
-                if length < _SHORT or leaves:
+                if length < (0.2 if learns else _SHORT) or leaves:
                     break
 
     def slope_and_index(self, state: State) -> tuple[float, int]:

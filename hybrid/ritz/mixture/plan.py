@@ -22,6 +22,10 @@ class Stage(NamedTuple):
         """The importance below which a well gets no expert."""
         return self.error / 2
 
+    def halfway_to(self, other: "Stage") -> "Stage":
+        width, spacing, error = np.sqrt(np.multiply(self, other)).tolist()
+        return Stage(round(width), spacing, error)
+
     def cut(self, p: float) -> float:
         """The fall of log u at which the rule ends."""
         return (2.5 - 0.9 * math.log(self.error)) * 2 / np.clip(p, 1.5, 2)
@@ -41,7 +45,14 @@ _STAGES = {
         (380, 0.155, 6e-6),
         (640, 0.12, 2e-6),
     ),
-    3: ((24, 0.66, 2e-2), (110, 0.53, 3e-3), (260, 0.43, 6e-4), (480, 0.37, 2e-4), (800, 0.32, 6e-5)),
+    3: (
+        (24, 0.66, 2e-2),
+        (110, 0.53, 3e-3),
+        (260, 0.43, 6e-4),
+        (480, 0.37, 2e-4),
+        (800, 0.32, 6e-5),
+        (1100, 0.26, 4e-5),
+    ),
 }
 _SAMPLED = ((8, 0.8, 3e-2), (24, 0.63, 1e-2), (64, 0.5, 5e-3), (128, 0.4, 3e-3))
 # The change of the profile between two stages at which the later one is good enough, by accuracy.

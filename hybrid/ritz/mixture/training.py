@@ -25,7 +25,7 @@ from hybrid.quadrature import Rule
 from hybrid.ritz.diagnostics import Levels
 from hybrid.ritz.fibre import out_of_range
 from hybrid.ritz.mixture import plan
-from hybrid.ritz.mixture.basis import Basis
+from hybrid.ritz.mixture.basis import Basis, TooLarge
 from hybrid.ritz.mixture.energy import Energy, State
 from hybrid.ritz.mixture.layout import INTERIOR, Layout
 from hybrid.ritz.mixture.mirrors import Mirrors, Plane
@@ -65,6 +65,8 @@ _EXPLOITED = 0.15  # of A: the change of the Rayleigh quotient on a second rule 
 _ASYMMETRY, _ASYMMETRY_OF_A_DESCENT = 1e-3, 0.15
 _STIFF = 0.1  # an odd curvature that a change of the profile below half of this cannot make negative
 _MOST_NODES = 4.0  # times the plan's, where earlier stages have exploited their rules
+_NODES_PER_WEIGHT = 24  # at least, in space: the experts of a lattice would exploit the plan's rule
+_LEAST_GROWTH = 1.25  # of the experts' width, from one stage to the next
 _BLIND = 1e-7  # of A: a well with less energy may be starved without a trace in any diagnostic
 _PROMISE = 1e-3  # the profile's error
 _MASS_STEPS = 16  # in λ, towards a mountain pass
@@ -167,8 +169,16 @@ class Training:
     def fits(self) -> Iterator[Fit]:
         """One for each stage, in which the state has stayed within its layout."""
         index, repeats, finer, has_leaked = self.first, 0, 1.0, False
+        can_be_judged = False
         while index < len(self.stages):
-            fit = self._trained(index, finer * self._fineness)
+            try:
+                fit = self._trained(index, finer * self._fineness)
+            except TooLarge:
+                if index > 2 and self._shorten_plan(index):
+                    continue
+                if can_be_judged:
+                    return
+                raise
             if (fit.profile_change > _MOVED or fit.state.is_linear) and not self.rule_error(fit) < _EXPLOITED:
                 log.info("A second rule does not confirm that state. Training on a finer one.")
                 finer *= 1.25
@@ -201,6 +211,7 @@ class Training:
                 repeats = _counted(repeats + 1)
                 continue
             index, self._has_coarser, self._broken = index + 1, index > 0, []
+            can_be_judged = fit.has_coarser and not fit.state.is_linear
             if not fit.state.is_linear:
                 yield fit
 
@@ -228,6 +239,15 @@ class Training:
                 "The state may tunnel into a second well, with too little energy there for the network to resolve.",
                 "unresolved",
             )
+
+    def _shorten_plan(self, index: int) -> bool:
+        """End it with a smaller step, if that is still large enough to show the error of the stage before."""
+        before = self.stages[index - 1]
+        last = before.halfway_to(self.stages[index])
+        if last.width < _LEAST_GROWTH * before.width:
+            return False
+        self.stages[index:] = [last]
+        return True
 
     def _mirrors(self) -> Mirrors:
         if not self._has_mirrors:
@@ -301,6 +321,10 @@ class Training:
         rule = rule_on(problem, layout, spacing, self.rng)
         mixture = plan.mixture_for(layout, stage, p, self.rng, self.device)
         tying, mirrors = Tying(layout, mixture), layout.mirrors
+        lack = _NODES_PER_WEIGHT * tying.columns[-1].stop / len(rule)
+        if layout.axes == 3 and index > 1 and lack > 1:
+            spacing /= lack ** (1 / 3)
+            rule = rule_on(problem, layout, spacing, self.rng)
         basis = Basis(mixture, tying, Nodes.of(rule, layout.axes, self.ranks, self.device))
         nodes, points = basis.nodes, basis.nodes.points.cpu().numpy()
         offset = self.ranks.gather(before.multiplier)[0]
