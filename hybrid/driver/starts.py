@@ -21,6 +21,7 @@ from hybrid.solution import Solution
 from hybrid.solution.classifier import wanted_state
 from hybrid.solution.corrector import Start
 from hybrid.solution.guess import Guess
+from hybrid.solution.reach import spanned_wells
 
 NO_START = Failure(
     NotConverged,
@@ -37,6 +38,7 @@ _CONCAVE = 1e-2  # of V's largest curvature
 _UNDER = 0.1  # of the peak: the least height of a state over a well that lies under it
 _WITHIN = (0.3, 2.0)  # in widths: the way to that well counts as no shorter and no longer
 _MOVES = (0.3, 0.8)  # of the way there: just past a bifurcation the lower state is near the saddle, later far
+_ADRIFT = 6  # a state that fills more cells of a lattice gains far less than the promised error by moving
 _THICK = 20.0  # decay lengths of a wall, behind which a state knows nothing of the other side
 _HARD_CORE = 100.0  # decay lengths of a curved wall, which only a radial discretisation can follow
 
@@ -130,6 +132,8 @@ def beside_saddle(settings: Settings, saddle: Solution) -> list[Start]:
     if not saddle.translation_saddle or settings.center is not None or settings.symmetry == "radial":
         return []
     problem, guess = saddle.problem, Guess.of(saddle)
+    if len(spanned_wells(problem, saddle)) > _ADRIFT and survey(problem.potential).limit < math.inf:
+        return []
     ceiling = survey(problem.potential).ceiling
     wells = [well.center for well in basins(problem.potential, problem.p) if well.floor < ceiling]
     under = [well for well in wells if saddle(well[None])[0] > _UNDER * saddle.peak]

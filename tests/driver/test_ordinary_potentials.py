@@ -159,3 +159,11 @@ def test_a_start_keeps_its_family_at_a_pitchfork(method):
     lopsided, even = solve(3, start=solve(1)), solve(1.3, start=solve(0.7))
     assert lopsided.energy == pytest.approx(solve(3).energy, rel=1e-6)
     assert (lopsided.state, even.state, even.center[0]) == ("minimizer", "saddle", pytest.approx(0, abs=1e-3))
+
+
+def test_for_small_p_the_state_between_two_sites_of_a_lattice_is_lower():
+    problem = Problem(dim=1, p=1.6, q=3.3, mass=1.9, potential="2.39*sin(1.63*x)^2")
+    found, on_site = hybrid.solve(problem), hybrid.solve(problem, center=[0])
+    assert (found.method, found.state, on_site.state) == ("fem", "minimizer", "saddle")
+    assert np.sin(1.63 * found.center[0]) ** 2 == pytest.approx(1, abs=1e-4)
+    assert found.energy < on_site.energy - 1e-3 * found.kinetic
