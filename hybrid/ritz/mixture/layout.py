@@ -128,7 +128,9 @@ class Layout:
         sizes, kept = np.linalg.slogdet(self.metrics).logabsdet / self.axes, list[int]()
         for k in np.flatnonzero((snapped.signs > 0).all(axis=1)).tolist():
             apart = np.linalg.norm((snapped.centers[kept] - snapped.centers[k]) @ self.metrics[k], axis=1)
-            if (np.hypot(apart, sizes[kept] - sizes[k]) > _TWINS).all():
+            # No gate can share space between two centres in one place, however their units differ.
+            is_taken = k < len(self.reaches) and not apart.all()
+            if not is_taken and (np.hypot(apart, sizes[kept] - sizes[k]) > _TWINS).all():
                 kept.append(k)
         sources, centers, metrics = [], [], []
         for k in kept:
