@@ -131,7 +131,7 @@ def too_large(centres: int) -> TooLarge:
 
 
 def _labels(gates: Gates, tying: Tying, count: int) -> Tensor:
-    """A block for each node. A block is split by whether one family acts, as long as that saves work on its Gram matrix."""
+    """The block of each node. One is split by whether some family acts, while that saves work on Gram matrices."""
     widths = np.array([each.stop - each.start for each in tying.columns], dtype=float)
     acts = np.zeros((count, len(widths)), dtype=np.float32)
     acts[gates.rows.cpu().numpy(), np.array(tying.families)[gates.experts.cpu().numpy()]] = 1

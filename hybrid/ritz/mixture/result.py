@@ -156,7 +156,7 @@ def _truncation(training: Training, fit: Fit) -> float:
 
 
 def _is_closed(training: Training, last: int) -> bool:
-    """Whether the wells are level places on a ring. In a lattice, the step from one well to another leads to a third."""
+    """Whether the wells are level places on a ring. In a lattice, the step between two wells leads to a third."""
     wells = training.wells
     ways = wells.places[last] - wells.places
     beyond = wells.places[[last]] + ways[np.argmax(np.linalg.norm(ways, axis=1))]

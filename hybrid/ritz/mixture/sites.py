@@ -18,7 +18,8 @@ from hybrid.ritz.mixture.samples import Coordinates, Samples
 # Of a well's kinetic term: how much a small expert overrates the level, and so underrates a resonance.
 _FAINT_ERROR = 0.02
 _NEIGHBOURS = 8  # from which a state may tunnel into a well
-_CELLS = 40  # on each side, to which a lattice on the line is continued
+# To which a lattice is continued, by the dimension. In space the further cells cost more than they gain.
+_CELLS = {1: 81, 2: 220}
 _PATH = (np.arange(24) + 0.5) / 24
 _SLOWEST = 0.8  # of the decay rate that the gap alone would give; barriers only add to it
 _STARVED = 30.0  # a guess that is lower in a well than tunnelling suggests, by this factor, has left it out
@@ -54,16 +55,33 @@ class Wells(NamedTuple):
 
 
 def _continued(problem: Problem, found: tuple[Basin, ...]) -> tuple[Basin, ...]:
-    """A state near the band of a lattice on the line reaches further than the survey of V does."""
-    if problem.dim > 1 or len(found) <= LATTICE:
+    """A state near the band of a lattice reaches further than the survey of V does."""
+    if problem.dim not in _CELLS or len(found) <= LATTICE:
         return found
-    first, known = found[0], np.array([well.center[0] for well in found])
-    gaps = np.diff(np.sort(known))
-    period = gaps[np.abs(gaps / np.median(gaps) - 1) <= 0.01]
-    places = first.center + np.arange(-_CELLS, _CELLS + 1)[:, None] * period.sum() / max(len(period), 1)
+    first, known = found[0], np.array([well.center for well in found])
+    if (periods := _periods(known - first.center, first.size)) is None:
+        return found
+    count = _CELLS[problem.dim]
+    span = math.ceil(count ** (1 / problem.dim))
+    ways = (np.indices([2 * span + 1] * problem.dim).reshape(problem.dim, -1).T - span) @ periods
+    lengths = np.linalg.norm(ways, axis=1)
+    places = first.center + ways[lengths < 1.001 * np.sort(lengths)[count - 1]]
     is_alike = np.abs(sampled(problem.potential, places) - first.floor) < 1e-3 * first.kinetic
-    is_new = np.abs(places - known).min(axis=1) > first.size / 2
+    is_new = cdist(places, known).min(axis=1) > first.size / 2
     return (*found, *(replace(first, center=place) for place in places[is_alike & is_new]))
+
+
+def _periods(ways: Array, size: float) -> Array | None:
+    """The shortest independent ways between wells, fitted to all the ways that are whole multiples of them."""
+    periods = ways[:0]
+    for way in ways[np.argsort(np.linalg.norm(ways, axis=1))]:
+        if np.linalg.matrix_rank(more := np.vstack([periods, way]), tol=size / 2) > len(periods):
+            periods = more
+    if len(periods) < ways.shape[1]:
+        return None
+    steps = ways @ np.linalg.inv(periods)
+    is_whole = np.abs(steps - steps.round()).max(axis=1) < 0.05
+    return np.linalg.lstsq(steps[is_whole].round(), ways[is_whole])[0]
 
 
 class Occupation(NamedTuple):

@@ -65,7 +65,8 @@ _EXPLOITED = 0.15  # of A: the change of the Rayleigh quotient on a second rule 
 _ASYMMETRY, _ASYMMETRY_OF_A_DESCENT = 1e-3, 0.15
 _STIFF = 0.1  # an odd curvature that a change of the profile below half of this cannot make negative
 _MOST_NODES = 4.0  # times the plan's, where earlier stages have exploited their rules
-_NODES_PER_WEIGHT = 24  # at least, in space: the experts of a lattice would exploit the plan's rule
+# At least, by the number of axes: the experts of a lattice would exploit the plan's rule.
+_NODES_PER_WEIGHT = {2: 8, 3: 24}
 _LEAST_GROWTH = 1.25  # of the experts' width, from one stage to the next
 _BLIND = 1e-7  # of A: a well with less energy may be starved without a trace in any diagnostic
 _PROMISE = 1e-3  # the profile's error
@@ -321,9 +322,9 @@ class Training:
         rule = rule_on(problem, layout, spacing, self.rng)
         mixture = plan.mixture_for(layout, stage, p, self.rng, self.device)
         tying, mirrors = Tying(layout, mixture), layout.mirrors
-        lack = _NODES_PER_WEIGHT * tying.columns[-1].stop / len(rule)
-        if layout.axes == 3 and index > 1 and lack > 1:
-            spacing /= lack ** (1 / 3)
+        lack = _NODES_PER_WEIGHT.get(layout.axes, 0) * tying.columns[-1].stop / len(rule)
+        if index > 1 and lack > 1:
+            spacing /= lack ** (1 / layout.axes)
             rule = rule_on(problem, layout, spacing, self.rng)
         basis = Basis(mixture, tying, Nodes.of(rule, layout.axes, self.ranks, self.device))
         nodes, points = basis.nodes, basis.nodes.points.cpu().numpy()
