@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hybrid.arrays import Array
 from hybrid.errors import NotConverged
 from hybrid.ritz.mixture.network import Gates, Mixture
 from hybrid.ritz.mixture.tying import Tying
@@ -136,7 +135,7 @@ def _labels(gates: Gates, tying: Tying, count: int) -> Tensor:
     acts = np.zeros((count, len(widths)), dtype=np.float32)
     acts[gates.rows.cpu().numpy(), np.array(tying.families)[gates.experts.cpu().numpy()]] = 1
 
-    def cost(nodes: Array, sharing: Array) -> Array:
+    def cost(nodes: np.ndarray, sharing: np.ndarray) -> np.ndarray:
         return (nodes + _SCATTER) * ((sharing > 0) @ widths) ** 2 + _CALLS
 
     labels, waiting = np.zeros(count, dtype=np.int64), [np.arange(count)]
