@@ -68,6 +68,11 @@ _MOST_NODES = 4.0  # times the plan's, where earlier stages have exploited their
 # At least, by the number of axes: the experts of a lattice would exploit the plan's rule.
 _NODES_PER_WEIGHT = {2: 8, 3: 24}
 _LEAST_GROWTH = 1.25  # of the experts' width, from one stage to the next
+_PASS_FINENESS = (
+    1.6,
+    1.4,
+    1.2,
+)  # of the first rules in space, between whose nodes a mountain pass would collapse
 _BLIND = 1e-7  # of A: a well with less energy may be starved without a trace in any diagnostic
 _PROMISE = 1e-3  # the profile's error
 _MASS_STEPS = 16  # in λ, towards a mountain pass
@@ -318,6 +323,8 @@ class Training:
 
     def _trained(self, index: int, fineness: float) -> Fit:
         problem, p, stage, before = self.problem, self.problem.p, self.stages[index], self.samples
+        if self.is_pass and self.coordinates.axes == 3 and index < len(_PASS_FINENESS):
+            fineness *= _PASS_FINENESS[index]
         layout, spacing = self.layout(stage), stage.spacing / fineness
         rule = rule_on(problem, layout, spacing, self.rng)
         mixture = plan.mixture_for(layout, stage, p, self.rng, self.device)
