@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from hybrid.driver.first_multiplier import top_and_gap
 from hybrid.errors import InputError
-from hybrid.landscape.basins import LATTICE, basins
+from hybrid.landscape.basins import basins
 from hybrid.landscape.roughness import rough_spot
 from hybrid.landscape.survey import survey
 from hybrid.landscape.walls import is_walled
@@ -92,7 +92,12 @@ def _able(problem: Problem, start: Start, rough: bool) -> list[Method]:
             order = ("spectral", "fem", "ritz")
         elif problem.dim < 3 and _has_side_wells(problem):
             order = ("spectral", *order)
-    elif not rough and problem.dim < 3 and _has_many_places(problem):
+    elif (
+        not rough
+        and problem.dim < 3
+        and (len(basins(problem.potential, problem.p)) > 1 or _has_side_wells(problem))
+    ):
+        # The network needs an expert in each well, and at times takes fifty times as long as a mesh.
         order = ("fem", *(method for method in order if method != "fem"))
     return [method for method in order if start.sector.axes <= 3 or not METHODS[method].uses_mesh]
 
@@ -102,13 +107,6 @@ def _has_side_wells(problem: Problem) -> bool:
     center = survey(problem.potential).radial_center
     return center is not None and any(
         math.dist(well.center, center) > well.size / 100 for well in basins(problem.potential, problem.p)
-    )
-
-
-def _has_many_places(problem: Problem) -> bool:
-    """A lattice or a ring. The network needs an expert in each place, and is then many times slower than a mesh."""
-    return len(basins(problem.potential, problem.p)) > LATTICE or (
-        problem.dim > 1 and _has_side_wells(problem)
     )
 
 
