@@ -260,6 +260,14 @@ class Judge:
     def _refined(self, state, target, count):
         """On a finer grid, whose box reaches further into the tails."""
         boxes = _fitted_boxes(state, _EDGE / (1 + count), self.care.edge / (1 + min(count, 3)))
+        if self.potential.dim == 1:  # an end inside a well mirrors it into a deeper one, and nodes are cheap
+            boxes = [
+                replace(
+                    boxes[0],
+                    low=min(boxes[0].low, state.axes[0].low),
+                    high=max(boxes[0].high, state.axes[0].high),
+                )
+            ]
         axes = [
             box.spaced(axis.spacing / self.care.refinement)
             for box, axis in zip(boxes, state.axes, strict=True)
