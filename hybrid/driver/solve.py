@@ -48,7 +48,7 @@ _STARTS = 3  # wells or bumps that are tried before a problem is refused
 
 # What follows a failure, by its cause. Any failure but a `NoSolution` also hands over to the next method.
 # A search over λ follows a failure at a given mass, unless it would end in the same way:
-_NO_SEARCH = ("rounding", "not-positive")
+_NO_SEARCH = ("rounding", "not-positive", "rough-potential")
 # Where it is costly, and cannot move V's features.
 _NO_SEARCH_WITHOUT_SYMMETRY = "unresolved", "rough-potential"
 # In that search, a step that has lost its neighbour's state is taken again from a fresh start:
@@ -237,8 +237,8 @@ class _Driver:
                 found.state == "critical" or is_of_kind(found.state, wanted_state(problem, self.settings))
             ):
                 near, found = found, checks.OTHER_KIND
-            searches = isinstance(found, Failure) and _search_may_mend(found, start)
             found = self.end_of_attempt(corrector, start, found, since)
+            searches = isinstance(found, Failure) and _search_may_mend(found, start)
             if not searches or self.record.has_given_up(corrector):
                 return found
             log.info("Searching over the multiplier instead.")
