@@ -72,7 +72,9 @@ def _errors(case, found, truth):
     # All wells are looked at, also those that the state's own box leaves out.
     wells = potential.all_wells.reshape(-1, dim)
     places = [
-        np.linspace(min(axis.span[0], each.min() - 1), max(axis.high, each.max() + 1), 2 * (_PLACES[dim] // 2))
+        np.linspace(
+            min(axis.span[0], each.min() - 1), max(axis.high, each.max() + 1), 2 * (_PLACES[dim] // 2)
+        )
         for axis, each in zip(truth.axes, wells.T, strict=True)
     ]
     points = np.stack(np.meshgrid(*places, indexing="ij"), axis=-1).reshape(-1, dim)
