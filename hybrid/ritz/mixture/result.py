@@ -12,9 +12,10 @@ from hybrid.landscape.sampling import sampled
 from hybrid.problem import Problem
 from hybrid.quadrature import Rule
 from hybrid.ritz.diagnostics import Diagnostics, Validation
+from hybrid.ritz.mixture.fit import Fit
 from hybrid.ritz.mixture.layout import Layout
 from hybrid.ritz.mixture.rules import rule_on
-from hybrid.ritz.mixture.training import Fit, Training
+from hybrid.ritz.mixture.training import Training
 from hybrid.ritz.plan import REPLICATES
 from hybrid.ritz.result import as_solution, require_passed
 from hybrid.solution import Solution

@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -19,7 +19,6 @@ from hybrid.landscape.existence import above_the_spectrum
 from hybrid.landscape.mirrors import mirror_frame
 from hybrid.landscape.survey import survey
 from hybrid.problem import Problem, Settings
-from hybrid.problem.energy import decay_rate
 from hybrid.process.parallel import Ranks
 from hybrid.quadrature import Rule
 from hybrid.ritz.diagnostics import Levels
@@ -27,16 +26,17 @@ from hybrid.ritz.fibre import out_of_range
 from hybrid.ritz.mixture import plan
 from hybrid.ritz.mixture.basis import Basis, TooLarge
 from hybrid.ritz.mixture.energy import Energy, State
+from hybrid.ritz.mixture.fit import Fit
 from hybrid.ritz.mixture.layout import INTERIOR, Layout
 from hybrid.ritz.mixture.mirrors import Mirrors, Plane
-from hybrid.ritz.mixture.newton import Newton, cholesky
+from hybrid.ritz.mixture.newton import Newton
 from hybrid.ritz.mixture.profile import MixtureProfile
 from hybrid.ritz.mixture.rules import rule_on
 from hybrid.ritz.mixture.samples import Coordinates, Samples
+from hybrid.ritz.mixture.seeding import fitted_weights, tail_guide
 from hybrid.ritz.mixture.sites import Wells, occupation
 from hybrid.ritz.mixture.tying import Tying
 from hybrid.ritz.nodes import Nodes
-from hybrid.ritz.tail import TailGuide
 from hybrid.solution.classifier import wanted_state
 from hybrid.solution.corrector import Start
 from hybrid.solution.extent import Extent, Hump
@@ -58,7 +58,6 @@ _NEARLY_LINEAR = 10.0  # A/m^p over the gap, from which the tolerances shrink wi
 _KEENEST = 1e-2  # and the most by which Newton's does
 _MINOR = 0.3  # of the peak: a network with one centre may still resolve a second hump this high
 _FILLING = 3.0  # times its depth, by which a well at the end of the rule is raised
-_CLIP = 1.6  # in cuts: the first fit follows log u no lower
 _RIM = 0.93  # the depth beyond which log u sets the ceiling's edge
 _EXPLOITED = 0.15  # of A: the change of the Rayleigh quotient on a second rule that discards a stage
 # Of log u in a mirror. A descent may be drawn to the even state, since the odd curvatures are checked there.
@@ -68,39 +67,12 @@ _MOST_NODES = 4.0  # times the plan's, where earlier stages have exploited their
 # At least, by the number of axes: the experts of a lattice would exploit the plan's rule.
 _NODES_PER_WEIGHT = {2: 8, 3: 24}
 _LEAST_GROWTH = 1.25  # of the experts' width, from one stage to the next
-_PASS_FINENESS = (
-    1.6,
-    1.4,
-    1.2,
-)  # of the first rules in space, between whose nodes a mountain pass would collapse
+# Of the first rules in space, between whose nodes a mountain pass would collapse.
+_PASS_FINENESS = 1.6, 1.4, 1.2
 _BLIND = 1e-7  # of A: a well with less energy may be starved without a trace in any diagnostic
 _PROMISE = 1e-3  # the profile's error
 _MASS_STEPS = 16  # in λ, towards a mountain pass
 _PROBE = np.geomspace(0.1, 300, 48)  # in widths
-
-
-@dataclass(frozen=True, eq=False)
-class Fit:
-    """A stage's result. `changes` are from the state that it began with."""
-
-    stage: int
-    layout: Layout
-    rule: Rule
-    spacing: float
-    profile: MixtureProfile
-    samples: Samples
-    newton: Newton
-    state: State
-    multiplier: float
-    levels: Levels
-    former: Levels  # of the state that the stage began with, on this stage's rule
-    kinetic: float
-    profile_change: float
-    leak: float  # the highest u at the end of the rule, over its peak
-    former_rule_error: float  # of that state's Rayleigh quotient on its own rule, relative to A
-    unstable: list[Plane]  # the layout's mirrors that have a descending odd direction
-    is_cut_short: bool
-    has_coarser: bool  # whether it came from the stage before, so that the change bounds the error
 
 
 class Training:
@@ -344,12 +316,12 @@ class Training:
         barrier += _FILLING * barrier.new_tensor(rim) * (before.gap - barrier).clamp(min=0)
         started = nodes.weights.new_tensor(former)
         target = nodes.weights.new_tensor(layout.seeded(points, former[:, 0]))
-        weights = _fitted(basis, target, stage.cut(p), p, stage.ridge(p))
+        weights = fitted_weights(basis, target, stage.cut(p), p, stage.ridge(p))
 
         # Near a linear state the gap holds the wells' shares and the mass, and at a given λ that mass enters J.
         keenness = min(1.0, _NEARLY_LINEAR * before.gap / max(before.kinetic, abs(problem.multiplier or 0.0)))
         strength = _GUIDE * plan.energy_of(stage.error, p) * keenness
-        tail = _tail_guide(
+        tail = tail_guide(
             basis, math.log(_FAINT * stage.error) * 2 / min(p, 2), target, barrier, before, strength, p
         )
         posed = problem.replace(multiplier=offset) if self.is_pass else problem
@@ -506,36 +478,3 @@ def _counted(repeats: int) -> int:
     if repeats > _REPEATS:
         raise NotConverged("The state's shape does not settle.", "diverged")
     return repeats
-
-
-def _fitted(basis: Basis, logs: Tensor, cut: float, p: float, ridge: float) -> Tensor:
-    """The least-squares fit of log u. The tail has more of a say than its density would give it."""
-    roots = basis.nodes.weights**0.25 * torch.exp(0.35 * p * logs.clamp(min=-0.8 * cut))
-    gram, load = (
-        basis.gram(roots[:, None]),
-        basis.moments((roots**2 * logs.clamp(min=-_CLIP * cut))[:, None])[0],
-    )
-    scales = gram.diagonal().clamp(min=1e-200).rsqrt()
-    gram.mul_(scales).mul_(scales[:, None]).diagonal().add_(ridge)
-    with basis.nodes.ranks.jointly():
-        factor = cholesky(gram)
-    return basis.nodes.agreed(scales * torch.cholesky_solve((scales * load)[:, None], factor)[:, 0])
-
-
-def _tail_guide(
-    basis: Basis, faint: float, logs: Tensor, barrier: Tensor, state: Samples, strength: float, p: float
-) -> TailGuide:
-    """Away from the nearest centres at the WKB rate, where log u is below `faint`."""
-    nodes, mixture, gates = basis.nodes, basis.mixture, basis.gates
-    metrics = mixture.metrics[gates.experts]
-    ways = ((nodes.points[gates.rows] - mixture.centers[gates.experts])[:, None] * (metrics @ metrics)).sum(2)
-    ways = (
-        torch.nn.functional.normalize(ways, dim=1)
-        * (gates.jets[:, 0] * (gates.experts < mixture.shared))[:, None]
-    )
-    outward = torch.zeros_like(nodes.points).index_add_(0, gates.rows, ways)
-    rates = decay_rate(barrier.clamp(min=state.gap), p)
-    share = torch.sigmoid(p * (faint - logs)) / sum(nodes.ranks.gather(len(logs)))
-    return TailGuide(
-        strength * state.kinetic * share / (rates**2 + state.kinetic ** (2 / p)), -rates[:, None] * outward
-    )
