@@ -28,10 +28,8 @@ FIRST_STRIDE = 0.5  # nothing is known yet of how the curve bends
 _FREE_STRIDE = 20.0  # without a potential the curve is straight, and the states differ by a scaling
 _LEAST_AIM = 0.05  # curvature alone never asks for less: only a refused step does
 _SHORTEST = 2e-3  # a step that fails at this length has met a jump, and not a bend
-_SAFETY, _MOST_GROWTH = (
-    0.75,
-    3.0,
-)  # the next step aims below the allowed misfit, and grows no faster than it is cut
+# The next step aims below the allowed misfit, and grows no faster than it is cut.
+_SAFETY, _MOST_GROWTH = 0.75, 3.0
 _MOST_EXTRA_POINTS, _MOST_POINTS_PER_STATION = 200, 8  # a branch with more is creeping, and would not finish
 _PAST_END = 1.5  # of the distance to the range's end: far enough to bracket a fold before it
 

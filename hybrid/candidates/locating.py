@@ -20,10 +20,8 @@ _ALL = 1e-16  # the share of the mass that is lost in rounding
 _MOST = 1e-6  # all but this share of the mass must lie within reach, or the candidate does not decay
 _RESTING, _STALLED = 1e-15, 1e-3  # the barycentre's last step: rounding, or in half widths, the rule's error
 _UNDERFLOW = 1e-150  # of the height: below it, a square in the user's function is zero
-_BEYOND, _SECOND_PART = (
-    1e-20,
-    1e-10,
-)  # a hump outside the first share of the mass counts if it has this density
+# A hump outside the first share of the mass counts if it has this density.
+_BEYOND, _SECOND_PART = 1e-20, 1e-10
 _NO_GAIN = 1.0001  # the search for the peak ends when a round raises it by less
 _SEARCHED = 1e3  # in half widths: how far the search for bumps goes at least
 _BULK = 1e-8  # the share of the mass outside the ball that is searched most densely

@@ -27,9 +27,8 @@ class Settings:
     state: WantedState = "auto"
     device: str = "cpu"
     mesh: str | None = None  # the user's own gmsh file
-    recipe: Mapping[str, Any] | None = field(
-        default=None, hash=False
-    )  # changes to ritz-al's published settings
+    # Changes to ritz-al's published settings.
+    recipe: Mapping[str, Any] | None = field(default=None, hash=False)
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():

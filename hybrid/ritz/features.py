@@ -38,9 +38,8 @@ class Chart:
     p: float
     reach: float  # the radial input saturates here, so that untrained units cannot lift the far tail
     rate: float  # of the exponential tail
-    whitening: Array | None = field(
-        default=None, compare=False
-    )  # symmetric; it makes an anisotropic state isotropic
+    # Symmetric; it makes an anisotropic state isotropic.
+    whitening: Array | None = field(default=None, compare=False)
     # Beyond this radius the inputs are constant along each ray. The envelope alone then falls, whatever the weights.
     horizon: float = inf
 
