@@ -10,7 +10,7 @@ from hybrid.driver import starts
 from hybrid.driver.humps import Humps
 from hybrid.driver.scan import Fit, Scan
 from hybrid.errors import Failure, NotConverged
-from hybrid.landscape.basins import LATTICE, LEVEL_ERROR, Basin, are_images, basins
+from hybrid.landscape.basins import LATTICE, LEVEL_ERROR, NEIGHBOURHOOD, Basin, are_images, basins
 from hybrid.landscape.roughness import spelt
 from hybrid.landscape.survey import survey
 from hybrid.problem import Problem, Settings
@@ -180,9 +180,13 @@ def _low_wells(problem: Problem) -> list[Basin]:
 def _low_rings(problem: Problem, settings: Settings, wells: list[Basin]) -> list[Basin]:
     """The wells off a radial V's centre, but for those whose floor is too high to beat the state there."""
     rings = [well for well in wells if _radius(problem, well) > 0]
-    if len(rings) in (0, len(wells)):
+    own = next((well for well in wells if well not in rings), None)
+    if problem.dim > 1 and len(wells) > LATTICE:  # far copies of a periodic V's rings add nothing
+        reach = _radius(problem, wells[0]) + NEIGHBOURHOOD * wells[0].size
+        rings = [well for well in rings if _radius(problem, well) < reach]
+    if own is None or not rings:
         return rings
-    scan, own = starts.scan_of(problem, settings), next(well for well in wells if well not in rings)
+    scan = starts.scan_of(problem, settings)
     central = scan.best_width(own.center)
     highest = math.inf if central is None else central.level + _ALIKE * central.scale
     return [

@@ -212,7 +212,7 @@ def test_batch_norm_in_a_closure_learns_nothing_from_a_refusal():
 def test_a_part_that_autograd_misses_is_refused(name):
     for use in (
         lambda: candidate(CUBIC, HIDDEN[name]),
-        lambda: hybrid.solve(CUBIC.replace(potential=lambda x: -0.1 * HIDDEN[name](x))),
+        lambda: hybrid.solve(CUBIC.replace(potential=lambda x: -0.1 * HIDDEN[name](x)), method="ritz"),
         lambda: hybrid.manufacture(HIDDEN[name], dim=1, q=4, multiplier=-1),
     ):
         with refused("bad-function", "Compute all of it with torch"):
