@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from hybrid.errors import NotConverged
+from hybrid.landscape.basins import basins
 from hybrid.landscape.roughness import too_rough
 from hybrid.landscape.survey import survey
 from hybrid.problem import Settings
@@ -50,7 +51,12 @@ def as_solution(
 ) -> Solution:
     integrals, profile, problem = diagnostics.integrals, diagnostics.profile, diagnostics.integrals.problem
     peak, has_core = peak_value(profile, integrals), isinstance(profile, NetworkProfile) and profile.radial
-    if not has_core and (cusp := missed_cusp(problem, profile, integrals.width, _CUSP * peak)) is not None:
+    # A mixture's experts have the scale of their wells, however wide the state is.
+    sizes = (
+        [] if isinstance(profile, NetworkProfile) else [w.size for w in basins(problem.potential, problem.p)]
+    )
+    scale = min([integrals.width, *sizes])
+    if not has_core and (cusp := missed_cusp(problem, profile, scale, _CUSP * peak)) is not None:
         raise too_rough(cusp)
     return Solution(
         problem=problem,

@@ -42,6 +42,14 @@ ORDINARY = {
         -3.878308425,
     ),
     "near a band": (1, 4, "2*sin(x)^2", {"multiplier": 0.85}, 0.2433580053, 0.7484141479),
+    "wide, in a smooth lattice": (
+        1,
+        5,
+        "2.05*sin(1.4*x)^2",
+        {"multiplier": 0.9335},
+        0.7713065526,
+        1.270970171,
+    ),
     "near a planar band": (2, 4, "2*(sin(x)^2 + sin(y)^2)", {"multiplier": 1.6}, 4.028901811, 2.118974908),
     "a deep planar lattice": (
         2,
