@@ -107,10 +107,15 @@ def _neck(solution: Solution, one: Array, other: Array) -> float:
 
 
 def _missing_share(solution: Solution, well: Well, home: Well | None, neck: float) -> float:
-    """By two-level perturbation theory; 0 if it is negligible."""
+    """0 if it is negligible. Two coarse rules may agree by chance, so finer ones must confirm it."""
+    return _share(solution, well, home, neck, (3, 4)) and _share(solution, well, home, neck, (6, 9))
+
+
+def _share(solution: Solution, well: Well, home: Well | None, neck: float, rules: tuple[int, int]) -> float:
+    """By two-level perturbation theory."""
     p, unit = solution.problem.p, solution.width**-solution.problem.p
     detuning = well.level - solution.multiplier
-    (_, coarse), (present, fine) = (_projections(solution, well.state, fineness) for fineness in (3, 4))
+    (_, coarse), (present, fine) = (_projections(solution, well.state, fineness) for fineness in rules)
     if present > _ITSELF:
         return 0.0
     if detuning < -_BELOW * unit:

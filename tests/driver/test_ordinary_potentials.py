@@ -167,3 +167,11 @@ def test_for_small_p_the_state_between_two_sites_of_a_lattice_is_lower():
     assert (found.method, found.state, on_site.state) == ("fem", "minimizer", "saddle")
     assert np.sin(1.63 * found.center[0]) ** 2 == pytest.approx(1, abs=1e-4)
     assert found.energy < on_site.energy - 1e-3 * found.kinetic
+
+
+@pytest.mark.parametrize("method", ["ritz", "fem"])
+def test_a_heavy_state_in_a_shallow_lattice_neglects_no_well(method):
+    lattice = "1.87*(sin(1.09*(0.8*y - 0.6*x))^2 + sin(1.09*(0.8*x + 0.6*y))^2)"
+    problem = Problem(dim=2, q=4, multiplier=-0.9109, potential=lattice)
+    found = hybrid.solve(problem, method=method)
+    assert found.energy == pytest.approx(hybrid.solve(problem).energy, abs=1e-5 * found.kinetic)
