@@ -5,8 +5,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 export OMP_NUM_THREADS=1 MKL_NUM_THREADS=1
 
 python benchmarks/ritz_accuracy.py --verify
-python benchmarks/sweep.py --file --methods auto spectral ritz fem
-python benchmarks/sweep.py --draws 500 --seed 2027 --methods auto ritz fem
+python benchmarks/sweep.py --file --methods auto ritz fem
+python benchmarks/sweep.py --draws 500 --seed 2028 --methods auto ritz fem
 for name in sweep spectral optimiser ritz_cost shooting_accuracy fem_accuracy fem_speed bounds main_command branch surrogate memory; do
     python "benchmarks/$name.py"
 done
