@@ -118,8 +118,14 @@ def test_a_lump_in_a_ring_beats_the_state_at_its_centre(method):
             "0.0017*x^2 + 1.12*cos(6.15*x+4.36) + 0.9*cos(1.58*x+3.5) + 0.85*cos(5.1*x+0.5)",
             0.00693933,
         ),
+        (
+            6,
+            -0.2423,
+            "0.0037*x^2 + 1.3*cos(6.39*x+5.96) + 1.17*cos(2.4*x+5.06) + 1.4*cos(4.51*x+3.4)",
+            0.0861959,
+        ),
     ],
-    ids=["a lopsided cell", "a cluster of weak wells"],
+    ids=["a lopsided cell", "a cluster of weak wells", "under another well's state"],
 )
 def test_the_lowest_state_in_disorder_is_found(q, multiplier, potential, action):
     found = hybrid.solve(Problem(dim=1, q=q, multiplier=multiplier, potential=potential))
